@@ -1,0 +1,77 @@
+"""How much does an inspector learn about my secret from this measurement protocol?
+
+>>> import leakgauge as lg
+>>> lg.assess(lg.load("counts.toml"), measurements=[1, 10])  # doctest: +SKIP
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from leakgauge.version import __version__
+
+if _TYPE_CHECKING:
+    from leakgauge.analysis.assess import assess
+    from leakgauge.analysis.bounds import bounds
+    from leakgauge.analysis.budget import budget
+    from leakgauge.analysis.compare import compare
+    from leakgauge.analysis.estimate import estimate
+    from leakgauge.analysis.example import example
+    from leakgauge.analysis.learning import learning
+    from leakgauge.analysis.observe import observe
+    from leakgauge.analysis.paper import paper
+    from leakgauge.analysis.simulate import simulate
+    from leakgauge.analysis.sweep import SweepInterrupted, sweep
+    from leakgauge.errors import InputError, TooLargeError
+    from leakgauge.files.study import load
+    from leakgauge.model.study import Protocol, Study, Variable
+    from leakgauge.page.build import report
+    from leakgauge.results.result import Result
+
+__all__ = [
+    "InputError",
+    "Protocol",
+    "Result",
+    "Study",
+    "SweepInterrupted",
+    "TooLargeError",
+    "Variable",
+    "__version__",
+    "assess",
+    "bounds",
+    "budget",
+    "compare",
+    "estimate",
+    "example",
+    "learning",
+    "load",
+    "observe",
+    "paper",
+    "report",
+    "simulate",
+    "sweep",
+]
+
+# Each name is imported on first use, so that one command does not pay for the others.
+_HOMES = {
+    "InputError": "errors",
+    "TooLargeError": "errors",
+    "Protocol": "model.study",
+    "Study": "model.study",
+    "Variable": "model.study",
+    "Result": "results.result",
+    "SweepInterrupted": "analysis.sweep",
+    "load": "files.study",
+    "report": "page.build",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'leakgauge' has no attribute {name!r}")
+        return getattr(_import_module(f"leakgauge.{_HOMES.get(name, f'analysis.{name}')}"), name)

@@ -1,0 +1,3 @@
+from leakgauge.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What a study says: its parts, its expressions and its distribution families."""

@@ -1,0 +1,245 @@
+"""A variable's truth or prior, as log weights over its values."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, listed, shown
+from leakgauge.model.frame import Frame
+from leakgauge.model.law import Law, rescaled
+from leakgauge.model.syntax import Expression, bind, called, literal, parse
+from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_number
+from leakgauge.model.values import Grid, Rows, position_of
+from leakgauge.numerics import Array, cell_edges, is_text, locate, logsumexp, quiet, ranges
+
+
+def as_belief(given: Any) -> Any:
+    """Check the form of a truth or prior; what it means depends on the values."""
+    expected = 'a distribution such as "normal(40, 7)", probabilities, or one value'
+    if isinstance(given, str) or hasattr(given, "logpdf") or hasattr(given, "logpmf"):
+        return given
+    if isinstance(given, Mapping):
+        if as_numbers(list(given.values()), expected).ndim == 1:
+            return {str(label): float(value) for label, value in given.items()}
+    elif (numbers := as_numbers(given, expected)).ndim < 2:
+        return numbers.tolist()
+    raise InputError("", f"is {shown(given)}. Write {expected}.")
+
+
+def expression_of(given: Any, points: Array | None, where: str) -> Expression | None:
+    """The expression in a truth or prior. Text that is one of the labels is that label."""
+    if is_number(given):
+        return literal(float(given), where)
+    if not isinstance(given, str):
+        return None
+    if points is not None and is_text(points) and given in points:
+        return literal(given, where)
+    return parse(given, where)
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """How one model draws one variable. A `free` fixed value need not be among the values."""
+
+    name: str
+    where: str
+    scope: str
+    values: Grid | Rows | Array
+    points: Array
+    given: Any
+    own_functions: frozenset[str] = frozenset()
+    free: bool = False
+
+    @cached_property
+    def expression(self) -> Expression | None:
+        return expression_of(self.given, self.points, self.where)
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return () if self.expression is None else tuple(self._parts or [self.expression])
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self.expression.names - {self.name} if self.expression else frozenset()
+
+    @property
+    def _call(self) -> str:
+        name = called(self.expression.tree) if self.expression else ""
+        return "" if name in self.own_functions else name
+
+    @property
+    def _is_flat(self) -> bool:
+        return self._call == "uniform" and str(self.expression) == "uniform()"
+
+    @cached_property
+    def _parts(self) -> tuple[Expression, ...]:
+        if self.expression is None or self._is_flat:
+            return ()
+        if self._call == "weights":
+            assert isinstance(self.expression.tree, ast.Call)
+            return (Expression(self.where, *bind(self.expression.tree, ("w",), self.where)),)
+        return Law.of(self.expression, self.own_functions).expressions
+
+    def is_fixed(self, frame: Frame) -> bool:
+        if self.expression is None or self._is_flat or self._call == "weights":
+            return False
+        law = Law.of(self.expression, self.own_functions)
+        return not law.is_random and law.length(frame) is None
+
+    def log_weights(self, frame: Frame) -> tuple[Array, Array]:
+        """Normalised log weights [states, values], and the mass that the values cut off."""
+        self.check_size(frame.size)
+        first, group = frame.equivalent(self.expressions)
+        parents = frame.take(first)
+        logs, outside = self._normalised(parents)
+        return parents.spread(logs)[group], parents.spread(outside)[group]
+
+    def check_size(self, states: int) -> None:
+        if (count := states * len(self.points)) > limits.STATES:
+            raise TooLargeError(
+                self.where.rpartition(".")[0],
+                f"with this variable the model has {count:,} states, and the limit is "
+                f"{limits.STATES:,}. Give the variables fewer values.",
+            )
+
+    def branches(self, frame: Frame) -> tuple[Array, Array, Array]:
+        """Every possible value in every state: the state, the value, its log mass."""
+        if self.free and self.expression and self.is_fixed(frame):
+            value = frame.merged(self.expression)
+            if not (is_text(value) or is_text(self.points)):
+                return np.arange(frame.size), frame.spread(value), np.zeros(frame.size)
+        logs, _ = self.log_weights(frame)
+        states, places = np.nonzero(logs > -np.inf)
+        return states, self.points[places], logs[states, places]
+
+    @quiet
+    def _normalised(self, frame: Frame) -> tuple[Array, Array]:
+        logs, outside = self._unnormalised(frame)
+        source = self.expression or literal(0, self.where)
+        if not (logs < np.inf).all():
+            value = self.points[np.nonzero(~(logs < np.inf))[1][0]].item()
+            raise InputError(
+                self.where,
+                f"the density is not finite at {self.name} = {shown(value)}. "
+                "Leave that value out, or use 'cells'.",
+            )
+        top = logs.max(axis=1)
+        advice = f"The distribution must allow one of the values of {self.name}."
+        frame.require(top > -np.inf, np.zeros(len(top)), source, "every value's weight", advice)
+        logs = logs - top[:, None]
+        return logs - logsumexp(logs, axis=1)[:, None], outside
+
+    def _unnormalised(self, frame: Frame) -> tuple[Array, Array]:
+        nothing = np.zeros(1)
+        if isinstance(self.given, list | dict):
+            return np.log(self._listed(frame)), nothing
+        if self.expression is None:
+            return self._from_scipy()
+        if self._is_flat:
+            return np.zeros((1, len(self.points))), nothing
+        if self._call == "weights":
+            return np.log(self._weights(frame, self._parts[0])), nothing
+        law = Law.of(self.expression, self.own_functions)
+        if law.is_random:
+            return self._from_law(frame, law)
+        if law.length(frame) is None:
+            return self._fixed(frame, self.expression), nothing
+        weights = self._weights(frame, self.expression)
+        return np.log(rescaled(weights, frame, self.expression)), nothing
+
+    def _listed(self, frame: Frame) -> Array:
+        if isinstance(self.given, dict):
+            labels = np.array(list(self.given)) if is_text(self.points) else as_labels(self.given)
+            check_distinct(labels, self.where)
+            row = self._arranged(np.array([list(self.given.values())]), labels)
+        else:
+            row = self._arranged(np.array([self.given]), None)
+        source = literal(0, self.where)
+        frame.require(row >= 0, row, source, "a probability", "It must be 0 or more.")
+        return rescaled(row, frame, source)
+
+    def _arranged(self, rows: Array, labels: Array | None) -> Array:
+        """Rows of numbers in the order of the values: by label where they have labels."""
+        if labels is None:
+            if rows.shape[1] == len(self.points):
+                return rows
+            raise InputError(
+                self.where,
+                f"has {rows.shape[1]} entries, and {self.name} has {len(self.points)} values. "
+                "Give one for each value.",
+            )
+        places = locate(self.points, labels)
+        if (places < 0).any():
+            raise InputError(
+                self.where,
+                f"{shown(labels[places < 0][0].item())} is not a value of {self.name}. "
+                f"Its values are {listed(self.points.tolist())}.",
+            )
+        arranged = np.zeros((len(rows), len(self.points)))
+        arranged[:, places] = rows
+        return arranged
+
+    def _weights(self, frame: Frame, expression: Expression) -> Array:
+        count, own = len(self.points), self.name in expression.names
+        if own:
+            states, places = ranges(np.full(frame.size, count))
+            frame = frame.take(states).including(self.name, self.points[places])
+        weights = frame.value(expression, "a weight")
+        if is_text(weights) or (own and weights.ndim == 2):
+            raise InputError(self.where, "weights must be one number for each value.")
+        frame.require(weights >= 0, weights, expression, "a weight", "It must be 0 or more.")
+        if weights.ndim == 1:
+            return weights.reshape(-1, count) if own else np.repeat(weights[:, None], count, axis=1)
+        labels = frame.space.vector_labels(expression.tree, self.where)
+        comparable = labels is not None and is_text(labels) == is_text(self.points)
+        return self._arranged(weights, labels if comparable else None)
+
+    def _fixed(self, frame: Frame, expression: Expression) -> Array:
+        value = frame.merged(expression)
+        places = position_of(self.values, self.points, value)
+        known = repr(self.values) if isinstance(self.values, Grid) else listed(self.points.tolist())
+        advice = f"It must be one of the values of {self.name}: {known}."
+        frame.require(places >= 0, value, expression, "the fixed value", advice)
+        return np.where(places[:, None] == np.arange(len(self.points)), 0.0, -np.inf)
+
+    def _ends(self) -> Array:
+        if is_text(self.points):
+            raise InputError(
+                self.where,
+                f"this distribution is over numbers, and {self.name} takes labels. "
+                'Write "uniform()" or a table of probabilities.',
+            )
+        if isinstance(self.values, Grid) and self.values.cells:
+            return self.points[[0, -1]] + float(self.values.step) * np.array([-0.5, 0.5])
+        return cell_edges(np.sort(self.points))[[0, -1]]
+
+    def _from_law(self, frame: Frame, law: Law) -> tuple[Array, Array]:
+        ends, args = self._ends(), law.arguments(frame)
+        if law.length(frame) is not None:
+            raise InputError(
+                self.where, "has a vector argument, and variables are scalars. Pick one entry."
+            )
+        logs = law.family.log_mass(self.points[None], args)
+        if law.family.discrete:
+            return logs, 1 - np.exp(logs).sum(axis=1)
+        return logs, 1 - np.diff(law.family.cdf(ends[None], args))[:, 0]
+
+    def _from_scipy(self) -> tuple[Array, Array]:
+        ends = self._ends()
+        try:
+            if hasattr(self.given, "logpmf"):
+                logs = np.reshape(self.given.logpmf(self.points), (1, len(self.points)))
+                if np.isfinite(logs).any() or not hasattr(self.given, "logpdf"):
+                    return logs, 1 - np.exp(logs).sum(axis=1)
+            logs = np.reshape(self.given.logpdf(self.points), (1, len(self.points)))
+            return logs, 1 - np.diff(self.given.cdf(ends))
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                self.where,
+                f"{error}. Give a frozen scalar distribution, such as stats.norm(40, 7).",
+            ) from None

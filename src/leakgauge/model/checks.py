@@ -1,0 +1,242 @@
+"""Check that a study's names and calls make sense, before any number is computed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
+from leakgauge.model import functions
+from leakgauge.model.belief import expression_of
+from leakgauge.model.families import FAMILIES
+from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
+from leakgauge.model.values import Rows, points_of
+from leakgauge.numerics import Array, is_text
+
+if TYPE_CHECKING:
+    from leakgauge.model.study import Protocol, Study, Variable
+
+_WIDTH = {"class": 2, "item": 1, "measurement": 0}
+
+
+def check_study(study: Study) -> None:
+    """Raise the first fault. Labels that come from a file are checked once it is read."""
+    if not study.protocols:
+        raise InputError("protocols", "is empty. Add [protocols.NAME] with its outputs.")
+    if not study.all_secrets:
+        raise InputError("variables", "has no class- or item-scope variable to protect. Add one.")
+    shared = _Names(study, {})
+    shared.declare("constants", study.constants)
+    shared.declare("data", study.data)
+    shared.declare("functions", study.functions)
+    shared.declare("variables", study.variables)
+    shared.check_variables("variables", study.variables)
+    for name, protocol in study.protocols.items():
+        _Names(study, shared.variables, shared.places).check_protocol(f"protocols.{name}", protocol)
+    _check_hoax_targets(study)
+    if study.utility is not None:
+        secrets = list(map(normalised, study.all_secrets))
+        known = [*secrets, *study.constants, *study.data]
+        shared.check(parse(study.utility, "utility"), known, "is not a secret")
+
+
+def _check_hoax_targets(study: Study) -> None:
+    known = [*study.variables, *(name for p in study.protocols.values() for name in p.variables)]
+    for hoax, changes in study.hoaxes.items():
+        if not changes:
+            raise InputError(f"hoaxes.{hoax}", "changes nothing. Add VARIABLE = truth.")
+        for name in changes:
+            if name not in known:
+                raise InputError(
+                    f"hoaxes.{hoax}.{name}", f"is not a variable. {suggest(name, known)}"
+                )
+
+
+class _Names:
+    """The names in force, as they are declared from the top of the study down."""
+
+    def __init__(
+        self, study: Study, variables: Mapping[str, Variable], places: Mapping[str, str] = {}
+    ) -> None:
+        self.study, self.variables, self.places = study, dict(variables), dict(places)
+
+    @property
+    def usable(self) -> list[str]:
+        return [*self.study.constants, *self.study.data, *self.variables]
+
+    def declare(self, table: str, names: Collection[str]) -> None:
+        if len(self.places) + len(names) > limits.NAMES:
+            raise TooLargeError(
+                table, f"brings the names past the limit of {limits.NAMES:,}. Use vectors."
+            )
+        for name in names:
+            if name in self.places:
+                raise InputError(
+                    f"{table}.{name}", f"is used twice: see {self.places[name]}. Rename one."
+                )
+            self.places[name] = f"{table}.{name}"
+
+    def check(
+        self,
+        expression: Expression,
+        usable: Collection[str],
+        otherwise: str = "is defined later, and only earlier names can be used",
+        top: str = "",
+    ) -> None:
+        """`top` is "outputs" or "variables" where the whole expression may be a distribution."""
+        for name in sorted(expression.names.difference(usable)):
+            if name in self.places:
+                raise InputError(expression.where, f"{shown(name)} {otherwise}.")
+            if name in FAMILIES or name in functions.FUNCTIONS:
+                raise InputError(expression.where, f"{shown(name)} needs brackets: {name}(...).")
+            if name not in functions.CONSTANTS:
+                raise InputError(
+                    expression.where, f"{shown(name)} is not a known name. {suggest(name, usable)}"
+                )
+        for node in descendants(expression.tree):
+            if isinstance(node, ast.Call) and called(node) not in self.study.functions:
+                self._check_call(node, expression.where, top if node is expression.tree else "")
+            elif isinstance(node, ast.Compare):
+                self._check_labels(node, expression.where)
+
+    def _check_call(self, call: ast.Call, where: str, top: str) -> None:
+        name = called(call)
+        if name in FAMILIES or name == "weights":
+            if not top:
+                raise InputError(
+                    where,
+                    f"{name}() is a distribution, which must be the whole expression. "
+                    "Give it an output of its own, and use that output's name.",
+                )
+            family = FAMILIES.get(name)
+            if not (getattr(family, f"for_{top}") if family else top == "variables"):
+                fitting = [key for key, other in FAMILIES.items() if getattr(other, f"for_{top}")]
+                raise InputError(where, f"{name}() is not for {top}. Use {listed(fitting)}.")
+            if name != "uniform" or call.args or call.keywords:
+                bind(call, tuple(family.parameters) if family else ("w",), where)
+        elif name == "interp":
+            bind(call, functions.INTERP_PARAMETERS, where)
+        elif name not in functions.FUNCTIONS:
+            known = [*FAMILIES, "weights", *functions.FUNCTIONS, "interp", *self.study.functions]
+            advice = suggest(name, filter(str.isidentifier, known))
+            raise InputError(where, f"{name}() is not a known function. {advice}")
+        elif parameters := functions.FUNCTIONS[name].parameters:
+            bind(call, parameters, where)
+        elif len(call.args) < 2 or call.keywords:
+            raise InputError(where, f"{name}() takes two or more arguments: {name}(a, b).")
+
+    def _check_labels(self, comparison: ast.Compare, where: str) -> None:
+        """A misspelt label would compare as false in every state, and look like no leak."""
+        sides = [comparison.left, *comparison.comparators]
+        labels = [
+            s.value for s in sides if isinstance(s, ast.Constant) and isinstance(s.value, str)
+        ]
+        for name in (s.id for s in sides if isinstance(s, ast.Name) and s.id in self.variables):
+            points = self._labels(self.variables[name], where)
+            for label in labels:
+                if points is not None and label not in points:
+                    advice = suggest(label, points.tolist())
+                    raise InputError(where, f"{shown(label)} is no value of {name}. {advice}")
+
+    def _awaits_file(self, variable: Variable) -> bool:
+        values = variable.values
+        return isinstance(values, Rows) and (
+            values.name in self.study.data and values.name not in self.study.all_constants
+        )
+
+    def _labels(self, variable: Variable, where: str) -> Array | None:
+        if not isinstance(variable.values, Rows | np.ndarray) or self._awaits_file(variable):
+            return None
+        points = points_of(variable.values, self.study.all_constants, where)
+        return points if is_text(points) else None
+
+    def check_variables(self, table: str, variables: Mapping[str, Variable]) -> None:
+        for name, variable in variables.items():
+            where = f"{table}.{name}"
+            self._labels(variable, f"{where}.values")
+            self._check_belief(name, variable, variable.truth, f"{where}.truth", assumed=False)
+            prior = variable.truth if variable.prior is None else variable.prior
+            self._check_belief(name, variable, prior, f"{where}.prior", assumed=True)
+            for hoax, changes in self.study.hoaxes.items():
+                if name in changes:
+                    place = f"hoaxes.{hoax}.{name}"
+                    if variable.scope != "item":
+                        raise InputError(
+                            place, f"has {variable.scope} scope. A hoax changes item scope only."
+                        )
+                    self._check_belief(name, variable, changes[name], place, assumed=False)
+            self.variables[name] = variable
+
+    def _check_belief(
+        self, name: str, variable: Variable, given: Any, where: str, assumed: bool
+    ) -> None:
+        if self._awaits_file(variable):
+            return
+        labels = self._labels(variable, where)
+        if labels is not None and isinstance(given, str) and given not in labels:
+            if given.isidentifier() and given not in self.places:
+                advice = suggest(given, labels.tolist())
+                raise InputError(where, f"{shown(given)} is no value of {name}. {advice}")
+        if (expression := expression_of(given, labels, where)) is None:
+            return
+        own = [name] if called(expression.tree) == "weights" else []
+        if name in expression.names and not own:
+            raise InputError(where, f"uses {name} itself, which only weights(...) may do.")
+        self.check(expression, [*self.usable, *own], top="variables")
+
+        def scope(of: Variable) -> str:
+            return (of.assumed_scope if assumed else None) or of.scope
+
+        for parent in sorted(expression.names & set(self.variables)):
+            if _WIDTH[scope(self.variables[parent])] < _WIDTH[scope(variable)]:
+                raise InputError(
+                    where,
+                    f"{name} has {scope(variable)} scope, and cannot depend on {parent}, which is "
+                    f"drawn for each {scope(self.variables[parent])}. Widen the scope of {parent}.",
+                )
+
+    def check_protocol(self, where: str, protocol: Protocol) -> None:
+        self.declare(f"{where}.variables", protocol.variables)
+        self.declare(f"{where}.outputs", protocol.outputs)
+        self.check_variables(f"{where}.variables", protocol.variables)
+        if not protocol.outputs and protocol.reveal is None:
+            raise InputError(where, 'has no outputs. Add one: outputs.counts = "poisson(...)".')
+        usable = self.usable
+        for name, text in protocol.outputs.items():
+            self.check(parse(text, f"{where}.outputs.{name}"), usable, top="outputs")
+            if name in protocol.assumed:
+                assumed = parse(protocol.assumed[name], f"{where}.assumed.{name}")
+                self.check(assumed, usable, top="outputs")
+            usable.append(name)
+        for key, names, known in (
+            ("assumed", protocol.assumed, list(protocol.outputs)),
+            ("reveal", protocol.revealed, [*protocol.outputs, *self.variables]),
+        ):
+            for name in names:
+                if name not in known:
+                    raise InputError(
+                        f"{where}.{key}", f"{shown(name)} is not an output. {suggest(name, known)}"
+                    )
+        if protocol.accept is not None:
+            visible = [*self.study.constants, *self.study.data, *protocol.revealed]
+            hidden = "is hidden from the inspector. Add it to 'reveal', or use a revealed name"
+            self.check(parse(protocol.accept, f"{where}.accept"), visible, hidden)
+        self._check_secrets()
+
+    def _check_secrets(self) -> None:
+        for secret, parts in self.study.all_secrets.items():
+            for part in parts:
+                expression = parse(part, f"secrets.{secret}")
+                self.check(expression, self.usable, "is an output, and a secret uses variables")
+                for name in sorted(expression.names & set(self.variables)):
+                    variable = self.variables[name]
+                    if "measurement" in (variable.scope, variable.assumed_scope):
+                        raise InputError(
+                            expression.where,
+                            f"{name} is redrawn for each measurement, so it has no one value to "
+                            "protect. Use variables of class or item scope in both models.",
+                        )

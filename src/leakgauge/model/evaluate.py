@@ -1,0 +1,315 @@
+"""Evaluate an expression's tree over a block of states."""
+
+import ast
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from leakgauge.errors import InputError, listed, shown
+from leakgauge.model import functions
+from leakgauge.model.syntax import Expression, bind, called, descendants, operands
+from leakgauge.model.table import Constant, Table
+from leakgauge.numerics import EPS, Array, is_text, locate
+
+
+@dataclass(frozen=True, eq=False)
+class Namespace:
+    """What names stand for in every state. `definitions` are the plain outputs, in order."""
+
+    constants: Mapping[str, Constant]
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    definitions: Mapping[str, Expression] = field(default_factory=dict)
+
+    def reached(self, names: Iterable[str]) -> set[str]:
+        """These names, and every name that their definitions use."""
+        found = set(names)
+        for name in reversed(list(self.definitions)):
+            if name in found:
+                found |= self.definitions[name].names
+        return found
+
+    def tables(self, names: Iterable[str]) -> list[Table]:
+        found = (self.constants.get(name) for name in sorted(self.reached(names)))
+        return [table for table in found if isinstance(table, Table)]
+
+    def vector_labels(self, node: ast.expr, where: str) -> Array | None:
+        """The labels along a vector: those of the tables whose rows it is made of."""
+        found: list[Array] = []
+        stack, seen = [node], set()
+        while stack:
+            node = stack.pop()
+            indexed = isinstance(node, ast.Subscript) or called(node) == "interp"
+            source = next(operands(node)) if indexed else node
+            name = source.id if isinstance(source, ast.Name) else ""
+            table = self.constants.get(name)
+            if isinstance(table, Table):
+                if table.vector_labels is not None and table.values.ndim == 1 + indexed:
+                    found.append(table.vector_labels)
+            elif name in self.definitions and not indexed and name not in seen:
+                seen.add(name)
+                stack.append(self.definitions[name].tree)
+            elif not indexed and called(node) != "sum":
+                stack.extend(operands(node))
+        if any(not np.array_equal(labels, found[0]) for labels in found):
+            raise InputError(
+                where, "combines tables whose labels differ. Give them the same, in one order."
+            )
+        return found[0] if found else None
+
+
+class Evaluation:
+    """One pass over a block of states.
+
+    A failed look-up gives NaN and leaves its reason in `faults`, since where() may discard it.
+    """
+
+    def __init__(self, space: Namespace, columns: Mapping[str, Array], source: Expression) -> None:
+        self.space, self.known = space, dict(columns)
+        self.faults: list[str] = []
+        wanted = space.reached(source.names)
+        for name, definition in space.definitions.items():
+            if name in wanted and name not in self.known:
+                self.where = definition.where
+                self.known[name] = self.value(definition.tree)
+        self.where = source.where
+
+    def fail(self, node: ast.AST, problem: str) -> InputError:
+        return InputError(self.where, f"{shown(ast.unparse(node))} {problem}")
+
+    def value(self, node: ast.expr) -> Array:
+        match node:
+            case ast.Constant(value=str() as label):
+                return np.array([label])
+            case ast.Constant(value=int() | float() as number):
+                return np.array([float(number) if abs(number) < 1.7e308 else np.inf])
+            case ast.Name():
+                return self._name(node)
+            case ast.BinOp():
+                pair = self._numbers(node.left, node.right)
+                return functions.ARITHMETIC[type(node.op)](*pair)
+            case ast.UnaryOp():
+                (x,) = self._numbers(node.operand)
+                if isinstance(node.op, ast.Not):
+                    return functions.truth_of(x == 0, x)
+                return -x if isinstance(node.op, ast.USub) else x
+            case ast.BoolOp():
+                return _combine(self._numbers(*node.values), isinstance(node.op, ast.Or))
+            case ast.Compare():
+                return self._compare(node)
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript():
+                return self._subscript(node)
+            case ast.List(elts=[_, *_]):
+                entries = self._numbers(*node.elts)
+                if entries[0].ndim == 1:
+                    return np.stack(np.broadcast_arrays(*entries), axis=1)
+        raise self.fail(node, "is not allowed here. A list holds one or more single numbers.")
+
+    def rounding(self, node: ast.expr) -> Array:
+        """A bound on the rounding error in a numeric node, by which equal values are recognised."""
+        value = self.value(node)
+        own = 2 * EPS * np.abs(value)
+        if isinstance(node, ast.Name) and node.id in self.space.definitions:
+            return self._inherited(node.id)
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.FloorDiv):
+            a, b = self._numbers(node.left, node.right)
+            da, db = self._align([self.rounding(node.left), self.rounding(node.right)], node)
+            apply = functions.ARITHMETIC[type(node.op)]
+            if isinstance(node.op, ast.Mod):
+                return own + da + np.abs(a / b) * db
+            moved = (np.abs(apply(a + da, b) - value), np.abs(apply(a, b + db) - value))
+            return own + sum(np.nan_to_num(change, posinf=0) for change in moved)
+        name = called(node) if called(node) not in self.space.functions else ""
+        if name in ("exp", "log", "sqrt"):
+            inner = next(operands(node))
+            moved = functions.FUNCTIONS[name].apply(self.value(inner) + self.rounding(inner))
+            return own + np.nan_to_num(np.abs(moved - value), posinf=0)
+        if name == "sum":
+            return own + self.rounding(next(operands(node))).sum(axis=1)
+        if name in ("abs", "min", "max", "clip", "where") or isinstance(node, ast.UnaryOp):
+            for part in operands(node):
+                size, x, dx = self._align(
+                    [np.abs(value), self.value(part), self.rounding(part)], node
+                )
+                own = np.maximum(own, np.where(np.abs(x) == size, dx, 0))
+        return own
+
+    def _inherited(self, name: str) -> Array:
+        key = f"rounding of {name}"
+        if key not in self.known:
+            for earlier in self.space.definitions:  # in order, so that no recursion piles up
+                if earlier in self.known and not is_text(self.known[earlier]):
+                    tree = self.space.definitions[earlier].tree
+                    self.known[f"rounding of {earlier}"] = self.rounding(tree)
+                if earlier == name:
+                    break
+        return self.known[key]
+
+    def _table(self, node: ast.expr) -> Table | None:
+        found = self.space.constants.get(node.id) if isinstance(node, ast.Name) else None
+        return found if isinstance(found, Table) else None
+
+    def _name(self, node: ast.Name) -> Array:
+        if node.id in self.known:
+            return self.known[node.id]
+        constant = self.space.constants[node.id]
+        if not isinstance(constant, Table):
+            return np.array([constant], float)
+        if constant.values.ndim == 2:
+            raise self.fail(node, f"is a table with several columns. Pick a row: {node.id}[x].")
+        return constant.values[None]
+
+    def _align(self, values: list[Array], node: ast.AST) -> list[Array]:
+        lengths = sorted({value.shape[1] for value in values if value.ndim == 2})
+        if len(lengths) > 1:
+            raise self.fail(
+                node, f"meets a vector of another length ({listed(lengths)}). Make them equal."
+            )
+        return [v[:, None] if lengths and v.ndim == 1 else v for v in values]
+
+    def _numbers(self, *nodes: ast.expr) -> list[Array]:
+        values = [self.value(node) for node in nodes]
+        for node, value in zip(nodes, values, strict=True):
+            if is_text(value):
+                raise self.fail(
+                    node, "is a label, not a number. Compare it with ==, or look it up in a table."
+                )
+        return self._align(values, nodes[-1])
+
+    def _compare(self, node: ast.Compare) -> Array:
+        sides = [node.left, *node.comparators]
+        values = self._align([self.value(side) for side in sides], node)
+        if any(map(is_text, values)):
+            only_equality = all(isinstance(op, ast.Eq | ast.NotEq) for op in node.ops)
+            if not (only_equality and all(map(is_text, values))):
+                raise self.fail(node, "misuses a label. Compare labels with labels, by == or !=.")
+        steps = zip(node.ops, values, values[1:], strict=False)
+        results = [
+            functions.truth_of(functions.COMPARISONS[type(op)](a, b), a, b) for op, a, b in steps
+        ]
+        return results[0] if len(results) == 1 else _combine(results, either=False)
+
+    def _call(self, node: ast.Call) -> Array:
+        name = called(node)
+        if name in self.space.functions:
+            return self._call_own(node)
+        if name == "interp":
+            return self._interp(*bind(node, functions.INTERP_PARAMETERS, self.where))
+        function = functions.FUNCTIONS[name]
+        nodes = bind(node, function.parameters, self.where) if function.parameters else node.args
+        if name == "where":
+            values = self._align([*self._numbers(nodes[0]), *map(self.value, nodes[1:])], node)
+            if is_text(values[1]) != is_text(values[2]):
+                raise self.fail(node, "mixes a label and a number. Give two of one kind.")
+            if is_text(values[1]) and np.isnan(values[0]).any():
+                raise self.fail(nodes[0], "is not a number in some state. Check its arithmetic.")
+        else:
+            values = self._numbers(*nodes)
+        if function.takes_vector and values[0].ndim == 1:
+            raise self.fail(node, "needs a vector, and got a single number.")
+        return function.apply(*values)
+
+    def _call_own(self, node: ast.Call) -> Array:
+        values = self._align([self.value(part) for part in operands(node)], node)
+        named = dict(
+            zip((k.arg or "" for k in node.keywords), values[len(node.args) :], strict=True)
+        )
+        try:
+            result = self.space.functions[called(node)](*values[: len(node.args)], **named)
+            result = np.atleast_1d(result)
+            result = result if is_text(result) else result.astype(float)
+        except Exception as error:
+            raise self.fail(node, f"raised {error!r}. It must take and return arrays.") from error
+        if result.ndim > 2 or len(result) not in {1, *(len(value) for value in values)}:
+            raise self.fail(
+                node, f"gave the shape {result.shape}. Return one entry or one row for each state."
+            )
+        return result
+
+    def _interp(self, source: ast.expr, at: ast.expr) -> Array:
+        table, (x,) = self._table(source), self._numbers(at)
+        if table is None or table.rows is None or is_text(table.rows):
+            raise self.fail(source, "must be a table whose row labels are numbers, for interp().")
+        if x.ndim + table.values.ndim > 3:
+            raise self.fail(at, "is a vector. Give interp() a single number with this table.")
+        order = np.argsort(table.rows)
+        knots = table.rows[order]
+        slack = 32 * EPS * np.abs(knots).max()
+        inside = (x >= knots[0] - slack) & (x <= knots[-1] + slack)
+        if not inside.all():
+            self.faults.append(
+                f"interp() reaches outside the rows of {ast.unparse(source)}, "
+                f"{shown(knots[0])} to {shown(knots[-1])}"
+            )
+        low = np.clip(np.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 1)
+        high = np.minimum(low + 1, len(knots) - 1)
+        share = np.where(high > low, np.maximum(x - knots[low], 0) / (knots[high] - knots[low]), 0)
+        share = np.where(inside, share, np.nan)
+        share = share[:, None] if table.values.ndim == 2 else share
+        return (1 - share) * table.values[order[low]] + share * table.values[order[high]]
+
+    def _subscript(self, node: ast.Subscript) -> Array:
+        table = self._table(node.value)
+        if table is not None and not isinstance(node.slice, ast.Slice):
+            index = self._positions(node, table.rows, len(table.values))
+            if index.ndim + table.values.ndim > 3:
+                raise self.fail(node, "picks several rows of a table. Pick one.")
+            picked = table.values[index]
+            picked[index < 0] = np.nan
+            return picked
+        (vector,) = self._numbers(node.value)
+        if vector.ndim == 1:
+            raise self.fail(node, "indexes a single number. Only vectors and tables take [ ].")
+        if isinstance(node.slice, ast.Slice):
+            return vector[:, self._slice(node.slice, vector.shape[1])]
+        labels = self.space.vector_labels(node.value, self.where)
+        index = self._positions(node, labels, vector.shape[1], by_place=True)
+        picked = np.take_along_axis(vector, index.reshape(len(index), -1), axis=1)
+        return np.where(index < 0, np.nan, picked[:, 0] if index.ndim == 1 else picked)
+
+    def _positions(
+        self, node: ast.Subscript, labels: Array | None, size: int, by_place: bool = False
+    ) -> Array:
+        wanted = self.value(node.slice)
+        if labels is None or (by_place and not is_text(wanted)):
+            labels = np.arange(float(size))
+            if not is_text(wanted):
+                if isinstance(node.slice, ast.UnaryOp) and self._is_literal(node.slice):
+                    wanted = np.where(wanted < 0, wanted + size, wanted)
+                wanted = np.where(np.abs(wanted - np.rint(wanted)) < 1e-9, np.rint(wanted), wanted)
+        index = locate(labels, wanted)
+        if (index < 0).any():
+            missing = shown(wanted[index < 0][0].item())
+            entries = listed(labels[:100].tolist(), 6)
+            self.faults.append(f"{ast.unparse(node.value)} has no entry {missing}, only {entries}")
+        return index
+
+    @staticmethod
+    def _is_literal(node: ast.expr) -> bool:
+        return not any(isinstance(part, ast.Name) for part in descendants(node))
+
+    def _slice(self, node: ast.Slice, size: int) -> slice:
+        ends: list[int | None] = []
+        for end in (node.lower, node.upper, node.step):
+            if end is None:
+                ends.append(None)
+                continue
+            (value,) = self._numbers(end)
+            varies = any(isinstance(n, ast.Name) and n.id in self.known for n in descendants(end))
+            if varies or value.size != 1 or not abs(value.item()) <= size or value.item() % 1:
+                raise self.fail(node, f"must have constant whole ends within the {size} entries.")
+            ends.append(int(value.item()))
+        if ends[2] == 0 or not range(size)[slice(*ends)]:
+            raise self.fail(node, "selects nothing. Write [first:last + 1].")
+        return slice(*ends)
+
+
+def _combine(values: list[Array], either: bool) -> Array:
+    """`or` and `and`: once the answer is settled, later faults do not count."""
+    result = functions.truth_of(values[0] != 0, values[0])
+    for value in values[1:]:
+        result = np.where(result == (not either), functions.truth_of(value != 0, value), result)
+    return result

@@ -1,0 +1,123 @@
+"""What a distribution family provides.
+
+Readings and arguments broadcast against each other. Their last axis runs along the output's
+vector, and has length 1 for a scalar.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.numerics import Array
+
+Arguments: TypeAlias = tuple[Array, ...]
+FAMILIES: dict[str, "Family"] = {}
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that an argument may take, and how to say so."""
+
+    holds: Callable[[Array], Array]
+    description: str
+    whole: bool = False
+
+
+def is_whole(x: Array) -> Array:
+    return np.abs(x - np.rint(x)) <= 1e-9
+
+
+def is_count(x: Array) -> Array:
+    return (x >= 0) & (x == np.rint(x))
+
+
+REAL = Domain(lambda x: np.abs(x) <= limits.MAGNITUDE, "between -1e100 and 1e100")
+POSITIVE = Domain(
+    lambda x: (x >= 1 / limits.MAGNITUDE) & (x <= limits.MAGNITUDE), "above 0 (1e-100 to 1e100)"
+)
+NON_NEGATIVE = Domain(lambda x: x >= 0, "0 or more")
+RATE = Domain(lambda x: (x >= 0) & (x <= limits.COUNT / 2), "0 or more, and at most 4.5e15")
+PROBABILITY = Domain(lambda x: (x >= 0) & (x <= 1), "between 0 and 1")
+WHOLE = Domain(lambda x: is_whole(x) & RATE.holds(np.abs(x)), "a whole number; use round()", True)
+TRIALS = Domain(lambda x: is_whole(x) & RATE.holds(x), "a whole number from 0 to 4.5e15", True)
+
+
+class Family:
+    """A subclass with a `name` registers itself."""
+
+    name: ClassVar[str] = ""
+    parameters: ClassVar[dict[str, Domain]]
+    discrete: ClassVar[bool] = True
+    non_negative: ClassVar[bool] = False
+    for_outputs: ClassVar[bool] = True
+    for_variables: ClassVar[bool] = True
+    probabilities: ClassVar[str | None] = None
+    """The argument that is one vector of probabilities, taken whole."""
+    common: ClassVar[tuple[str, ...] | None] = None
+    """The arguments that all states must share for the sum of readings to be sufficient.
+
+    None where the sum never is. A family that sets this gives `summed` and the linear form.
+    """
+
+    def __init_subclass__(cls) -> None:
+        if cls.name:
+            FAMILIES[cls.name] = cls()
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        """The log mass or density of each entry."""
+        raise NotImplementedError
+
+    def log_joint(self, x: Array, args: Arguments) -> Array:
+        """The log mass or density of the whole reading."""
+        terms = self.log_mass(x, args)
+        return terms[..., 0] if terms.shape[-1] == 1 else terms.sum(axis=-1)
+
+    def draw(self, rng: Generator, args: Arguments) -> Array:
+        """One reading for each row of the arguments, which have equal shapes."""
+        raise NotImplementedError
+
+    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+        """Limits with at most exp(-depth) of the mass beyond each."""
+        raise NotImplementedError
+
+    def smoothness(self, args: Arguments) -> Array:
+        """The distance over which the mass changes smoothly; 0 where every value must be summed."""
+        return np.zeros(1)
+
+    def corners(self, args: Arguments) -> Array:
+        """Where a density has a kink, or the first values past the ends of a mass."""
+        return np.array([-1.0] if self.non_negative else [])
+
+    def cdf(self, x: Array, args: Arguments) -> Array:
+        """Needed for continuous variables, to say how much mass their values cut off."""
+        raise NotImplementedError
+
+    def summed(self, n: int, args: Arguments) -> tuple["Family", Arguments]:
+        """The distribution of the sum of n readings."""
+        raise NotImplementedError
+
+    def scatter_divergence(self, true: Arguments, assumed: Arguments) -> float | None:
+        """KL between two models of each further reading given the sum, from the `common` arguments.
+
+        None where it is no constant, so that the sum loses something.
+        """
+        return 0.0 if all(np.all(a == b) for a, b in zip(true, assumed, strict=True)) else None
+
+    # The linear form: for the sum x of n readings, log f(x | args) - log f(x | reference)
+    # is features(x) @ slopes - n * offset. A slope of -inf forbids a positive feature.
+
+    def reference(self, args: Arguments) -> Arguments:
+        """Typical arguments, under which no reading is impossible."""
+        means = (arg.mean(axis=0, keepdims=True) for arg in args)
+        return tuple(np.where(mean > 0, mean, 1.0) for mean in means)
+
+    def features(self, x: Array, n: int, reference: Arguments) -> Array:
+        return x
+
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+        """The slopes [states, features] and the offsets [states]."""
+        raise NotImplementedError

@@ -1,0 +1,121 @@
+"""Families with a density."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import betainc, betaln, ndtr, xlog1py, xlogy
+
+from leakgauge.model.families.base import POSITIVE, REAL, Arguments, Family
+from leakgauge.numerics import Array, same
+
+
+class Normal(Family):
+    name = "normal"
+    parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
+    discrete = False
+    common = ("sd",)
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        mean, sd = args
+        return -0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+
+    def draw(self, rng: Generator, args: Arguments) -> Array:
+        return args[0] + args[1] * rng.standard_normal(args[0].shape)
+
+    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+        reach = np.sqrt(2 * depth) * args[1]
+        return args[0] - reach, args[0] + reach
+
+    def smoothness(self, args: Arguments) -> Array:
+        return args[1]
+
+    def cdf(self, x: Array, args: Arguments) -> Array:
+        return ndtr((x - args[0]) / args[1])
+
+    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+        return self, (n * args[0], np.sqrt(n) * args[1])
+
+    def scatter_divergence(self, true: Arguments, assumed: Arguments) -> float:
+        ratio = true[0] / assumed[0]
+        return float(np.sum((ratio**2 - 1) / 2 - np.log(ratio)))
+
+    def reference(self, args: Arguments) -> Arguments:
+        return args[0].mean(axis=0, keepdims=True), args[1][:1]
+
+    def features(self, x: Array, n: int, reference: Arguments) -> Array:
+        return (x - n * reference[0]) / reference[1]
+
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+        shift = (args[0] - reference[0]) / reference[1]
+        return shift, 0.5 * (shift**2).sum(axis=1)
+
+
+class Laplace(Family):
+    name = "laplace"
+    parameters: ClassVar = {"mean": REAL, "scale": POSITIVE}
+    discrete = False
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        mean, scale = args
+        return -np.abs(x - mean) / scale - np.log(2 * scale)
+
+    def draw(self, rng: Generator, args: Arguments) -> Array:
+        return rng.laplace(*args)
+
+    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+        return args[0] - depth * args[1], args[0] + depth * args[1]
+
+    def smoothness(self, args: Arguments) -> Array:
+        return args[1]
+
+    def corners(self, args: Arguments) -> Array:
+        return np.unique(args[0])
+
+    def cdf(self, x: Array, args: Arguments) -> Array:
+        z = (x - args[0]) / args[1]
+        return 0.5 - 0.5 * np.sign(z) * np.expm1(-np.abs(z))
+
+
+class Uniform(Family):
+    name = "uniform"
+    parameters: ClassVar = {"low": REAL, "high": REAL}
+    discrete = False
+    for_outputs = False
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        low, high = args
+        return np.where(((x >= low) & (x <= high)) | same(x, low) | same(x, high), 0.0, -np.inf)
+
+    def cdf(self, x: Array, args: Arguments) -> Array:
+        low, high = args
+        return np.where(high > low, np.clip((x - low) / (high - low), 0, 1), x >= low)
+
+
+class Lognormal(Family):
+    name = "lognormal"
+    parameters: ClassVar = {"median": POSITIVE, "sigma": POSITIVE}
+    discrete = False
+    for_outputs = False
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        in_logs = Normal().log_mass(np.log(x), (np.log(args[0]), args[1]))
+        return np.where(x > 0, in_logs - np.log(x), -np.inf)
+
+    def cdf(self, x: Array, args: Arguments) -> Array:
+        return ndtr(np.log(np.maximum(x, 0) / args[0]) / args[1])
+
+
+class Beta(Family):
+    name = "beta"
+    parameters: ClassVar = {"a": POSITIVE, "b": POSITIVE}
+    discrete = False
+    for_outputs = False
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        a, b = args
+        inside = xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)
+        return np.where((x >= 0) & (x <= 1), inside, -np.inf)
+
+    def cdf(self, x: Array, args: Arguments) -> Array:
+        return betainc(args[0], args[1], np.clip(x, 0, 1))

@@ -1,0 +1,166 @@
+"""Families on the whole numbers."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.model.families.base import (
+    POSITIVE,
+    PROBABILITY,
+    RATE,
+    TRIALS,
+    WHOLE,
+    Arguments,
+    Family,
+    is_count,
+)
+from leakgauge.numerics import Array, binomial_log_mass, log_ratio, poisson_log_mass
+
+
+def _bernstein(depth: float, variance: Array) -> Array:
+    return np.where(variance > 0, depth / 3 + np.sqrt(depth**2 / 9 + 2 * variance * depth), 0)
+
+
+def _on_counts(valid: Array, log_mass: Array) -> Array:
+    return log_mass if valid.all() else np.where(valid, log_mass, -np.inf)
+
+
+class Poisson(Family):
+    name = "poisson"
+    parameters: ClassVar = {"rate": RATE}
+    non_negative = True
+    common = ()
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        return _on_counts(is_count(x), poisson_log_mass(x, args[0]))
+
+    def draw(self, rng: Generator, args: Arguments) -> Array:
+        return rng.poisson(args[0])
+
+    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+        (rate,) = args
+        return np.maximum(rate - np.sqrt(2 * rate * depth), 0), rate + _bernstein(depth, rate)
+
+    def smoothness(self, args: Arguments) -> Array:
+        return np.sqrt(args[0])
+
+    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+        return self, (n * args[0],)
+
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+        return log_ratio(args[0], reference[0]), (args[0] - reference[0]).sum(axis=1)
+
+
+class Binomial(Family):
+    name = "binomial"
+    parameters: ClassVar = {"trials": TRIALS, "p": PROBABILITY}
+    non_negative = True
+    common: ClassVar[tuple[str, ...]] = ("trials",)
+
+    def _both(self, args: Arguments) -> Arguments:
+        return args
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        trials, p = self._both(args)
+        return _on_counts(is_count(x) & (x <= trials), binomial_log_mass(x, trials - x, p, 1 - p))
+
+    def draw(self, rng: Generator, args: Arguments) -> Array:
+        trials, p = self._both(args)
+        return rng.binomial(trials.astype(np.int64), p)
+
+    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+        trials, p = self._both(args)
+        reach = _bernstein(depth, trials * p * (1 - p))
+        return np.maximum(trials * p - reach, 0), np.minimum(trials * p + reach, trials)
+
+    def smoothness(self, args: Arguments) -> Array:
+        trials, p = self._both(args)
+        return np.sqrt(trials * p * (1 - p))
+
+    def corners(self, args: Arguments) -> Array:
+        return np.append(np.unique(self._both(args)[0]) + 1, -1)
+
+    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+        trials, p = self._both(args)
+        return Binomial(), (n * trials, p)
+
+    def reference(self, args: Arguments) -> Arguments:
+        p = np.clip(args[-1].mean(axis=0, keepdims=True), 1e-9, 1 - 1e-9)
+        return (*(trials[:1] for trials in args[:-1]), p)
+
+    def features(self, x: Array, n: int, reference: Arguments) -> Array:
+        return np.concatenate([x, n * self._both(reference)[0] - x], axis=1)
+
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+        p, typical = args[-1], reference[-1]
+        slopes = [log_ratio(p, typical), np.log1p(-p) - np.log1p(-typical)]
+        return np.concatenate(slopes, axis=1), np.zeros(len(p))
+
+
+class Bernoulli(Binomial):
+    name = "bernoulli"
+    parameters: ClassVar = {"p": PROBABILITY}
+    common = ()
+
+    def _both(self, args: Arguments) -> Arguments:
+        return np.ones((1,) * args[0].ndim), args[0]
+
+
+class NegativeBinomial(Family):
+    name = "negative_binomial"
+    parameters: ClassVar = {"mean": RATE, "dispersion": POSITIVE}
+    non_negative = True
+    common = ("dispersion",)
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        mean, r = args
+        binomial = binomial_log_mass(x, r, mean / (mean + r), r / (mean + r))
+        return _on_counts(is_count(x), binomial - np.log1p(x / r))
+
+    def draw(self, rng: Generator, args: Arguments) -> Array:
+        mean, r = args
+        return rng.poisson(np.minimum(rng.gamma(r, mean / r), 1e18))
+
+    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+        mean, r = args
+        variance = mean + mean**2 / r
+        high = mean + _bernstein(depth, mean)
+        # Chernoff's bound on the upper tail is the likelihood ratio at the best-fitting mean.
+        for _ in range(5000):
+            count = np.ceil(high)
+            short = self.log_mass(count, args) - self.log_mass(count, (count, r)) > -depth
+            if not (short := short & (mean > 0)).any():
+                break
+            high = np.where(short, mean + 1.1 * (high - mean), high)
+        return np.maximum(mean - np.sqrt(2 * variance * depth), 0), high
+
+    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+        return self, (n * args[0], n * args[1])
+
+    def reference(self, args: Arguments) -> Arguments:
+        return *super().reference(args[:1]), args[1][:1]
+
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+        (mean, r), typical = args, reference[0]
+        spread = np.log1p((mean - typical) / (typical + r))
+        return log_ratio(mean, typical) - spread, (r * spread).sum(axis=1)
+
+
+class DiscreteLaplace(Family):
+    name = "discrete_laplace"
+    parameters: ClassVar = {"center": WHOLE, "epsilon": POSITIVE}
+
+    def log_mass(self, x: Array, args: Arguments) -> Array:
+        center, epsilon = args
+        log_mass = np.log(np.tanh(epsilon / 2)) - epsilon * np.abs(x - center)
+        return _on_counts(x == np.rint(x), log_mass)
+
+    def draw(self, rng: Generator, args: Arguments) -> Array:
+        center, epsilon = args
+        up, down = np.floor(rng.standard_exponential((2, *center.shape)) / epsilon)
+        return center + up - down
+
+    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+        center, epsilon = args
+        return center - depth / epsilon, center + depth / epsilon

@@ -1,0 +1,111 @@
+"""A set of states, one column for each name, on which expressions are evaluated."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.errors import InputError, shown
+from leakgauge.model.evaluate import Evaluation, Namespace
+from leakgauge.model.syntax import Expression, operands
+from leakgauge.numerics import BLOCK, Array, distinct, is_text, merge_close, quiet, slices
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    space: Namespace
+    columns: Mapping[str, Array]
+    size: int = 1
+
+    def take(self, rows: Array | slice) -> "Frame":
+        size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
+        return Frame(self.space, {name: c[rows] for name, c in self.columns.items()}, size)
+
+    def including(self, name: str, column: Array) -> "Frame":
+        return Frame(self.space, {**self.columns, name: column}, self.size)
+
+    def spread(self, values: Array) -> Array:
+        """Values with one row for each state, where one row stood for all."""
+        return np.broadcast_to(values, (self.size, *values.shape[1:]))
+
+    def raw(self, expression: Expression) -> Array:
+        """The expression's value in each state, which may be NaN or infinite."""
+        return self._in_blocks(expression, Evaluation.value)
+
+    def value(self, expression: Expression, role: str = "the value") -> Array:
+        values = self.raw(expression)
+        if not is_text(values):
+            advice = "Look for an overflow, a division by 0, or the log or root of a negative."
+            self.require(np.isfinite(values), values, expression, role, advice)
+        return values
+
+    def merged(self, expression: Expression) -> Array:
+        """The value, with results that differ only by rounding made equal."""
+        values = self.value(expression)
+        if is_text(values) or expression.bare_name in self.columns or not (values % 1).any():
+            return values
+        errors = np.broadcast_to(self._in_blocks(expression, Evaluation.rounding), values.shape)
+        return merge_close(values.ravel(), np.nan_to_num(errors.ravel())).reshape(values.shape)
+
+    @quiet
+    def require(
+        self, valid: Array, values: Array, expression: Expression, role: str, advice: str
+    ) -> None:
+        """Refuse an invalid value, naming a state in which it happens."""
+        if valid.all():
+            return
+        place = np.unravel_index(np.argmin(valid), valid.shape)
+        state = self.take(slice(int(place[0]), int(place[0]) + 1))
+        evaluation = Evaluation(self.space, state.columns, expression)
+        evaluation.value(expression.tree)
+        if evaluation.faults and np.isnan(values[place]):
+            advice = f"The cause: {evaluation.faults[0]}."
+        entry = f" in entry {place[1]}" if len(place) > 1 and valid.shape[1] > 1 else ""
+        found = f"{role} is {shown(values[place].item())}{entry}{state.describe(expression.names)}"
+        raise InputError(expression.where, f"{found}. {advice}")
+
+    def describe(self, names: Iterable[str]) -> str:
+        """' at a = 1, b = 2' for the first state, or '' where no variable matters."""
+        used = self.space.reached(names)
+        scalars = {n: c[0].item() for n, c in self.columns.items() if n in used and c.ndim == 1}
+        text = ", ".join(f"{name} = {shown(value)}" for name, value in scalars.items())
+        return f" at {text}" if text else ""
+
+    def equivalent(self, expressions: Iterable[Expression]) -> tuple[Array, Array]:
+        """Group the states that these expressions cannot tell apart, whatever is drawn later."""
+        parts = {str(part): part for part in self._scalar_parts(expressions)}
+        return distinct(map(self.raw, parts.values()), self.size)
+
+    def _scalar_parts(self, expressions: Iterable[Expression]) -> Iterator[Expression]:
+        """The largest scalar sub-expressions that the columns determine."""
+        one, stack, seen = self.take(slice(1)), list(expressions), set()
+        known = {*self.columns, *self.space.constants, *self.space.definitions}
+        while stack:
+            part = stack.pop()
+            names = self.space.reached(part.names)
+            if names.isdisjoint(self.columns):
+                continue
+            whole = names <= known and not isinstance(part.tree, ast.Slice)
+            if whole and one.raw(part).ndim == 1:
+                yield part
+            elif (name := part.bare_name) in self.space.definitions and name not in seen:
+                seen.add(name)
+                stack.append(self.space.definitions[str(name)])
+            else:
+                stack.extend(Expression(part.where, node) for node in operands(part.tree))
+
+    @quiet
+    def _in_blocks(
+        self, expression: Expression, method: Callable[[Evaluation, ast.expr], Array]
+    ) -> Array:
+        used = self.space.reached(expression.names)
+        columns = {name: column for name, column in self.columns.items() if name in used}
+        widths = [table.values.shape[-1] for table in self.space.tables(used)]
+        widths += [column.shape[1] for column in columns.values() if column.ndim == 2]
+        blocks = []
+        for rows in slices(self.size if columns else 1, BLOCK // 4 // max(widths, default=1)):
+            block = {name: column[rows] for name, column in columns.items()}
+            value = method(Evaluation(self.space, block, expression), expression.tree)
+            blocks.append(np.broadcast_to(value, (rows.stop - rows.start, *value.shape[1:])))
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

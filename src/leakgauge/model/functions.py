@@ -1,0 +1,95 @@
+"""The operators and built-in functions of expressions.
+
+A scalar is an array [states], a vector is [states, length], and either may have one row that
+stands for every state. NaN passes through comparisons, so that a fault cannot turn into a 0.
+"""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from leakgauge.numerics import Array
+
+
+def truth_of(result: Array, *operands: Array) -> Array:
+    result = result.astype(float)
+    for operand in operands:
+        if operand.dtype.kind == "f" and np.isnan(operand).any():
+            result = np.where(np.isnan(operand), np.nan, result)
+    return result
+
+
+def _where(condition: Array, a: Array, b: Array) -> Array:
+    chosen = np.where(condition != 0, a, b)
+    return np.where(np.isnan(condition), np.nan, chosen) if chosen.dtype.kind == "f" else chosen
+
+
+def _fold(operation: Callable[[Array, Array], Array], *values: Array) -> Array:
+    return reduce(operation, values)
+
+
+def _normalize(v: Array) -> Array:
+    return v / v.sum(axis=1, keepdims=True)
+
+
+def _add_rates(*rates: Array) -> Array:
+    """A negative rate stays negative, so that the others cannot hide the fault."""
+    lowest = _fold(np.minimum, *rates)
+    return np.where(lowest < 0, lowest, _fold(np.add, *rates))
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    # One exponent for all states lets NumPy square instead of calling pow.
+    return base ** (exponent.item() if exponent.size == 1 else exponent)
+
+
+ARITHMETIC: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: _power,
+}
+COMPARISONS: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+CONSTANTS = {"pi": np.pi}
+
+
+@dataclass(frozen=True)
+class Function:
+    parameters: tuple[str, ...] | None
+    """None stands for two or more arguments."""
+    apply: Callable[..., Array]
+    takes_vector: bool = False
+
+
+ADD_RATES = "sum of rates"
+"""Not a name, so that no study can call or hide it."""
+
+FUNCTIONS = {
+    ADD_RATES: Function(None, _add_rates),
+    "exp": Function(("x",), np.exp),
+    "log": Function(("x",), np.log),
+    "sqrt": Function(("x",), np.sqrt),
+    "abs": Function(("x",), np.abs),
+    "floor": Function(("x",), np.floor),
+    "round": Function(("x",), np.rint),
+    "min": Function(None, partial(_fold, np.minimum)),
+    "max": Function(None, partial(_fold, np.maximum)),
+    "clip": Function(("x", "low", "high"), np.clip),
+    "where": Function(("condition", "a", "b"), _where),
+    "sum": Function(("v",), partial(np.sum, axis=1), takes_vector=True),
+    "normalize": Function(("v",), _normalize, takes_vector=True),
+}
+INTERP_PARAMETERS = ("t", "x")

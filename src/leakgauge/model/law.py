@@ -1,0 +1,145 @@
+"""A distribution whose arguments are expressions: what an output follows in each state."""
+
+import ast
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, listed
+from leakgauge.model.families import FAMILIES, Arguments, Family
+from leakgauge.model.families.base import PROBABILITY
+from leakgauge.model.families.choices import Categorical, Fixed
+from leakgauge.model.frame import Frame
+from leakgauge.model.syntax import Expression, bind, called
+from leakgauge.numerics import EPS, Array, is_text, locate, quiet, ranges
+
+
+def rescaled(probabilities: Array, frame: Frame, source: Expression) -> Array:
+    """Rows of probabilities that sum to 1, if they were within 1% of it."""
+    totals = probabilities.sum(axis=1)
+    advice = "It must be 1: wrap them in normalize(), or in weights() for a variable."
+    close = np.abs(totals - 1) <= 0.01 + 1e-12
+    frame.require(close, totals, source, "the sum of the probabilities", advice)
+    return probabilities / totals[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Law:
+    where: str
+    family: Family
+    expressions: tuple[Expression, ...]
+
+    @staticmethod
+    def of(expression: Expression, own_functions: frozenset[str] = frozenset()) -> "Law":
+        """A distribution where the whole expression calls one, else the plain expression."""
+        name, where = called(expression.tree), expression.where
+        if name not in FAMILIES or name in own_functions:
+            return Law(where, Fixed(), (expression,))
+        assert isinstance(expression.tree, ast.Call)
+        nodes = bind(expression.tree, tuple(FAMILIES[name].parameters), where)
+        return Law(where, FAMILIES[name], tuple(Expression(where, node) for node in nodes))
+
+    @property
+    def is_random(self) -> bool:
+        return not isinstance(self.family, Fixed)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(expression.names for expression in self.expressions))
+
+    def __str__(self) -> str:
+        return f"{self.family.name}({', '.join(map(str, self.expressions))})"
+
+    def length(self, frame: Frame) -> int | None:
+        """The length of the output's vector, or None for a scalar."""
+        if isinstance(self.family, Categorical):
+            return None
+        one = frame.take(slice(1))
+        shapes = [one.raw(expression).shape for expression in self.expressions]
+        return max((shape[1] for shape in shapes if len(shape) == 2), default=None)
+
+    @quiet
+    def arguments(self, frame: Frame) -> Arguments:
+        """Checked arguments, each [states or 1, length or 1]."""
+        if not self.is_random:
+            value = frame.merged(self.expressions[0])
+            return (value.reshape(len(value), -1),)
+        found = [
+            self._argument(frame, name, expression)
+            for name, expression in zip(self.family.parameters, self.expressions, strict=True)
+        ]
+        if len(lengths := {value.shape[1] for value in found if value.ndim == 2}) > 1:
+            raise InputError(
+                self.where, f"the arguments have lengths {listed(lengths)}. Make them equal."
+            )
+        return tuple(value.reshape(len(value), -1) for value in found)
+
+    def _argument(self, frame: Frame, name: str, expression: Expression) -> Array:
+        value, domain = frame.value(expression, name), self.family.parameters[name]
+        if is_text(value):
+            raise InputError(self.where, f"{name} is a label. Look its number up in a table.")
+        if domain is PROBABILITY:  # 0.1 * 3 + 0.7 is still a probability
+            value = np.where(np.abs(value - 0.5) <= 0.5 + 4 * EPS, np.clip(value, 0, 1), value)
+        advice = f"It must be {domain.description}."
+        frame.require(domain.holds(value), value, expression, name, advice)
+        if self.family.probabilities is not None:
+            vector = name == self.family.probabilities
+            if vector != (value.ndim == 2):
+                kind = "a vector of probabilities, such as table[x]" if vector else "one number"
+                raise InputError(self.where, f"{name} must be {kind}.")
+            if vector:
+                return rescaled(value, frame, expression)
+        return np.rint(value) if domain.whole else value
+
+    def outcomes(self, frame: Frame) -> Array | None:
+        """The outcomes of `categorical`; None for any other family."""
+        if not isinstance(self.family, Categorical):
+            return None
+        count = self.arguments(frame.take(slice(1)))[0].shape[1]
+        labels = frame.space.vector_labels(self.expressions[0].tree, self.where)
+        return np.arange(float(count)) if labels is None else labels
+
+    def draw(self, rng: Generator, frame: Frame) -> Array:
+        """One reading for each state, [states, length or 1]."""
+        args = np.broadcast_arrays(*map(frame.spread, self.arguments(frame)))
+        return labelled(self.family.draw(rng, tuple(args)), self.outcomes(frame))
+
+    @quiet
+    def log_density(self, frame: Frame, readings: Array) -> Array:
+        """The log density of each state's own reading."""
+        positions = unlabelled(readings, self.outcomes(frame))
+        return self.family.log_joint(positions, self.arguments(frame))
+
+    @quiet
+    def branches(self, frame: Frame, depth: float, most: int) -> tuple[Array, Array, Array]:
+        """Every value of a discrete scalar in every state: the state, the value, its log mass."""
+        args = self.arguments(frame)
+        low, high = (frame.spread(end[:, 0]) for end in self.family.window(depth, args))
+        counts = np.ceil(high) - np.floor(low) + 1
+        if not counts.sum() <= most:
+            raise TooLargeError(
+                self.where,
+                f"summing over this output takes {counts.sum():.3g} states, and the limit is "
+                f"{limits.STATES:,}. Use fewer values or lower rates, or reveal it.",
+            )
+        states, steps = ranges(counts.astype(np.int64))
+        values = np.floor(low)[states] + steps
+        if (outcomes := self.outcomes(frame)) is not None:
+            log_mass, values = np.log(frame.spread(args[0])).ravel(), outcomes[steps]
+        else:
+            log_mass = self.family.log_mass(values, tuple(frame.spread(a)[states, 0] for a in args))
+        possible = log_mass > -np.inf
+        return states[possible], values[possible], log_mass[possible]
+
+
+def labelled(drawn: Array, outcomes: Array | None) -> Array:
+    if outcomes is not None:
+        return outcomes[drawn]
+    return drawn if is_text(drawn) else drawn.astype(float, copy=False)
+
+
+def unlabelled(readings: Array, outcomes: Array | None) -> Array:
+    return readings if outcomes is None else locate(outcomes, readings)

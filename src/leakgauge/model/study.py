@@ -1,0 +1,311 @@
+"""`Study`, `Variable` and `Protocol`: a study file's tables, with the same words."""
+
+import html
+import keyword
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
+from pydantic.json_schema import SkipJsonSchema
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, shown, suggest
+from leakgauge.model.belief import as_belief
+from leakgauge.model.syntax import normalised
+from leakgauge.model.table import Constant, as_constant, is_number
+from leakgauge.model.values import as_values
+
+FORMAT = 1
+SCOPES = ("class", "item", "measurement")
+Scope = Literal["class", "item", "measurement"]
+
+
+def as_counts(given: Any, most: int = limits.MEASUREMENTS) -> tuple[int, ...]:
+    several = isinstance(given, list | tuple | range) or np.ndim(given) == 1
+    counts = list(given[: limits.SWEEP_POINTS + 1]) if several else [given]
+    if len(counts) > limits.SWEEP_POINTS:
+        raise TooLargeError("", f"lists more than {limits.SWEEP_POINTS:,} counts. List fewer.")
+    for count in counts or ["an empty list"]:
+        whole = isinstance(count, numbers.Real) and not isinstance(count, bool) and count % 1 == 0
+        if not (whole and 1 <= count <= most):
+            raise InputError("", f"is {shown(count)}. Write whole numbers from 1 to {most:,}.")
+    return tuple(dict.fromkeys(int(count) for count in counts))
+
+
+def _as_names(given: Any) -> Any:
+    """Keys that expressions can refer to."""
+    if not isinstance(given, Mapping):
+        return given
+    named: dict[str, Any] = {}
+    for key, value in given.items():
+        name = normalised(str(key))
+        if not name.isidentifier() or keyword.iskeyword(name):
+            reason = "a reserved word" if name.isidentifier() else "not a name"
+            raise InputError(
+                str(key), f"is {reason}. Rename it with letters, digits and _, a letter first."
+            )
+        if name in named:
+            raise InputError(str(key), "is used twice. Rename one of them.")
+        named[name] = value
+    return named
+
+
+def _as_text(given: Any) -> str:
+    if isinstance(given, str):
+        return given
+    if is_number(given):
+        return repr(float(given))
+    raise InputError("", f"is {shown(given)}. Write an expression, in quotes.")
+
+
+def _as_texts(given: Any) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) else given
+    if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
+        return tuple(texts)
+    raise InputError("", f"is {shown(given)}. Write one or more of them in quotes, as a list.")
+
+
+def _as_format(given: Any) -> int:
+    if type(given) is int and given >= FORMAT:
+        if given == FORMAT:
+            return given
+        raise InputError("", f"is {given}, and this version reads {FORMAT}. Upgrade leakgauge.")
+    raise InputError("", f"is {shown(given)}. Write format = {FORMAT}.")
+
+
+def _schema(*types: str, **more: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types), **more})
+
+
+_NAMES = BeforeValidator(_as_names)
+_COUNTS = _schema("integer", "array", minimum=1, items={"type": "integer", "minimum": 1})
+_GRID = {key: {"type": "number"} for key in ("from", "to", "step", "cells")}
+_Text = Annotated[str, PlainValidator(_as_text), _schema("string", "number")]
+_Texts = Annotated[
+    tuple[str, ...], PlainValidator(_as_texts), _schema("string", "array", items={"type": "string"})
+]
+_Belief = Annotated[
+    Any, PlainValidator(as_belief), _schema("string", "number", "boolean", "array", "object")
+]
+_Constant = Annotated[
+    Any, PlainValidator(as_constant), _schema("number", "boolean", "array", "object")
+]
+
+
+class _Part(BaseModel):
+    """Frozen and strict, and its errors name the key and the fix."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=False)
+
+    def __init__(self, /, **given: Any) -> None:
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            raise self._explain(error) from None
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> InputError:
+        # A misspelt key also leaves one missing, and a newer format explains any other fault.
+        fault = min(
+            error.errors(), key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden")
+        )
+        path = [str(part) for part in fault["loc"]]
+        if isinstance(inner := fault.get("ctx", {}).get("error"), InputError):
+            return type(inner)(".".join(filter(None, [*path, inner.where])), inner.message)
+        if fault["type"] == "extra_forbidden":
+            known = (key for key in cls.model_fields if key not in ("functions", "text"))
+            message = f"is not a known key. {suggest(path[-1], known)}"
+        elif fault["type"] == "missing":
+            message = f"is missing. Add it: {cls.model_fields[path[-1]].description}."
+        elif fault["type"] in ("dict_type", "model_type"):
+            message = f"is {shown(fault['input'])}, and must be a table of named entries."
+        else:
+            message = f"is {shown(fault['input'])}. {fault['msg']}."
+        return InputError(".".join(path), message)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other  # fields may be arrays, which have no single truth value
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+class Variable(_Part):
+    """A property of the items, or a protocol's own key, mask or nuisance."""
+
+    values: Annotated[
+        Any,
+        PlainValidator(as_values),
+        _schema(
+            "array",
+            "object",
+            properties={**_GRID, "rows": {"type": "string"}},
+            additionalProperties=False,
+        ),
+    ] = Field(description="a list, { from, to, step }, { from, to, cells } or { rows }")
+    truth: _Belief = Field(description='the true distribution, such as "normal(40, 7)"')
+    prior: _Belief | None = Field(None, description="the inspector's belief; default: the truth")
+    scope: Scope = Field("item", description="when it is drawn")
+    assumed_scope: Scope | None = Field(None, description="the scope that the inspector assumes")
+
+
+class Protocol(_Part):
+    """What is measured, how often, and what the inspector sees of it."""
+
+    measurements: Annotated[Any, PlainValidator(as_counts), _COUNTS] = Field(
+        (1,), description="measurements of each item"
+    )
+    items: Annotated[Any, PlainValidator(lambda n: as_counts(n, limits.ITEMS)), _COUNTS] = Field(
+        (1,), description="items measured"
+    )
+    variables: Annotated[dict[str, Variable], _NAMES] = Field(
+        {}, description="the protocol's own keys, masks and nuisance variables"
+    )
+    outputs: Annotated[dict[str, _Text], _NAMES] = Field(
+        {}, description="what each measurement produces"
+    )
+    reveal: Annotated[
+        Any,
+        PlainValidator(lambda names: names if names is None else _as_texts(names) if names else ()),
+        _schema("string", "array", items={"type": "string"}),
+    ] = Field(None, description="what the inspector sees; default: every output")
+    assumed: Annotated[dict[str, _Text], _NAMES] = Field(
+        {}, description="the inspector's wrong versions of outputs"
+    )
+    accept: _Text | None = Field(None, description="a condition on the revealed names' means")
+
+    @property
+    def revealed(self) -> tuple[str, ...]:
+        names = self.outputs if self.reveal is None else self.reveal
+        return tuple(dict.fromkeys(map(normalised, names)))
+
+
+class DataFile(_Part):
+    """A constant that is read from a file."""
+
+    file: Annotated[str, BeforeValidator(lambda p: str(p) if isinstance(p, os.PathLike) else p)] = (
+        Field(description="the file's path, relative to the study")
+    )
+    column: str | int | None = Field(None, description="one column, by name or number from 1")
+    sheet: str | None = Field(None, description="a sheet of a workbook")
+    index: int | None = Field(None, ge=0, description="one of several spectra, from 0")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A data file's contents, and what identifies it in a report."""
+
+    file: str
+    sha256: str
+    value: Constant
+
+
+def _as_data(given: Any) -> DataFile | Loaded:
+    if isinstance(given, DataFile | Loaded):
+        return given
+    return DataFile(**given) if isinstance(given, dict) else DataFile(file=given)
+
+
+class Study(_Part):
+    """What is secret, what is true, what the inspector believes, and the protocols to compare.
+
+    The arguments are the keys of a study file. `functions` adds vectorised Python functions that
+    expressions may call.
+    """
+
+    format: Annotated[int, PlainValidator(_as_format), WithJsonSchema({"const": FORMAT})] = FORMAT
+    title: str = Field("", description="text for tables and reports")
+    unit: Literal["bits", "nats"] = "bits"
+    utility: _Text | None = Field(None, description="an expression over the secrets' totals")
+    constants: Annotated[dict[str, _Constant], _NAMES] = Field(
+        {}, description="numbers, vectors, matrices and tables"
+    )
+    data: Annotated[dict[str, Annotated[Any, PlainValidator(_as_data, str | DataFile)]], _NAMES] = (
+        Field({}, description="constants that are read from files")
+    )
+    variables: Annotated[dict[str, Variable], _NAMES] = Field(
+        description="[variables.NAME] with its values and truth"
+    )
+    secrets: dict[str, _Texts] = Field({}, description="what to protect; default: each variable")
+    hoaxes: dict[str, Annotated[dict[str, _Belief], _NAMES]] = Field(
+        {}, description="cheating items, as VARIABLE = truth"
+    )
+    protocols: dict[str, Protocol] = Field(description="[protocols.NAME] with its outputs")
+    functions: SkipJsonSchema[Annotated[dict[str, Callable[..., Any]], _NAMES]] = {}
+    text: SkipJsonSchema[str | None] = Field(None, repr=False)
+
+    def __init__(self, /, **given: Any) -> None:
+        from leakgauge.model.checks import check_study  # it reads a Study, so it imports this file
+
+        super().__init__(**given)
+        check_study(self)
+
+    @property
+    def all_constants(self) -> dict[str, Constant]:
+        """The constants, and the data files that have been read."""
+        read = {name: entry.value for name, entry in self.data.items() if isinstance(entry, Loaded)}
+        return self.constants | read
+
+    @property
+    def all_secrets(self) -> dict[str, tuple[str, ...]]:
+        return self.secrets or {
+            name: (name,)
+            for name, variable in self.variables.items()
+            if "measurement" not in (variable.scope, variable.assumed_scope)
+        }
+
+    def with_constants(self, constants: Mapping[str, Any]) -> Self:
+        """A copy in which these constants have other values."""
+        changed = dict(self.constants)
+        for given, value in constants.items():
+            name = normalised(given)
+            if name not in changed:
+                raise InputError(
+                    name, f"is not among the study's [constants]. {suggest(name, changed)}"
+                )
+            try:
+                changed[name] = as_constant(value)
+            except InputError as error:
+                raise InputError(f"constants.{name}", error.message) from None
+        return self.model_copy(update={"constants": changed})
+
+    def outline(self) -> list[tuple[str, str]]:
+        """Each variable, secret and protocol, described in one line."""
+        lines = [(f"variable {name}", _describe(v)) for name, v in self.variables.items()]
+        lines += [(f"secret {name}", ", ".join(parts)) for name, parts in self.all_secrets.items()]
+        for name, protocol in self.protocols.items():
+            parts = [f"{own}: {_describe(v)}" for own, v in protocol.variables.items()]
+            parts += [f"{output} = {text}" for output, text in protocol.outputs.items()]
+            parts += [f"assumes {output} = {text}" for output, text in protocol.assumed.items()]
+            parts.append(f"reveals {', '.join(protocol.revealed) or 'nothing'}")
+            lines.append((f"protocol {name}", "; ".join(parts)))
+        return lines
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>"
+            for name, text in self.outline()
+        )
+        return f'<table class="tex2jax_ignore"><caption>{html.escape(self.title)}</caption>{rows}</table>'
+
+
+def _describe(variable: Variable) -> str:
+    values = variable.values
+    values = shown(values.tolist()) if isinstance(values, np.ndarray) else repr(values)
+    prior = "the same" if variable.prior is None else shown(variable.prior)
+    assumed = f" (assumed {variable.assumed_scope})" if variable.assumed_scope else ""
+    return (
+        f"{values}, {variable.scope} scope{assumed}, truth {shown(variable.truth)}, prior {prior}"
+    )

@@ -1,0 +1,151 @@
+"""Parse an expression into a tree of allowed nodes. Nothing is ever passed to `eval`."""
+
+import ast
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, shown
+
+_ALLOWED = (
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.keyword, ast.Name, ast.Load),
+    *(ast.Constant, ast.Subscript, ast.Slice, ast.List, ast.And, ast.Or, ast.Not),
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.UAdd, ast.USub),
+    *(ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+)
+_ADVICE: dict[type[ast.AST], str] = {
+    ast.BitXor: "'^' is not a power here. Write ** instead.",
+    ast.BitAnd: "'&' is not allowed. Write 'and'.",
+    ast.BitOr: "'|' is not allowed. Write 'or'.",
+    ast.Invert: "'~' is not allowed. Write 'not'.",
+    ast.Attribute: "there is no attribute access with '.'. Write plain names, such as exp(x).",
+    ast.IfExp: "there is no 'if'. Write where(condition, a, b).",
+    ast.Tuple: "a comma is out of place. Write 0.5 for a decimal, and t[row][column] for a cell.",
+    ast.In: "there is no 'in'. Write x == a or x == b.",
+    ast.MatMult: "there is no '@'. Write sum(a * b).",
+}
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+
+
+def normalised(name: str) -> str:
+    """A name as Python's parser reads it."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def operands(node: ast.AST) -> Iterator[ast.expr]:
+    """The expressions directly inside a node; the name of a called function is not one."""
+    if isinstance(node, ast.Call):
+        yield from node.args
+        yield from (keyword.value for keyword in node.keywords)
+    else:
+        yield from (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+
+
+def descendants(node: ast.expr) -> Iterator[ast.expr]:
+    stack = [node]
+    while stack:
+        yield (node := stack.pop())
+        stack.extend(operands(node))
+
+
+def called(node: ast.AST) -> str:
+    """The name of the function that a node calls, or ''."""
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """A parsed expression, and the key of the study that it came from."""
+
+    where: str
+    tree: ast.expr
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(n.id for n in descendants(self.tree) if isinstance(n, ast.Name))
+
+    @property
+    def bare_name(self) -> str | None:
+        return self.tree.id if isinstance(self.tree, ast.Name) else None
+
+    def __str__(self) -> str:
+        return ast.unparse(self.tree)
+
+
+def literal(value: float | str, where: str) -> Expression:
+    return Expression(where, ast.Constant(value))
+
+
+def reference(name: str, where: str) -> Expression:
+    return Expression(where, ast.Name(name, ast.Load()))
+
+
+def parse(text: str, where: str) -> Expression:
+    if len(text) > limits.EXPRESSION_LENGTH:
+        raise TooLargeError(
+            where,
+            f"the expression has {len(text):,} characters, and the limit is "
+            f"{limits.EXPRESSION_LENGTH:,}. Move its numbers to [constants] or [data].",
+        )
+    if "#" in _QUOTED.sub("", text):
+        raise InputError(where, "'#' cannot stand in an expression. Put the comment after it.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(re.sub(r"[\r\n]", " ", text).strip(), mode="eval").body
+    except (RecursionError, MemoryError):
+        raise _too_deep(where) from None
+    except (SyntaxError, ValueError) as error:
+        if "too many nested" in str(error):
+            raise _too_deep(where) from None
+        raise InputError(
+            where,
+            f"{shown(text)} is no expression ({getattr(error, 'msg', error)}). Check its "
+            "brackets and operators: write 2 * x for a product and == for a comparison.",
+        ) from None
+    _check_nodes(tree, text, where)
+    return Expression(where, tree)
+
+
+def _too_deep(where: str) -> TooLargeError:
+    return TooLargeError(
+        where,
+        f"the expression is nested more than {limits.EXPRESSION_DEPTH} deep. "
+        "Split it over several outputs, or use sum() on a vector.",
+    )
+
+
+def _check_nodes(tree: ast.expr, text: str, where: str) -> None:
+    stack: list[tuple[ast.AST, int]] = [(tree, 0)]
+    while stack:
+        node, depth = stack.pop()
+        if depth > limits.EXPRESSION_DEPTH:
+            raise _too_deep(where)
+        if isinstance(node, ast.Call) and not called(node):
+            node = node.func if isinstance(node.func, ast.Attribute) else ast.Pass()
+        if not isinstance(node, _ALLOWED) or not _plain(node):
+            advice = "only arithmetic, comparisons, calls and indexing are allowed."
+            raise InputError(where, f"in {shown(text)}, {_ADVICE.get(type(node), advice)}")
+        stack.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
+
+
+def _plain(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, int | float | str)
+    return not (isinstance(node, ast.keyword) and node.arg is None)
+
+
+def bind(call: ast.Call, parameters: tuple[str, ...], where: str) -> list[ast.expr]:
+    """A call's arguments in the order of the parameters."""
+    given = dict(zip(parameters, call.args, strict=False))
+    given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+    if set(given) != set(parameters) or len(call.args) + len(call.keywords) != len(parameters):
+        raise InputError(
+            where,
+            f"{shown(ast.unparse(call))} has the wrong arguments. "
+            f"Write {called(call)}({', '.join(parameters)}).",
+        )
+    return [given[name] for name in parameters]

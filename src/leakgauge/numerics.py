@@ -1,0 +1,178 @@
+"""Log-space arithmetic and array helpers. Nothing here knows what a study is."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+Array: TypeAlias = Any
+"""A NumPy array. Shapes carry the meaning here, and docstrings give them as [rows, columns]."""
+
+EPS = 2.0**-52
+BLOCK = 1 << 17
+"""Numbers in one block of work: 1 MB, which stays in the cache."""
+
+NATS_PER = {"bits": math.log(2), "nats": 1.0}
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def quiet(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Let log(0) and overflow give infinities, which here are results, without a warning."""
+
+    @wraps(function)
+    def wrapped(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        with np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def slices(size: int, step: int) -> Iterator[slice]:
+    step = max(1, step)
+    return (slice(start, min(start + step, size)) for start in range(0, size, step))
+
+
+def is_text(values: Array) -> bool:
+    return bool(values.dtype.kind == "U")
+
+
+def label_of(value: float | str) -> str:
+    return value if isinstance(value, str) else repr(float(value)).removesuffix(".0")
+
+
+def finite_or_zero(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+@quiet
+def logsumexp(logs: Array, axis: int = 0) -> Array:
+    top = finite_or_zero(logs.max(axis=axis, keepdims=True))
+    return np.log(np.exp(logs - top).sum(axis=axis)) + np.squeeze(top, axis)
+
+
+@quiet
+def logsumexp_by(groups: Array, logs: Array, size: int) -> Array:
+    """The log of the sum within each of `size` groups; -inf for an empty one."""
+    top = np.full(size, -np.inf)
+    np.maximum.at(top, groups, logs)
+    top = finite_or_zero(top)
+    return np.log(np.bincount(groups, np.exp(logs - top[groups]), size)) + top
+
+
+@quiet
+def divergence(log_p: Array, log_q: Array) -> float:
+    """KL(p ‖ q) in nats."""
+    allowed = log_p > -np.inf
+    if np.isneginf(log_q[allowed]).any():
+        return math.inf
+    return max(0.0, float(np.exp(log_p[allowed]) @ (log_p[allowed] - log_q[allowed])))
+
+
+def entropy(log_p: Array) -> float:
+    return float(-np.exp(log_p) @ finite_or_zero(log_p))
+
+
+def log_ratio(a: Array, b: Array) -> Array:
+    """log(a / b), with all its digits when the two are close."""
+    change = (a - b) / b
+    logs = np.log1p(change)
+    return logs if change.min() > -0.999 else np.where(change > -0.999, logs, np.log(a) - np.log(b))
+
+
+def _log_mass_at_mean(x: Array) -> Array:
+    """log Poisson(x; x), by Stirling's series where the plain form would cancel."""
+    inverse = 1 / (x * x)
+    series = 1 / 1260 - (1 / 1680 - inverse / 1188) * inverse
+    series = (1 / 12 - (1 / 360 - series * inverse) * inverse) / x
+    plain = xlogy(x, x) - x - gammaln(x + 1)
+    return np.where(x < 16, plain, -0.5 * np.log(2 * np.pi * x) - series)
+
+
+@quiet
+def poisson_log_mass(x: Array, rate: Array) -> Array:
+    """Loader's saddle-point form, which keeps its digits at any rate. `x` is real and >= 0."""
+    gap = x - rate
+    deviance = np.asarray(x * (np.log(x) - np.log(rate)) - gap)
+    if not np.all(x):
+        np.copyto(deviance, rate, where=x == 0)
+    v = np.asarray(gap / (x + rate))
+    near = np.abs(v) < 0.1
+    v, gap = v[near], np.asarray(gap)[near]
+    square, series = v * v, 1 / 17
+    for odd in range(15, 1, -2):
+        series = 1 / odd + square * series
+    deviance[near] = gap * v + 2 * np.broadcast_to(x, near.shape)[near] * v * square * series
+    return _log_mass_at_mean(x) - deviance
+
+
+@quiet
+def binomial_log_mass(hits: Array, misses: Array, p: Array, not_p: Array) -> Array:
+    """Two Poisson counts given their sum. Taking `not_p` keeps its digits when p is near 1."""
+    trials = hits + misses
+    both = poisson_log_mass(hits, trials * p) + poisson_log_mass(misses, trials * not_p)
+    return both - _log_mass_at_mean(trials)
+
+
+def distinct(columns: Iterable[Array], size: int) -> tuple[Array, Array]:
+    """Group equal rows, in sorted order: each group's first row, and each row's group."""
+    code, span = np.zeros(size, np.int64), 1
+    for column in columns:
+        if len(column) == 1:
+            continue
+        values, index = np.unique(column, return_inverse=True)
+        if span * len(values) > 2**62:
+            code, span = np.unique(code, return_inverse=True)[1], size
+        code, span = code * len(values) + index, span * len(values)
+    return np.unique(code, return_index=True, return_inverse=True)[1:]
+
+
+def ranges(counts: Array) -> tuple[Array, Array]:
+    """Lay ranges of these lengths end to end: each element's range, and its place in it."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+
+
+@quiet
+def same(a: Array, b: Array) -> Array:
+    """Equality of labels, or of numbers but for rounding."""
+    if is_text(a) or is_text(b):
+        return np.asarray(a.astype(str) == b.astype(str))
+    return np.abs(a - b) <= 32 * EPS * np.abs(a)
+
+
+def locate(values: Array, wanted: Array) -> Array:
+    """The position of each wanted value among `values`, or -1."""
+    if is_text(values) != is_text(wanted):
+        return np.full(wanted.shape, -1)
+    order = np.argsort(values, kind="stable")
+    above = np.searchsorted(values[order], wanted)
+    low, high = order[np.maximum(above - 1, 0)], order[np.minimum(above, len(values) - 1)]
+    below_fits = same(values[low], wanted) & (values[high] != wanted)
+    return np.where(below_fits, low, np.where(same(values[high], wanted), high, -1))
+
+
+def merge_close(values: Array, errors: Array) -> Array:
+    """Give values that are within rounding error of each other one shortest decimal."""
+    order = np.argsort(values, kind="stable")
+    ordered, slack = values[order], errors[order]
+    starts = np.append(True, np.diff(ordered) > slack[1:] + slack[:-1])
+    chosen, slack = ordered[starts], np.maximum.reduceat(slack, np.flatnonzero(starts))
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(-np.ceil(np.log10(slack)) - 1, 0, 22)
+        short = np.round(chosen * scale) / scale
+    merged = np.empty_like(values)
+    merged[order] = np.where(np.abs(short - chosen) <= slack, short, chosen)[np.cumsum(starts) - 1]
+    return merged + 0.0  # no negative zero
+
+
+def cell_edges(values: Array) -> Array:
+    """The edges of cells that reach halfway between sorted values; the end cells are symmetric."""
+    if len(values) == 1:
+        return np.repeat(values, 2)
+    middles = values[:-1] / 2 + values[1:] / 2
+    return np.concatenate([[2 * values[0] - middles[0]], middles, [2 * values[-1] - middles[-1]]])
