@@ -1,0 +1,82 @@
+"""Open a study file, and the data files that it names."""
+
+import hashlib
+import os
+import tomllib
+from pathlib import Path
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, listed
+from leakgauge.files.disk import decode, read_bytes
+from leakgauge.model.checks import check_study
+from leakgauge.model.study import FORMAT, DataFile, Loaded, Study
+from leakgauge.model.table import Table
+
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+
+
+def load(path: str | os.PathLike[str]) -> Study:
+    """Read a study file. The paths in it are relative to the file."""
+    path = Path(path)
+    text = decode(read_bytes(path, limits.STUDY_BYTES), path)
+    if (
+        max(
+            (line.partition("=")[0].count(".") for line in text.split("\n") if "," not in line),
+            default=0,
+        )
+        > 500
+    ):
+        raise TooLargeError(str(path), "has a key nested more than 500 deep. Remove it.")
+    try:
+        given = tomllib.loads(text)
+    except RecursionError:
+        raise TooLargeError(
+            str(path), "nests lists or tables too deeply. Two levels are enough."
+        ) from None
+    except ValueError as error:
+        raise InputError(
+            str(path),
+            f"is not valid TOML: {error}. Look there, and on the line above, for a missing quote, "
+            "bracket or comma; expressions and labels go in quotes.",
+        ) from None
+    if "format" not in given:
+        raise InputError(
+            "format", f"is missing. Put format = {FORMAT} on the first line of {path}."
+        )
+    if given["format"] == FORMAT and (python_only := sorted(given.keys() & {"functions", "text"})):
+        raise InputError(python_only[0], "is not a known key in a study file. Remove it.")
+    return with_data(Study(**given | {"text": text}), path.parent)
+
+
+def with_data(study: Study, folder: Path = Path()) -> Study:
+    """The study with its data files read."""
+    if all(isinstance(entry, Loaded) for entry in study.data.values()):
+        return study
+    data = {}
+    for name, entry in study.data.items():
+        try:
+            data[name] = entry if isinstance(entry, Loaded) else _read(entry, folder / entry.file)
+        except InputError as error:
+            raise type(error)(f"data.{name}", str(error)) from None
+    study = study.model_copy(update={"data": data})
+    check_study(study)
+    return study
+
+
+def _read(entry: DataFile, path: Path) -> Loaded:
+    from leakgauge.files.spectra import PARSERS, read_spectrum
+    from leakgauge.files.tables import read_array, read_table
+
+    suffix, known = path.suffix.lower(), [*_TABLES, ".npy", *PARSERS]
+    if suffix not in known:
+        raise InputError(str(path), f"is of no known type. Use one of {listed(known)}.")
+    options = ("column", "sheet") if suffix in _TABLES else ("index",) if suffix in PARSERS else ()
+    for key in ("column", "sheet", "index"):
+        if getattr(entry, key) is not None and key not in options:
+            raise InputError(str(path), f"'{key}' does not apply to a {suffix} file. Remove it.")
+    data = read_bytes(path, limits.DATA_BYTES)
+    if suffix in PARSERS:
+        value = Table(read_spectrum(data, path, entry.index))
+    else:
+        value = read_array(data, path) if suffix == ".npy" else read_table(data, path, entry)
+    return Loaded(entry.file, hashlib.sha256(data).hexdigest(), value)
