@@ -1,0 +1,126 @@
+"""The terms of one dense channel, in tiles that fit the cache and with no copy of it.
+
+With a right likelihood and no underflow, every term is linear in x = C log(C / p(o)), so a tile
+needs one logarithm and no exponential. Other columns go through `outcome_terms`.
+"""
+
+import operator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from leakgauge.engine.reduce import TERMS, Terms, outcome_terms
+from leakgauge.engine.tally import Tally
+from leakgauge.engine.workers import Workers
+from leakgauge.errors import InputError
+from leakgauge.numerics import BLOCK, Array, entropy, finite_or_zero, quiet, slices
+
+_SAFE = 1e-150
+_Tile = tuple[slice, slice]
+
+
+def _tiles(matrix: Array) -> list[_Tile]:
+    """Tiles that are contiguous in memory, in either order."""
+    across = abs(matrix.strides[1]) <= abs(matrix.strides[0])
+    outer, inner = matrix.shape if across else matrix.shape[::-1]
+    tiles = [(a, b) for a in slices(outer, BLOCK // inner) for b in slices(inner, BLOCK)]
+    return tiles if across else [(b, a) for a, b in tiles]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A channel whose rows are rescaled as they are read."""
+
+    matrix: Array
+    totals: Array
+
+    @staticmethod
+    def checked(name: str, matrix: Array, workers: Workers) -> "_Rows":
+        def survey(_: None, tile: _Tile) -> tuple[Array, float]:
+            part = matrix[tile].astype(float, copy=False)
+            return part @ np.ones(part.shape[1]), part.min()
+
+        totals, tiles = np.zeros(len(matrix)), _tiles(matrix)
+        for tile, (sums, least) in zip(tiles, workers.here(survey, None, tiles), strict=True):
+            if not least >= 0:
+                raise InputError(name, f"holds {least:g}. Give probabilities, none negative.")
+            totals[tile[0]] += sums
+        if len(wrong := np.flatnonzero(~(np.abs(totals - 1) <= 0.01 + 1e-12))):
+            raise InputError(
+                name,
+                f"row {wrong[0]} sums to {totals[wrong[0]]:g}. Each row is one secret's "
+                "distribution of outcomes: normalize the rows, or transpose the array.",
+            )
+        return _Rows(matrix, totals)
+
+    def logs(self, columns: Array) -> Array:
+        return np.log(self.matrix[:, columns] / self.totals[:, None])
+
+
+@quiet
+def dense_terms(
+    channel: Array, assumed: Array | None, p: Array, q: Array, workers: Workers
+) -> Array:
+    true = _Rows.checked("channel", channel, workers)
+    believed = true if assumed is None else _Rows.checked("assumed", assumed, workers)
+    log_p, log_q = np.log(p), np.log(q)
+    prior_entropy, size = entropy(log_q), channel.shape[1]
+
+    @quiet
+    def in_logs(_: None, columns: Array) -> Tally:
+        logs = true.logs(columns)
+        other = logs if believed is true else believed.logs(columns)
+        log_mass, terms = outcome_terms(logs, other, log_p, log_q, prior_entropy)
+        return Tally.of(Terms(log_mass, terms), np.exp(log_mass))
+
+    tallies, rest = [], np.arange(size)
+    if assumed is None:
+        mass, terms, safe = _in_linear(true, p, q, workers)
+        terms[-1] += prior_entropy
+        tallies, rest = (
+            [Tally.of(Terms(np.log(mass[safe]), terms[:, safe]), mass[safe])],
+            rest[~safe],
+        )
+    blocks = [rest[part] for part in slices(len(rest), BLOCK // len(p))]
+    terms = reduce(operator.add, [*tallies, *workers.here(in_logs, None, blocks, held=2**22)]).mean
+    terms[1:5] = np.maximum(terms[1:5], 0)
+    return np.where(np.abs(terms) < 2e-15 * (2 - p @ finite_or_zero(log_q)), 0, terms)
+
+
+def _in_linear(rows: _Rows, p: Array, q: Array, workers: Workers) -> tuple[Array, Array, Array]:
+    """p(o), the terms but for the prior's entropy, and the outcomes for which they can be trusted."""
+    matrix, tiles = rows.matrix, _tiles(rows.matrix)
+    log_totals, log_q = np.log(rows.totals), finite_or_zero(np.log(q))
+    weights = np.stack([p, q, p * log_totals, p * log_q, q * (log_q - log_totals)]) / rows.totals
+
+    def plain(_: None, tile: _Tile) -> Array:
+        return weights[:, tile[0]] @ matrix[tile]
+
+    @quiet
+    def with_log(_: None, tile: _Tile) -> Array:
+        x = matrix[tile] * inverse[tile[1]]
+        x += 1e-300  # log(0) would give 0 * -inf; any term this small is multiplied by next to 0
+        np.log(x, out=x)
+        x *= matrix[tile]
+        return weights[:2, tile[0]] @ x
+
+    sums = np.zeros((7, matrix.shape[1]))
+    for tile, part in zip(tiles, workers.here(plain, None, tiles), strict=True):
+        sums[:5, tile[1]] += part
+    safe = (sums[0] > _SAFE) & (sums[1] > _SAFE)
+    inverse = np.where(safe, 1 / sums[0], 0)
+    for tile, part in zip(tiles, workers.here(with_log, None, tiles), strict=True):
+        sums[5:, tile[1]] += part
+    p_o, q_o, rescaling, p_log_q, q_log_q, p_x, q_x = sums
+    natural, corrective = (p_x - rescaling) / p_o, np.log(p_o / q_o)
+    total = natural + corrective
+    by_name = {
+        "total": total,
+        "natural": natural,
+        "corrective": corrective,
+        "mismatch": np.zeros(len(total)),
+        "remaining": -p_log_q / p_o - total,
+        "entropy_drop": (q_x + q_log_q) / q_o + corrective,
+    }
+    return p_o, np.stack([by_name[name] for name in TERMS]), safe

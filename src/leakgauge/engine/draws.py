@@ -1,0 +1,168 @@
+"""Draw outcomes in stratified pairs.
+
+The cells lie along a line, each as long as its proposal probability. A round cuts the line into
+equal strata and draws two cells from each, so the pairs give an unbiased variance, and every cell
+that spans a stratum is certain to be met. Each block has its own random stream.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.engine.evidence import Evidence
+from leakgauge.engine.mixture import Logs
+from leakgauge.engine.model import BELIEF, TRUTH, Model
+from leakgauge.engine.score import Scores, Skipping, class_logs, kernel_logs
+from leakgauge.engine.workers import generator
+from leakgauge.errors import TooLargeError
+from leakgauge.numerics import BLOCK, Array, finite_or_zero, quiet, slices
+
+
+def draw_evidence(
+    model: Model, rng: Generator, side: int, kernels: Array, n: int, defensive: bool = False
+) -> tuple[list[Evidence], Array]:
+    """What n measurements show for an item in each of these kernels, and its importance weight."""
+    defensive = defensive and len(model.factors) <= 8  # the weights of many would multiply up
+    evidence, weights = [], np.ones(len(kernels))
+    for factor, units in zip(model.factors, model.units[side], strict=True):
+        drawn, weight = factor.draw(rng, side, units[kernels], n, defensive)
+        evidence.append(drawn)
+        weights *= weight
+    return evidence, weights
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    model: Model
+    world: int
+    n: int
+    items: int
+    seed: tuple[int, ...]
+    skipping: Skipping | None
+    cells: Array
+    edges: Array
+    weights: Array
+    """Each cell's probability over its proposal probability."""
+    block: int
+    held: float
+    """The numbers that one block holds at a time."""
+    terms: float
+    """The work in one draw."""
+
+    @staticmethod
+    @quiet
+    def of(
+        model: Model,
+        world: int,
+        n: int,
+        items: int,
+        seed: tuple[int, ...],
+        skipping: Skipping | None,
+    ) -> "Sampler":
+        population = model.worlds[world]
+        cells = np.arange(len(population.log_cells))
+        screen = skipping.screen if skipping and items == 1 else None
+        if screen:
+            rank = np.argsort(screen.neighbourly_order())
+            cells = np.argsort(rank[population.kernel_of_cell], kind="stable")
+        chances, proposal = np.exp(population.log_cells[cells]), _proposal(model, world)[cells]
+        numbers, terms = np.sum([(1, 1), *(factor.cost(n) for factor in model.factors)], axis=0)
+        if numbers > limits.NUMBERS_PER_DRAW:
+            raise TooLargeError(
+                model.where,
+                f"{n:,} measurements give {numbers:.2g} numbers that no sum can replace, and the "
+                f"limit is {limits.NUMBERS_PER_DRAW:.2g}. Use fewer measurements.",
+            )
+        breadth = max(
+            [model.breadth(items), *(c.breadth for f in model.factors for c in f.channels)]
+        )
+        terms = items * terms + breadth * len(model.secrets)
+        if screen:
+            block, terms = (256 if screen.leaf.is_held else 32), terms / 16
+        else:  # wide readings want many draws in each matrix product
+            block = int(np.clip(BLOCK // (breadth + numbers), 256 if numbers >= 8 else 16, 4096))
+        block = max(2, min(block, 2 ** int(np.log2(2**25 / (breadth + numbers)))))
+        block = 2 ** int(np.log2(block))
+        edges, held = np.cumsum(proposal), block * (breadth + numbers)
+        return Sampler(
+            model,
+            world,
+            n,
+            items,
+            seed,
+            skipping,
+            cells,
+            edges / edges[-1],
+            chances / proposal,
+            block,
+            held,
+            terms,
+        )
+
+    def missed(self, draws: int) -> tuple[int, float]:
+        """The cells that a round of this size is not certain to meet, and their probability."""
+        proposal = np.diff(self.edges, prepend=0)
+        uncertain = proposal * draws < 4
+        return int(uncertain.sum()), float((proposal * self.weights)[uncertain].sum())
+
+    @quiet
+    def scored(self, round_number: int, draws: int, block: slice) -> tuple[Scores, Array]:
+        """One block of a round: its scores, and each draw's weight."""
+        model, population = self.model, self.model.worlds[self.world]
+        rng, count = generator(*self.seed, round_number, block.start), block.stop - block.start
+        points = (np.arange(block.start, block.stop) // 2 + rng.random(count)) / (draws // 2)
+        places = np.minimum(np.searchsorted(self.edges, points, side="right"), len(self.cells) - 1)
+        cells = self.cells[places]
+        kernels = population.kernel_of_cell[cells]
+        evidence, weights = draw_evidence(
+            model, rng, population.side, kernels, self.n, defensive=True
+        )
+        others = self._others(rng, population.class_of_cell[cells]) if self.items > 1 else None
+        scores = Scores.of(
+            model,
+            evidence,
+            count,
+            others,
+            relative=model.shares_likelihood,
+            skipping=self.skipping,
+            near=kernels,
+        )
+        return scores, weights * self.weights[places]
+
+    def _others(self, rng: Generator, classes: Array) -> list[Array]:
+        model, population = self.model, self.model.worlds[self.world]
+        totals = [np.zeros((world.classes, len(classes))) for world in model.worlds]
+        breadth = max(world.kernels + world.classes for world in model.worlds)
+        numbers = sum(factor.cost(self.n)[0] for factor in model.factors)
+        for part in slices(self.items - 1, int(BLOCK // (len(classes) * (breadth + numbers)))):
+            kernels, _ = population.within_class.draw(rng, np.tile(classes, part.stop - part.start))
+            evidence, _ = draw_evidence(model, rng, population.side, kernels, self.n)
+            logs = [
+                Logs(kernel_logs(model, evidence, len(kernels), model.shares_likelihood, side))
+                for side in range(len(model.units))
+            ]
+            for world in (TRUTH, BELIEF):
+                each = class_logs(model, logs[model.worlds[world].side], world)
+                totals[world] += each.reshape(len(each), -1, len(classes)).sum(axis=1)
+        return totals
+
+
+def _proposal(model: Model, world: int) -> Array:
+    """Mostly the truth; the rest goes evenly to all cells, and to those that would surprise most."""
+    population = model.worlds[world]
+    chances, surprise = np.exp(population.log_cells), 1 - population.log_cells
+    if world == TRUTH:
+        for secret in model.secrets:
+            doubt = -finite_or_zero(secret.logs[BELIEF])[secret.of_state[TRUTH]]
+            np.maximum.at(surprise, population.cell_of_state, doubt)
+    if model.shares_likelihood:
+        doubt = -finite_or_zero(model.worlds[BELIEF].log_kernels)[population.kernel_of_cell]
+        surprise = np.maximum(surprise, doubt)
+    even = 1 / 32 if model.shares_likelihood else 1 / 8
+    return (
+        (7 / 8 - even) * chances
+        + chances * surprise / (8 * chances @ surprise)
+        + even / len(chances)
+    )

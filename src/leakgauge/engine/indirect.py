@@ -1,0 +1,176 @@
+"""Revealed outputs that are computed from vector or continuous outputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.engine.nodes import DEPTH
+from leakgauge.engine.workers import Workers, generator
+from leakgauge.errors import InputError, TooLargeError
+from leakgauge.model.frame import Frame
+from leakgauge.model.law import Law
+from leakgauge.numerics import BLOCK, Array, distinct, logsumexp_by, ranges, same, slices
+
+Readings = Mapping[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Outputs that are drawn in order from each state. `laws` ends with any plain ones."""
+
+    names: tuple[str, ...]
+    laws: Mapping[str, Law]
+    frame: Frame
+    lengths: Mapping[str, int | None]
+
+    @property
+    def width(self) -> int:
+        return sum(self.lengths[name] or 1 for name in self.laws)
+
+    def draw(self, rng: Generator, states: Array) -> dict[str, Array]:
+        frame, drawn = self.frame.take(states), {}
+        for name, law in self.laws.items():
+            drawn[name] = law.draw(rng, frame)
+            frame = self._including(frame, name, drawn[name])
+        return {name: drawn[name] for name in self.names}
+
+    def _including(self, frame: Frame, name: str, readings: Array) -> Frame:
+        return frame.including(name, readings if self.lengths[name] else readings[:, 0])
+
+    def corners(self, name: str) -> Array:
+        return np.empty(0)
+
+
+class Dependent(Chain):
+    """Their sources are revealed too, so each pair of state and reading has its own arguments."""
+
+    def log_density(self, readings: Readings, relative: bool = False) -> Array:
+        count = len(readings[self.names[0]])
+        hidden = len(self.laws) > len(self.names)
+        scores = np.empty((self.frame.size, count))
+        for part in slices(self.frame.size, BLOCK // (count * self.width * (64 if hidden else 1))):
+            states, outcomes = ranges(np.full(part.stop - part.start, count))
+            frame, pairs = self.frame.take(states + part.start), np.arange(len(states))
+            logs = np.zeros(len(pairs))
+            for name, law in self.laws.items():
+                if not len(pairs):
+                    break
+                if name in self.names:
+                    seen = readings[name][outcomes[pairs]]
+                    logs = logs + law.log_density(frame, seen)
+                    rows, frame = np.flatnonzero(logs > -np.inf), self._including(frame, name, seen)
+                    frame, logs = frame.take(rows), logs[rows]
+                else:
+                    rows, values, added = law.branches(frame, 2 * DEPTH, limits.STATES)
+                    frame, logs = frame.take(rows).including(name, values), logs[rows] + added
+                pairs = pairs[rows]
+            scores[part] = logsumexp_by(pairs, logs, len(states)).reshape(-1, count)
+        return scores
+
+    def windows(self, name: str, states: Array, n: int, depth: float) -> Array:
+        raise TooLargeError("", f"{name} is part of a chain of continuous or vector outputs.")
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated:
+    """Their sources are hidden, so the chance of each value is estimated from draws."""
+
+    chain: Chain
+    letters: Readings
+    counts: Array
+    probabilities: Array
+
+    @staticmethod
+    def pending(chain: Chain) -> "Simulated":
+        nothing = np.empty((chain.frame.size, 0))
+        return Simulated(chain, {}, nothing, nothing)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.chain.names
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def draws(self) -> int:
+        return int(self.counts[0].sum())
+
+    def estimated(self, draws: int, seed: tuple[int, ...], workers: Workers) -> "Simulated":
+        size = self.chain.frame.size
+        tasks = [
+            (part, draws, seed) for part in slices(size * draws, 4 * BLOCK // self.chain.width)
+        ]
+        found: dict[tuple[object, ...], Array] = {}
+        examples = []
+        for first, letters, counts in workers.map(
+            _tally, self.chain, tasks, "simulating a channel"
+        ):
+            for place in range(counts.shape[1]):
+                example = {name: values[place] for name, values in letters.items()}
+                key = tuple(
+                    _rounded(entry) for value in example.values() for entry in value.tolist()
+                )
+                if key not in found:
+                    found[key] = np.zeros(size)
+                    examples.append(example)
+                found[key][first : first + len(counts)] += counts[:, place]
+            _check_few(self.chain, len(found))
+        counts = np.column_stack(list(found.values()))
+        letters = {name: np.array([example[name] for example in examples]) for name in self.names}
+        # Half a count for each value: one that was never seen is rare, not impossible.
+        return Simulated(self.chain, letters, counts, (counts + 0.5) / (draws + len(found) / 2))
+
+    def perturbed(self, rng: Generator) -> "Simulated":
+        """A channel that the same draws could have come from."""
+        weights = np.maximum(rng.gamma(self.counts + 0.5), 1e-300)
+        return replace(self, probabilities=weights / weights.sum(axis=1, keepdims=True))
+
+    def log_density(self, readings: Readings, relative: bool = False) -> Array:
+        fits = [
+            same(v[:, None], readings[name][None]).all(axis=2) for name, v in self.letters.items()
+        ]
+        matches = np.all(fits, axis=0)
+        chances = self.probabilities[:, matches.argmax(axis=0)]
+        return np.log(np.where(matches.any(axis=0), chances, 0.5 / self.draws))
+
+    def draw(self, rng: Generator, states: Array) -> dict[str, Array]:
+        picked = rng.multinomial(1, self.probabilities[states]).argmax(axis=1)
+        return {name: values[picked] for name, values in self.letters.items()}
+
+    def windows(self, name: str, states: Array, n: int, depth: float) -> Array:
+        return self.letters[name]
+
+    def corners(self, name: str) -> Array:
+        return np.empty(0)
+
+
+def _rounded(entry: float | str) -> float | str:
+    return entry if isinstance(entry, str) or entry % 1 == 0 else float(f"{entry:.13g}")
+
+
+def _tally(chain: Chain, task: tuple[slice, int, tuple[int, ...]]) -> tuple[int, Readings, Array]:
+    part, draws, seed = task
+    states = np.arange(part.start, part.stop) // draws
+    readings = chain.draw(generator(*seed, part.start), states)
+    first, letter = distinct((c for values in readings.values() for c in values.T), len(states))
+    _check_few(chain, len(first))
+    rows = states - states[0]
+    counts = np.bincount(rows * len(first) + letter, minlength=(rows[-1] + 1) * len(first))
+    letters = {name: values[first] for name, values in readings.items()}
+    return int(states[0]), letters, counts.reshape(-1, len(first))
+
+
+def _check_few(chain: Chain, values: int) -> None:
+    if values > limits.SIMULATED_VALUES:
+        raise InputError(
+            chain.laws[chain.names[-1]].where,
+            "is computed from a hidden output that cannot be summed over (a vector, a continuous "
+            f"reading or a huge count), so it must have few values, and it has more than "
+            f"{limits.SIMULATED_VALUES}. Round it or compare it with a threshold, reveal what it is "
+            "computed from, or make that a measurement-scope variable.",
+        )

@@ -1,0 +1,144 @@
+"""Where to evaluate a sum or an integral over one scalar reading."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import TooLargeError
+from leakgauge.numerics import Array, distinct, is_text, ranges, same
+
+DEPTH = 40.0
+"""Outcomes are left out only where every state has under exp(-DEPTH) of its mass beyond."""
+
+_ALWAYS_LITERAL = 2048
+_SMOOTH = 8.0
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """Each `level` halves every step. `literal` visits each whole number, for sums with jumps."""
+
+    level: int = 0
+    literal: bool = False
+    depth: float = DEPTH
+    breaks: Mapping[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Readings [nodes, length], their log weights, and whether a finer level would differ."""
+
+    values: Array
+    log_weights: Array
+    refinable: bool = False
+
+    @staticmethod
+    def plain(values: Array) -> "Nodes":
+        return Nodes(values.reshape(len(values), -1), np.broadcast_to(0.0, len(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """For each state and each entry of a reading, where its mass lies and how smooth it is."""
+
+    low: Array
+    high: Array
+    scale: Array
+    discrete: bool
+
+
+def axes_covering(
+    found: list[Windows | Array], extra: Array, resolution: Resolution
+) -> list[Nodes]:
+    """Axes whose product covers these windows and lists of readings, and the `extra` points."""
+    windows = [part for part in found if isinstance(part, Windows)]
+    lists = [part for part in found if not isinstance(part, Windows)]
+    if not windows:
+        values = np.concatenate(lists)
+        values = values[distinct(values.T, len(values))[0]]
+        if not is_text(values):  # two worlds may round one value differently
+            values = values[np.append(True, ~same(values[1:], values[:-1]).all(axis=1))]
+        return [Nodes.plain(values)]
+    low, high, scale = np.concatenate([[w.low, w.high, w.scale] for w in windows], axis=1)
+    place = _whole_numbers if windows[0].discrete else _quadrature
+    return [
+        place(
+            low[:, i],
+            high[:, i],
+            scale[:, i],
+            np.hstack([extra, *(v[:, i] for v in lists)]),
+            resolution,
+        )
+        for i in range(low.shape[1])
+    ]
+
+
+def too_many(digits: float, what: str = "outcomes") -> TooLargeError:
+    """The refusal of a sum whose size has this many decimal digits."""
+    size = f"{10**digits:.2g}" if digits < 300 else f"1e+{digits:.0f}"
+    return TooLargeError("", f"an exact sum would have about {size} {what}.")
+
+
+def _merge(low: Array, high: Array, scale: Array) -> tuple[Array, Array, Array]:
+    """Disjoint intervals that cover the given ones, with the least scale within each."""
+    order = np.argsort(low)
+    low, reach = low[order], np.maximum.accumulate(high[order])
+    starts = np.flatnonzero(np.append(True, low[1:] > reach[:-1]))
+    least = np.minimum.reduceat(scale[order], starts)
+    return low[starts], np.maximum.reduceat(reach, starts), least
+
+
+def _lattice(low: Array, high: Array, step: Array) -> tuple[Array, Array]:
+    """Points that span each interval, and the interval of each."""
+    counts = np.floor((high - low) / step) + 1
+    if not counts.sum() <= limits.AXIS_NODES:
+        raise too_many(np.log10(counts.sum()))
+    owner, index = ranges(counts.astype(np.int64))
+    return low[owner] + index * step[owner], owner
+
+
+def _whole_numbers(
+    low: Array, high: Array, scale: Array, extra: Array, resolution: Resolution
+) -> Nodes:
+    """Every whole number in the windows, or every k-th where the masses span thousands.
+
+    For a smooth bell, a strided sum converges exponentially; the caller halves the stride until
+    the result stops changing.
+    """
+    low, high, scale = _merge(np.floor(low), np.ceil(high), scale)
+    step = np.ones(len(low))
+    if not resolution.literal and (high - low).sum() > _ALWAYS_LITERAL:
+        wide = np.floor(np.maximum(scale, 1) / 2 ** (resolution.level + 1))
+        step = np.where(scale >= _SMOOTH, np.maximum(wide, 1), 1)
+    values, owner = _lattice(low, high, step)
+    place = np.maximum(np.searchsorted(low, extra, side="right") - 1, 0)
+    extra = np.unique(extra[(extra < low[place]) | (extra > high[place]) | (extra % 1 != 0)])
+    log_weights = np.append(np.log(step)[owner], np.zeros(len(extra)))
+    return Nodes(np.append(values, extra)[:, None], log_weights, bool((step > 1).any()))
+
+
+def _quadrature(
+    low: Array, high: Array, scale: Array, extra: Array, resolution: Resolution
+) -> Nodes:
+    """Gauss-Legendre panels no wider than two of the local scale, split at the `extra` points."""
+    widths, edges = (
+        2 ** np.floor(np.log2(2 * scale)),
+        [extra[(extra > low.min()) & (extra < high.max())]],
+    )
+    for width in np.unique(widths):  # powers of two, so that states share their edges
+        chosen = widths == width
+        ends = np.floor(low[chosen] / width) * width, np.ceil(high[chosen] / width) * width
+        edges.append(_lattice(*_merge(*ends, widths[chosen]))[0])
+    cuts = np.unique(np.concatenate(edges))
+    if len(cuts) < 2:
+        raise TooLargeError("", "the noise is too small beside the mean for floating point.")
+    pieces = 2**resolution.level
+    if (count := 8 * pieces * len(cuts)) > limits.AXIS_NODES:
+        raise too_many(np.log10(count))
+    points, weights = np.polynomial.legendre.leggauss(8)
+    shares = ((np.arange(pieces)[:, None] + (points + 1) / 2) / pieces).ravel()
+    lengths = np.diff(cuts)[:, None]
+    log_weights = np.log(lengths * np.tile(weights, pieces) / (2 * pieces))
+    return Nodes((cuts[:-1, None] + lengths * shares).reshape(-1, 1), log_weights.ravel(), True)

@@ -1,0 +1,105 @@
+"""Monte Carlo: draw in rounds until the standard error is small enough."""
+
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.engine.draws import Sampler
+from leakgauge.engine.reduce import Question
+from leakgauge.engine.tally import Estimate, Tally
+from leakgauge.engine.workers import Workers
+from leakgauge.errors import TooLargeError
+from leakgauge.numerics import quiet, slices
+
+_FIRST_ROUND = 2048
+_TERMS_PER_TASK = 1e6
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Whole blocks of one round. How they are cut depends on the model alone, not on the workers."""
+
+    round_number: int
+    draws: int
+    blocks: tuple[slice, ...]
+
+
+def batches(sampler: Sampler, round_number: int, draws: int) -> list[Batch]:
+    blocks = list(slices(draws, sampler.block))
+    together = int(_TERMS_PER_TASK / (sampler.terms * sampler.block))
+    return [
+        Batch(round_number, draws, tuple(blocks[part])) for part in slices(len(blocks), together)
+    ]
+
+
+class Rounds:
+    """How many draws each round takes, within the cap on work."""
+
+    def __init__(self, sampler: Sampler, most: int = limits.DRAWS) -> None:
+        self.done, self.largest = 0, 0
+        self.most = int(min(most, limits.SAMPLED_TERMS / sampler.terms)) // 2 * 2
+        if self.most < 16:
+            raise TooLargeError(
+                sampler.model.where,
+                f"one draw takes {sampler.terms:.2g} terms, and the limit for all of them is "
+                f"{limits.SAMPLED_TERMS:.2g}. Use fewer measurements, items or values.",
+            )
+        self.most = max(self.most, 256)
+        self.wanted = _FIRST_ROUND
+        if not sampler.model.shares_likelihood:  # any state may hide a large effect: meet them all
+            self.wanted = int(np.clip(32 * len(sampler.cells), 2 * _FIRST_ROUND, 2**17))
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        number = 0
+        while (draws := min(self.wanted, self.most - self.done)) > 0:
+            self.done, self.largest, self.wanted = self.done + draws, max(self.largest, draws), 0
+            yield number, draws
+            number += 1
+
+    def reached(self, stderr: float, tolerance: float) -> None:
+        if stderr > tolerance:
+            more = min(1.03 * (stderr / tolerance) ** 2 - 1, 48) if tolerance > 1e-100 else 48
+            self.wanted = 256 * math.ceil(self.done * max(more, 1 / 16) / 256)
+
+    def shortfall(self) -> tuple[str, ...]:
+        if not self.wanted:
+            return ()
+        return (
+            f"Sampling stopped at its cap on work, after {self.done:,} draws, before it met the "
+            "tolerance. The standard error is the one that was reached.",
+        )
+
+
+@quiet
+def _tally(job: tuple[Sampler, Question], batch: Batch) -> Tally:
+    sampler, question = job
+    drawn = (sampler.scored(batch.round_number, batch.draws, block) for block in batch.blocks)
+    tallies = (
+        Tally.of(question.ask(scores, drawn=True), weights, paired=True)
+        for scores, weights in drawn
+    )
+    return reduce(operator.add, tallies)
+
+
+def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Workers) -> Estimate:
+    job, rounds, tallies = (sampler, question), Rounds(sampler), []
+    for number, draws in rounds:
+        tasks = batches(sampler, number, draws)
+        tallies.append(
+            reduce(operator.add, workers.map(_tally, job, tasks, "sampling", sampler.held))
+        )
+        estimate = reduce(operator.add, tallies).sampled()
+        rounds.reached(estimate.stderr[question.watched(len(estimate.mean))].max(), tolerance)
+    count, probability = sampler.missed(rounds.largest)
+    if count and not sampler.model.shares_likelihood:
+        estimate = estimate.warn(
+            f"{count:,} true states, of probability {probability:.2g} together, were not certain "
+            "to be drawn. If the inspector's model is far worse in a few of them, the standard "
+            "error is too small. A lower tolerance draws more."
+        )
+    return estimate.warn(*rounds.shortfall())

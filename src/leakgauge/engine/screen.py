@@ -1,0 +1,86 @@
+"""Find the states that cannot matter to a block of spectra, without scoring them.
+
+The slopes of the linear form are close to a low-rank matrix. Its product with the readings, plus
+the Cauchy-Schwarz bound on the remainder and on float32 rounding, is an upper bound on every
+score. Only that bound is approximate: the states that pass it are scored in full, in float64.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.engine.direct import Direct
+from leakgauge.engine.workers import Workers
+from leakgauge.numerics import BLOCK, Array, slices
+
+_RANK = 30
+_FLOAT32_ERROR = (_RANK + 6) * 2.0**-23
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    leaf: Direct
+    centre: Array
+    scale: Array
+    basis: Array
+    packed: Array
+    """[states, rank + 2], float32: coordinates, the remainder's length, and 1."""
+    lengths: Array
+    offsets: Array
+
+    @staticmethod
+    def of(leaf: Direct, workers: Workers) -> "Screen":
+        rng = np.random.default_rng(0)  # any basis gives a valid bound, so no result depends on it
+        pairs = leaf.draw(rng, np.repeat(rng.choice(leaf.typical, 48), 2))[leaf.name]
+        features = leaf.law.family.features(pairs, 1, leaf.reference)
+        noise = np.sqrt(np.mean((features[::2] - features[1::2]) ** 2, axis=0) / 2)
+        centre, scale = features.mean(axis=0), np.maximum(noise, 0.1)
+        sample = leaf.slopes(leaf.typical)[0] * scale
+        basis = np.linalg.qr(sample.T @ rng.standard_normal((len(sample), _RANK)))[0]
+        basis = np.linalg.qr(sample.T @ np.linalg.qr(sample @ basis)[0])[0]
+
+        def project(_: None, rows: slice) -> tuple[Array, Array, Array]:
+            slopes, offsets, _walls = leaf.slopes(rows)
+            whitened = slopes * scale
+            coordinates, squares = whitened @ basis, np.einsum("ij,ij->i", whitened, whitened)
+            remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
+            packed = np.column_stack([coordinates, np.sqrt(remainder), np.ones(len(squares))])
+            return packed.astype(np.float32), np.sqrt(squares), slopes @ centre - offsets
+
+        parts = workers.here(project, None, slices(leaf.frame.size, 2 * BLOCK // leaf.width))
+        packed, lengths, offsets = map(np.concatenate, zip(*parts, strict=True))
+        return Screen(leaf, centre, scale, basis, packed, lengths, offsets)
+
+    def best_margin(self, x: Array, n: int, near: Array, log_weights: Array) -> Array | None:
+        """For each state, a bound on its best score in the block less that of the `near` state."""
+        features = self.leaf.features(x, n)
+        if features is None:
+            return None
+        rows, index = np.unique(near, return_inverse=True)
+        slopes, offsets, _ = self.leaf.slopes(rows)
+        to_beat = np.einsum("ij,ij->i", slopes[index], features) - n * offsets[index]
+        to_beat += log_weights[near]
+        whitened = (features - n * self.centre) / self.scale
+        coordinates, squares = whitened @ self.basis, np.einsum("ij,ij->i", whitened, whitened)
+        remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
+        block = np.column_stack([coordinates, np.sqrt(remainder), -to_beat]).astype(np.float32)
+        best = np.empty(len(self.packed))
+        for part in slices(len(best), BLOCK // len(x)):
+            best[part] = (block @ self.packed[part].T).max(axis=0)
+        rounding = _FLOAT32_ERROR * (self.lengths * np.sqrt(squares.max()) + np.abs(to_beat).max())
+        return best + n * self.offsets + rounding
+
+    def neighbourly_order(self) -> Array:
+        """The states, with those that give like readings next to each other (a k-d tree)."""
+        spread = self.packed[:, :-2].astype(float)[:: max(1, len(self.packed) // 4096)]
+        directions = np.linalg.eigh(np.atleast_2d(np.cov(spread.T)))[1][:, -4:]
+        points = self.packed[:, :-2] @ directions.astype(np.float32)
+        order = np.arange(len(points))
+        for level in range(min(9, len(points).bit_length() - 2)):
+            group = np.arange(len(points)) * 2**level // len(points)
+            starts, ordered = np.searchsorted(group, np.arange(2**level)), points[order]
+            extent = np.maximum.reduceat(ordered, starts) - np.minimum.reduceat(ordered, starts)
+            order = order[
+                np.lexsort((ordered[np.arange(len(points)), extent.argmax(axis=1)[group]], group))
+            ]
+        return order

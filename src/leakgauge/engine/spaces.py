@@ -1,0 +1,75 @@
+"""Numbered sets of outcomes, from which any block can be made without listing the rest."""
+
+import math
+from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from leakgauge import limits
+from leakgauge.engine.nodes import too_many
+from leakgauge.numerics import Array
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Space(Protocol, Generic[T_co]):
+    size: int
+    refinable: bool
+
+    def at(self, index: Array) -> tuple[T_co, Array]:
+        """These outcomes, and the log of how many each stands for."""
+
+
+def product_size(sizes: Sequence[int]) -> int:
+    digits = sum(map(math.log10, sizes))
+    if digits > math.log10(limits.EXACT_TERMS):
+        raise too_many(digits)
+    return math.prod(sizes)
+
+
+def digits_of(index: Array, sizes: Sequence[int]) -> list[Array]:
+    """The index into each part of a product; the last part changes fastest."""
+    found = []
+    for size in reversed(sizes):
+        index, digit = np.divmod(index, size)
+        found.append(digit)
+    return found[::-1]
+
+
+class Multisets:
+    """The ways to see n letters of an alphabet, ignoring their order.
+
+    Each is a choice of places for n stars or for the bars between letters, whichever are fewer,
+    and is found from its rank through the combinatorial number system.
+    """
+
+    def __init__(self, letters: int, n: int) -> None:
+        self.letters, self.n = letters, n
+        digits = (gammaln(n + letters) - gammaln(n + 1) - gammaln(letters)) / math.log(10)
+        if digits > math.log10(limits.EXACT_TERMS) or (letters > 1 and n > limits.AXIS_NODES):
+            raise too_many(digits)
+        self.size = math.comb(n + letters - 1, n)
+        self.lists_letters = n < letters
+        self._ranks: list[Array] = []
+        for _ in range(min(n, letters - 1)):
+            first = not self._ranks
+            self._ranks.append(
+                np.arange(max(letters, n + 1)) if first else np.cumsum(self._ranks[-1])
+            )
+
+    def at(self, index: Array) -> tuple[Array, Array]:
+        """Sorted letters [outcomes, n] or counts [outcomes, letters], and the log of their orders."""
+        chosen = np.empty((len(index), len(self._ranks)), np.int64)
+        for place in reversed(range(len(self._ranks))):
+            chosen[:, place] = np.searchsorted(self._ranks[place], index, side="right") - 1
+            index = index - self._ranks[place][chosen[:, place]]
+        if not self.lists_letters:
+            counts = np.diff(chosen, axis=1, prepend=0, append=self.n)
+            return counts, gammaln(self.n + 1) - gammaln(counts + 1).sum(axis=1)
+        run, log_orders = np.ones(len(chosen)), np.full(len(chosen), gammaln(self.n + 1))
+        for place in range(1, self.n):
+            run = np.where(chosen[:, place] == chosen[:, place - 1], run + 1, 1)
+            log_orders -= np.log(run)
+        return chosen, log_orders

@@ -1,0 +1,151 @@
+"""Spread blocks of work over threads, an executor or a Dask cluster.
+
+Results come back in the order of the tasks and each task has its own random stream, so the digits
+never depend on who did the work.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from threadpoolctl import ThreadpoolController
+
+from leakgauge.engine.progress import tracked
+
+_Shared = TypeVar("_Shared")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+_HELD_BY_THREADS = 2**26
+
+
+def generator(*seed: int) -> Generator:
+    # The length goes in too, since NumPy pads a short seed with zeros.
+    return Generator(np.random.SFC64([*seed, len(seed)]))
+
+
+class _OneBlasThread:
+    """Threaded BLAS would fight our own threads, and its sums depend on how many there are."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    @staticmethod
+    @cache
+    def _controller() -> ThreadpoolController:
+        return ThreadpoolController()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(self._controller().limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+class Pending(Protocol):
+    def result(self) -> Any: ...
+    def cancel(self) -> Any: ...
+
+
+class Remote(Protocol):
+    """Workers in other processes."""
+
+    def submit(self, function: Callable[..., Any], shared: Any, task: Any) -> Pending: ...
+    def close(self) -> None: ...
+
+    @property
+    def window(self) -> int:
+        """How many tasks to keep in flight."""
+
+
+class Workers:
+    """Use it in a `with` block."""
+
+    def __init__(self, jobs: int | None = None, executor: Executor | str | None = None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.jobs = jobs or cores or 1
+        self._executor = executor
+        self._remote: Remote | None = None
+        self._exit = ExitStack()
+
+    def __enter__(self) -> Self:
+        if isinstance(self._executor, ThreadPoolExecutor):
+            self._threads = self._executor
+        else:
+            if self._executor is not None:
+                from leakgauge.engine.remote import connect
+
+                self._remote = connect(self._executor)
+                self._exit.callback(self._remote.close)
+            self._threads = ThreadPoolExecutor(self.jobs)
+        self._exit.enter_context(one_blas_thread())
+        if self._threads is not self._executor:
+            self._exit.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exit.close()
+
+    def map(
+        self,
+        function: Callable[[_Shared, _Task], _Result],
+        shared: _Shared,
+        tasks: Iterable[_Task],
+        label: str = "",
+        held: float = 1,
+    ) -> Iterator[_Result]:
+        """function(shared, task) for each task. A task holds about `held` numbers at a time."""
+        if self._remote is None:
+            return self.here(function, shared, tasks, label, held)
+        listed = list(tasks)
+        results = _in_order(
+            partial(self._remote.submit, function, shared), listed, self._remote.window
+        )
+        return tracked(results, len(listed), label)
+
+    def here(
+        self,
+        function: Callable[[_Shared, _Task], _Result],
+        shared: _Shared,
+        tasks: Iterable[_Task],
+        label: str = "",
+        held: float = 1,
+    ) -> Iterator[_Result]:
+        """The same, always in this process."""
+        listed, window = list(tasks), int(min(4 * self.jobs, _HELD_BY_THREADS / held))
+        alone = self.jobs == 1 and self._threads is not self._executor
+        if alone or min(len(listed), window) <= 1:
+            return tracked(map(partial(function, shared), listed), len(listed), label)
+        results = _in_order(partial(self._threads.submit, function, shared), listed, window)
+        return tracked(results, len(listed), label)
+
+
+def _in_order(submit: Callable[[_Task], Pending], tasks: list[_Task], window: int) -> Iterator[Any]:
+    pending: deque[Pending] = deque()
+    try:
+        for task in tasks:
+            if len(pending) >= window:
+                yield pending.popleft().result()
+            pending.append(submit(task))
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
