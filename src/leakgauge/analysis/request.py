@@ -1,0 +1,191 @@
+"""The options that the questions share, checked once, and the models that they select."""
+
+import math
+import numbers
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.engine.compile import Cover, compile_model
+from leakgauge.engine.method import METHODS, Settings
+from leakgauge.engine.model import BELIEF, TRUTH, Model
+from leakgauge.engine.states import cut_off
+from leakgauge.engine.workers import Workers
+from leakgauge.errors import InputError, listed, shown, suggest
+from leakgauge.files.study import load, with_data
+from leakgauge.model.study import Study, as_counts
+from leakgauge.model.syntax import Expression, parse
+from leakgauge.model.world import World, worlds_of
+from leakgauge.numerics import NATS_PER
+
+StudyLike = Study | str | os.PathLike[str]
+Counts = int | Sequence[int] | None
+_CUT_OFF_WORTH_SAYING = 1e-3
+
+
+class Selection(TypedDict, total=False):
+    """`constants` overrides the study's own; `jobs` is a number of threads."""
+
+    protocol: str | Sequence[str] | None
+    secret: str | Sequence[str] | None
+    constants: Mapping[str, Any] | None
+    unit: str | None
+    seed: int
+    jobs: int | None
+
+
+class Spreading(Selection, total=False):
+    """`executor` is any executor, or the address of a Dask scheduler."""
+
+    executor: Executor | str | None
+
+
+class Options(Spreading, total=False):
+    """`tolerance` is the standard error wanted where outcomes are sampled, in the unit."""
+
+    method: str
+    tolerance: float
+
+
+def checked_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    if isinstance(value, numbers.Real) and low <= float(value) <= high and math.isfinite(value):
+        return float(value)
+    wanted = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
+    raise InputError(name, f"is {shown(value)}. Give a number {wanted}.")
+
+
+def checked_whole(name: str, value: Any, low: int, high: int = 2**63) -> int:
+    if isinstance(value, numbers.Integral) and low <= int(value) <= high:
+        return int(value)
+    wanted = f"from {low} to {high:,}" if high < 2**63 else f"of {low} or more"
+    raise InputError(name, f"is {shown(value)}. Give a whole number {wanted}.")
+
+
+def checked_choice(name: str, value: Any, known: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise InputError(name, f"there is no {shown(value)}. {suggest(str(value), known)}")
+    return value
+
+
+def _chosen(name: str, given: str | Sequence[str] | None, known: Collection[str]) -> list[str]:
+    wanted = [given] if isinstance(given, str) else given or known
+    return list(dict.fromkeys(checked_choice(name, each, known) for each in wanted))
+
+
+@dataclass(frozen=True)
+class Request:
+    study: Study
+    protocols: list[str]
+    secrets: list[str]
+    unit: str
+    settings: Settings
+    _worlds: dict[str, tuple[World, World]] = field(default_factory=dict, init=False)
+
+    @property
+    def nats(self) -> float:
+        """The nats in one unit."""
+        return NATS_PER[self.unit]
+
+    def result_fields(self, caption: str) -> dict[str, Any]:
+        return {
+            "unit": self.unit,
+            "seed": self.settings.seed[0],
+            "title": self.study.title,
+            "caption": caption,
+        }
+
+    def counts(self, protocol: str, name: str, given: Counts) -> tuple[int, ...]:
+        """The `measurements` or `items` that were asked for, or else the protocol's."""
+        try:
+            most = limits.ITEMS if name == "items" else limits.MEASUREMENTS
+            return as_counts(
+                getattr(self.study.protocols[protocol], name) if given is None else given, most
+            )
+        except InputError as error:
+            raise type(error)(name, error.message) from None
+
+    def worlds(self, protocol: str) -> tuple[World, World]:
+        if protocol not in self._worlds:
+            self._worlds[protocol] = worlds_of(self.study, protocol)
+        return self._worlds[protocol]
+
+    def parts(self, secret: str) -> list[Expression]:
+        return [parse(text, f"secrets.{secret}") for text in self.study.all_secrets[secret]]
+
+    def model(
+        self,
+        protocol: str,
+        secrets: Sequence[str] | None = None,
+        cover: Cover = "truth",
+        keep: Collection[str] = (),
+    ) -> Model:
+        """The truth against the inspector, with the warnings that the assumptions call for."""
+        worlds, revealed = self.worlds(protocol), self.study.protocols[protocol].revealed
+        parts = {secret: self.parts(secret) for secret in secrets or self.secrets}
+        model = compile_model(f"protocols.{protocol}", worlds, revealed, parts, cover, keep)
+        _check_priors(model)
+        names = [*revealed, *(n for group in parts.values() for part in group for n in part.names)]
+        return replace(model, warnings=(*self._assumptions(protocol, names), *model.warnings))
+
+    def _assumptions(self, protocol: str, names: list[str]) -> Iterator[str]:
+        truth, belief = self.worlds(protocol)
+        used = truth.ancestors(names) | belief.ancestors(names)
+        for name, variable in (
+            self.study.variables | self.study.protocols[protocol].variables
+        ).items():
+            if name not in used:
+                continue
+            if variable.prior is None:
+                yield f"{name} has no prior, so the inspector is taken to use the text of its truth."
+            for world, role in ((truth, "truth"), (belief, "prior"))[
+                : 1 + (variable.prior is not None)
+            ]:
+                if (share := cut_off(world, name)) >= _CUT_OFF_WORTH_SAYING:
+                    yield f"The values of {name} cut off {100 * share:.3g}% of its {role}; the rest is rescaled."
+
+
+def _check_priors(model: Model) -> None:
+    for secret in model.secrets:
+        ruled_out = np.isneginf(secret.logs[BELIEF]) & (secret.logs[TRUTH] > -np.inf)
+        if ruled_out.any():
+            values = listed((secret.values[i] for i in np.flatnonzero(ruled_out)), 8)
+            raise InputError(
+                f"secret {shown(secret.name)}",
+                f"the prior rules out {values}, which the truth allows with probability "
+                f"{np.exp(secret.logs[TRUTH][ruled_out]).sum():.3g}, so the learning is 0/0. "
+                "Give those values some weight in the prior, or none in the truth.",
+            )
+
+
+def as_study(study: StudyLike) -> Study:
+    if not isinstance(study, Study | str | os.PathLike):
+        raise InputError("study", f"is {shown(study)}. Give a Study, or the path of a study file.")
+    return with_data(study) if isinstance(study, Study) else load(study)
+
+
+@contextmanager
+def opened(
+    study: StudyLike, options: Mapping[str, Any], known: type = Options
+) -> Iterator[Request]:
+    for name in options.keys() - known.__annotations__.keys():
+        raise TypeError(
+            f"unexpected keyword argument {name!r}. {suggest(name, known.__annotations__)}"
+        )
+    study = as_study(study).with_constants(options.get("constants") or {})
+    protocols = _chosen("protocol", options.get("protocol"), study.protocols)
+    secrets = _chosen("secret", options.get("secret"), study.all_secrets)
+    unit = checked_choice("unit", options.get("unit") or study.unit, NATS_PER)
+    method = checked_choice("method", options.get("method", "auto"), METHODS)
+    tolerance = checked_number("tolerance", options.get("tolerance", 0.005), 1e-12) * NATS_PER[unit]
+    seed = checked_whole("seed", options.get("seed", 0), 0)
+    jobs = None if options.get("jobs") is None else checked_whole("jobs", options["jobs"], 1, 1024)
+    with Workers(jobs, options.get("executor")) as workers:
+        yield Request(
+            study, protocols, secrets, unit, Settings(method, tolerance, (seed,), workers)
+        )

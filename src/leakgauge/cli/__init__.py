@@ -1,0 +1,1 @@
+"""The `leakgauge` command: parse the arguments, call one function, print."""

@@ -1,0 +1,35 @@
+"""The entry point: exit 0, 2 on bad input with one message, or 130 on Ctrl-C."""
+
+import io
+import os
+import sys
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        _run()
+    except KeyboardInterrupt:  # while the libraries were still being imported
+        sys.exit(130)
+
+
+def _run() -> None:
+    from leakgauge.cli.commands import app
+    from leakgauge.errors import InputError
+    from leakgauge.results.table import printable
+
+    try:
+        app(prog_name="leakgauge")
+    except InputError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print("error: out of memory. Use fewer values, cases, rows or --jobs.", file=sys.stderr)
+        sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 130:  # do not wait for threads to finish their blocks
+            sys.stdout.flush()
+            os._exit(130)
+        raise

@@ -1,0 +1,122 @@
+"""What every command returns: rows, and the ways to show and save them."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import json
+import math
+import os
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from leakgauge.errors import InputError
+from leakgauge.results.rows import Row
+from leakgauge.results.table import Grid, printable
+from leakgauge.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESULT_FORMAT = 1
+RowT_co = TypeVar("RowT_co", bound=Row, covariant=True)
+
+
+def defined(value: float) -> float | None:
+    """A number for a row, in which undefined is None."""
+    return None if math.isnan(value) else float(value) + 0.0
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(Generic[RowT_co]):
+    """Frozen `rows` with the JSON's fields, in `unit`."""
+
+    rows: tuple[RowT_co, ...]
+    unit: str
+    seed: int
+    title: str = ""
+    caption: str = ""
+    omitted: frozenset[str] = frozenset()
+    """Fields that do not apply, such as `utility` in a study without one."""
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        names = (
+            [f.name for f in fields(self.rows[0]) if f.name not in self.omitted]
+            if self.rows
+            else []
+        )
+        names = names[3:] + names[:3]  # method, stderr and warnings go last
+        return ({name: getattr(row, name) for name in names} for row in self.rows)
+
+    def to_json(self) -> str:
+        """Strict JSON, one row a line: infinities are "inf" and "-inf", and undefined is null."""
+        head = {
+            "format": RESULT_FORMAT,
+            "version": __version__,
+            "unit": self.unit,
+            "seed": self.seed,
+        }
+        encode, lines = json.JSONEncoder(allow_nan=False).encode, []
+        for record in self._records():
+            for name in [name for name, value in record.items() if value in (math.inf, -math.inf)]:
+                record[name] = str(record[name])
+            lines.append(encode(record))
+        return encode(head)[:-1] + ', "results": [\n' + ",\n".join(lines) + "\n]}"
+
+    def _flat(self) -> tuple[list[str], list[dict[str, Any]]]:
+        """Records with a column `stderr.total` for each entry of an object, and the columns."""
+        records = []
+        for record in self._records():
+            flat: dict[str, Any] = {}
+            for name, value in record.items():
+                if name == "posterior":
+                    flat[name] = value and json.dumps(value)
+                elif isinstance(value, Mapping):
+                    flat |= {f"{name}.{key}": entry for key, entry in value.items()}
+                else:
+                    flat[name] = " ".join(value) if isinstance(value, tuple) else value
+            records.append(flat)
+        layouts = dict.fromkeys(map(tuple, records))
+        return list(dict.fromkeys(name for layout in layouts for name in layout)), records
+
+    def to_csv(self) -> str:
+        """The same rows, with text that a spreadsheet will not take for a formula."""
+        (columns, records), text = self._flat(), io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_inert(record.get(name)) for name in columns] for record in records)
+        return text.getvalue()
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with the columns of the CSV."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("to_pandas", "needs pandas. Run: pip install pandas") from None
+        columns, records = self._flat()
+        return pandas.DataFrame(records, columns=columns)
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """Draw the result, and save it as PNG, SVG or PDF if a path is given."""
+        from leakgauge.results.plots import plot
+
+        return plot(self, path)
+
+    def __repr__(self) -> str:
+        above = [printable(self.title), textwrap.fill(printable(self.caption), 100)]
+        return "\n".join([*filter(None, above), "", Grid.of(self.rows, self.omitted).as_text()])
+
+    def _repr_html_(self) -> str:
+        above = f"<p><b>{html.escape(self.title)}</b><br>{html.escape(self.caption)}</p>"
+        table = Grid.of(self.rows, self.omitted).as_html()
+        return f'<div class="tex2jax_ignore mathjax_ignore">{above}{table}</div>'
+
+
+def _inert(value: Any) -> Any:
+    if not isinstance(value, str):
+        return str(value).lower() if isinstance(value, bool) else value
+    text = printable(value)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,110 @@
+"""Rows as a table for people: values rounded to their error, and warnings as numbered notes."""
+
+import html
+import math
+import textwrap
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from leakgauge.numerics import label_of
+from leakgauge.results.rows import Row
+
+_AS_TYPED = {"value", "most_at", "map", "actual", "item", "limit"}
+_MOST_ROWS = 2000
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters escaped, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c
+        for c in text
+    )
+
+
+def rounded(value: float | None, error: float = 0.0) -> str:
+    if value is None:
+        return "-"
+    if not math.isfinite(value) or (value == 0 and not error):
+        return f"{value + 0.0:g}"
+    if not error:
+        return f"{value:.4f}" if 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
+    places = max(0, -math.floor(math.log10(error / 2.95)))
+    if places > 6:
+        return f"{value:.6g} ± {error:.1e}"
+    return f"{round(value, places) + 0.0:.{places}f} ± {error:.{places}f}"
+
+
+def _cell(row: Row, name: str) -> str:
+    value = getattr(row, name)
+    if isinstance(value, Mapping):
+        return " ".join(f"{key}={number:.6g}" for key, number in value.items())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float) and name not in _AS_TYPED:
+        return rounded(value, row.stderr.get(name, 0.0))
+    if value is None:
+        return "no limit" if name == "max_measurements" else "-"
+    return printable(label_of(value) if isinstance(value, float) else str(value))
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    cells: list[list[str]]
+    numeric: list[bool]
+    notes: list[str]
+
+    @staticmethod
+    def of(rows: Sequence[Row], omitted: Collection[str]) -> "Grid":
+        if not rows:
+            return Grid([], [], [], [])
+        names = [name for name in rows[0].shown if name not in omitted]
+        if "items" in names and all(getattr(row, "items", 1) == 1 for row in rows):
+            names.remove("items")
+        groups = dict.fromkeys(row.warnings for row in rows)
+        warnings = list(dict.fromkeys(warning for group in groups for warning in group))
+        number = {warning: place for place, warning in enumerate(warnings, 1)}
+        notes = [f"[{place}] {printable(warning)}" for warning, place in number.items()]
+        listed = rows if len(rows) <= _MOST_ROWS else [*rows[:50], *rows[-50:]]
+        cells = [
+            [*(_cell(row, name) for name in names), ",".join(str(number[w]) for w in row.warnings)]
+            for row in listed
+        ]
+        if len(listed) < len(rows):
+            cells.insert(50, ["..."] * len(names) + [""])
+            notes.append(f"{len(rows) - 100:,} rows are left out here. --csv and --json have all.")
+        numeric = [not isinstance(getattr(rows[0], name), str | Mapping | bool) for name in names]
+        if not warnings:
+            return Grid(names, [row[:-1] for row in cells], numeric, notes)
+        return Grid([*names, "notes"], cells, [*numeric, False], notes)
+
+    def as_text(self) -> str:
+        table = [self.header, *self.cells]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        table.insert(1, ["-" * width for width in widths])
+        lines = [
+            "  ".join(
+                cell.rjust(width) if right else cell.ljust(width)
+                for cell, width, right in zip(row, widths, self.numeric, strict=True)
+            ).rstrip()
+            for row in table
+        ]
+        notes = [textwrap.fill(note, 100, subsequent_indent="    ") for note in self.notes]
+        return "\n".join([*lines, *([""] if notes else []), *notes])
+
+    def as_html(self, notes: bool = True) -> str:
+        def line(row: list[str], tag: str) -> str:
+            cells = (
+                f'<{tag} style="text-align:{"right" if right else "left"}">{html.escape(cell)}</{tag}>'
+                for cell, right in zip(row, self.numeric, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "".join(line(row, "td") for row in self.cells)
+        below = "".join(f'<p class="note">{html.escape(note)}</p>' for note in self.notes if notes)
+        return (
+            f"<table><thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>{below}"
+        )
