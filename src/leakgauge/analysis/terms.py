@@ -28,7 +28,7 @@ IMPOSSIBLE = (
 def measure(model: Model, n: int, items: int, settings: Settings) -> Estimate:
     """The `TERMS` of each secret in turn, in nats."""
     linked = items if model.has_classes else 1
-    question = Learning.about([secret.logs[BELIEF] for secret in model.secrets], items // linked)
+    question = Learning(copies=items // linked)
     estimate = average(model, n, linked, question, settings)
     terms = estimate.mean.reshape(-1, len(TERMS)).copy()
     terms[:, [_CORRECTIVE, _MISMATCH]] += items * sum(factor.scatter(n) for factor in model.factors)

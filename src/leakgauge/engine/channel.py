@@ -5,7 +5,7 @@ nothing later can tell apart are merged, so `theta + key` leaves 180 states and 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
@@ -21,7 +21,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
 from leakgauge.model.syntax import reference
 from leakgauge.model.world import World
-from leakgauge.numerics import Array, is_text, locate
+from leakgauge.numerics import BLOCK, Array, is_text, locate, slices
 
 Leaf = Direct | Dependent | Simulated
 
@@ -33,6 +33,7 @@ class Kind:
     length: int | None
     continuous: bool
     text: bool
+    counts: bool = field(compare=False)
 
     def __str__(self) -> str:
         kind = (
@@ -89,6 +90,16 @@ class Channel:
             log_ratio += step
         return {n: x for leaf in self.leaves for n, x in leaf.draw(rng, units).items()}, log_ratio
 
+    def typical_logs(self, rng: Generator, unit: int, count: int) -> Array:
+        """The log density, in one unit, of readings drawn from it."""
+        readings, _ = self.draw(rng, np.full(count, unit))
+        if not self.stages and isinstance(leaf := self.leaves[0], Direct) and len(self.leaves) == 1:
+            return leaf.score(readings[leaf.name], 1, False, np.array([unit]))[0]
+        parts = slices(count, 8 * BLOCK // self.breadth)
+        return np.hstack(
+            [self.log_density({n: x[p] for n, x in readings.items()})[unit] for p in parts]
+        )
+
 
 def _distinct_values(leaf: Leaf) -> Array | None:
     """A plain scalar's value in each state, if it names the state: a look-up then scores it."""
@@ -120,7 +131,7 @@ def kinds_of(world: World, states: Frame, names: tuple[str, ...]) -> dict[str, K
             frame = frame.including(name, part.branches(frame)[1][:1])
         law = law_of(world, name)
         length, value = law.length(frame), law.draw(rng, frame)
-        kinds[name] = Kind(length, not law.family.discrete, is_text(value))
+        kinds[name] = Kind(length, not law.family.discrete, is_text(value), law.family.non_negative)
         frame = frame.including(name, value if length else value[:, 0])
     return kinds
 

@@ -83,11 +83,11 @@ def average(
     return with_channel_error(model, compute, settings, question.watched)
 
 
-def simulated(model: Model, draws: int, settings: Settings) -> Model:
+def _simulated(model: Model, draws: int, settings: Settings) -> Model:
     """The model with each channel that has no closed form estimated from draws in each state."""
     if not model.simulated:
         return model
-    draws = min(draws, most_channel_draws(model))
+    draws = min(draws, _most_channel_draws(model))
     if (key := ("simulated", draws, settings.seed)) not in model.cache:
         streams = count()
         model.cache[key] = model.with_simulated(
@@ -99,7 +99,20 @@ def simulated(model: Model, draws: int, settings: Settings) -> Model:
     return found
 
 
-def most_channel_draws(model: Model) -> int:
+def fixed_channel(model: Model, settings: Settings) -> Model:
+    """For following single inspections, where the error of a simulated channel is not carried."""
+    if not model.simulated:
+        return model
+    fitted = _simulated(model, 8 * _FIRST_CHANNEL_DRAWS, settings)
+    leaf = fitted.simulated[0]
+    note = (
+        f"The chances of {leaf.names[0]} were estimated from {leaf.draws:,} simulated measurements "
+        f"in each state, to ±{0.5 / leaf.draws**0.5:.1g} or better. The standard errors leave that out."
+    )
+    return replace(fitted, warnings=(*model.warnings, note, *_channel_warnings(fitted, met=True)))
+
+
+def _most_channel_draws(model: Model) -> int:
     numbers = sum(leaf.chain.frame.size * leaf.chain.width for leaf in model.simulated)
     if (most := int(limits.SIMULATED_NUMBERS / numbers)) < 64:
         raise TooLargeError(
@@ -129,9 +142,9 @@ def with_channel_error(
     inner = replace(
         settings, tolerance=0.7 * settings.tolerance, auto_terms=settings.auto_terms / 32
     )
-    draws, most = _FIRST_CHANNEL_DRAWS, most_channel_draws(model)
+    draws, most = _FIRST_CHANNEL_DRAWS, _most_channel_draws(model)
     while True:
-        fitted = simulated(model, draws, settings)
+        fitted = _simulated(model, draws, settings)
         estimate = compute(fitted, inner)
         channel = _channel_covariance(fitted, compute, inner, estimate)
         error = Estimate(estimate.mean, channel, MONTE_CARLO).stderr[watched(len(channel))].max()

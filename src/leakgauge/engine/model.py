@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from leakgauge.engine.channel import Kind
 from leakgauge.engine.factors import Factor
 from leakgauge.engine.indirect import Simulated
 from leakgauge.engine.mixture import Mixture
 from leakgauge.model.frame import Frame
-from leakgauge.numerics import Array, cell_edges, distinct, is_text, label_of, logsumexp_by
+from leakgauge.numerics import Array, cell_edges, distinct, entropy, is_text, label_of, logsumexp_by
 
 TRUTH, BELIEF = 0, 1
 
@@ -103,6 +104,10 @@ class Secret:
         return tuple(logsumexp_by(values, world.logs, self.size) for values, world in pairs)
 
     @cached_property
+    def prior_entropy(self) -> float:
+        return entropy(self.logs[BELIEF])
+
+    @cached_property
     def over_kernels(self) -> tuple[Mixture, ...]:
         """Each world's distribution of the kernel given the secret: one object if they agree."""
         true, believed = (
@@ -140,6 +145,10 @@ class Model:
     @property
     def shares_likelihood(self) -> bool:
         return len(self.units) == 1
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: kind for f in self.factors for name, kind in f.channels[TRUTH].kinds.items()}
 
     @property
     def has_classes(self) -> bool:

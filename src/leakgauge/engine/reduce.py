@@ -11,7 +11,7 @@ import numpy as np
 
 from leakgauge.engine.model import BELIEF, TRUTH
 from leakgauge.engine.score import Scores
-from leakgauge.numerics import Array, entropy, finite_or_zero, quiet
+from leakgauge.numerics import Array, finite_or_zero, quiet
 
 TERMS = ("total", "natural", "corrective", "mismatch", "remaining", "entropy_drop")
 _FLOOR = -600.0
@@ -111,13 +111,8 @@ class Learning(Question):
     `copies` independent items add only their own corrective learning, to it and to the mismatch.
     """
 
-    prior_entropies: tuple[float, ...]
     copies: int = 1
     may_skip = True
-
-    @staticmethod
-    def about(log_priors: list[Array], copies: int = 1) -> "Learning":
-        return Learning(tuple(map(entropy, log_priors)), copies)
 
     def watched(self, size: int) -> Array:
         return slice(0, size, len(TERMS))
@@ -125,9 +120,11 @@ class Learning(Question):
     @quiet
     def __call__(self, scores: Scores) -> Terms:
         found = []
-        for secret, prior_entropy in zip(scores.model.secrets, self.prior_entropies, strict=True):
+        for secret in scores.model.secrets:
             log_p, log_q = (logs[scores.rows(secret)] for logs in secret.logs)
-            log_mass, terms = outcome_terms(*scores.both(secret), log_p, log_q, prior_entropy)
+            log_mass, terms = outcome_terms(
+                *scores.both(secret), log_p, log_q, secret.prior_entropy
+            )
             if self.copies > 1:
                 terms[2:4] += (self.copies - 1) * terms[2]
             found.append(terms)

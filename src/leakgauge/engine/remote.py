@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from leakgauge.engine.workers import one_blas_thread
+from leakgauge.engine.workers import keep_freed_memory, one_blas_thread
 from leakgauge.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def _run(key: str, packed: bytes | None, function: Callable[..., Any], task: Any
         for old in list(_unpacked)[:-3]:
             _unpacked.pop(old, None)
         shared = _unpacked[key] = pickle.loads(packed)
+        keep_freed_memory()
     with one_blas_thread():
         return function(shared, task)
 

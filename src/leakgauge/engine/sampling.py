@@ -96,7 +96,7 @@ def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Wor
         estimate = reduce(operator.add, tallies).sampled()
         rounds.reached(estimate.stderr[question.watched(len(estimate.mean))].max(), tolerance)
     count, probability = sampler.missed(rounds.largest)
-    if count and not sampler.model.shares_likelihood:
+    if probability > 1e-9 and not sampler.model.shares_likelihood:
         estimate = estimate.warn(
             f"{count:,} true states, of probability {probability:.2g} together, were not certain "
             "to be drawn. If the inspector's model is far worse in a few of them, the standard "

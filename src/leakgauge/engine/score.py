@@ -141,6 +141,13 @@ class Scores:
             logs = logs[kept]
         return Scores(model, count, lambda side: logs, None, kept, evidence)
 
+    @staticmethod
+    def from_logs(model: Model, logs: Array, others: Array | None = None) -> "Scores":
+        """Scores for one world, from its log-likelihood [kernels, outcomes] and its `others`."""
+        return Scores(
+            model, logs.shape[1], lambda side: logs, None if others is None else [others] * 2
+        )
+
     def logs(self, world: int) -> Logs:
         """[kernels, outcomes] for one item; [cells, outcomes] where there are others."""
         population = self.model.worlds[world]

@@ -30,6 +30,11 @@ def generator(*seed: int) -> Generator:
     return Generator(np.random.SFC64([*seed, len(seed)]))
 
 
+def keep_freed_memory() -> None:
+    """glibc maps every large array anew, which halves our speed, until it has freed a larger one."""
+    np.empty(30 * 2**20, np.uint8)
+
+
 class _OneBlasThread:
     """Threaded BLAS would fight our own threads, and its sums depend on how many there are."""
 
@@ -86,6 +91,7 @@ class Workers:
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
+        keep_freed_memory()
         if isinstance(self._executor, ThreadPoolExecutor):
             self._threads = self._executor
         else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -204,3 +205,28 @@ def _find_top(rows: list[list[str]], lines: list[int], names: frozenset[str]) ->
             break
         start += 1
     return start, is_heading(rows[start]) or (len(rows) == 1 and not any(numeric))
+
+
+def sheet_of(columns: Any, where: str) -> Sheet:
+    """Columns by name, from Python. A two-dimensional one becomes NAME[0], NAME[1] and so on."""
+    flat: dict[str, list[Any]] = {}
+    for name in columns:
+        try:
+            values = np.atleast_1d(columns[name])
+        except ValueError:
+            raise InputError(
+                where, f"the rows of {shown(name)} differ in length. Make them equal."
+            ) from None
+        if values.ndim == 1:
+            flat[str(name)] = values.tolist()
+        else:
+            flat |= {f"{name}[{entry}]": column for entry, column in enumerate(values.T.tolist())}
+    if len(lengths := set(map(len, flat.values()))) != 1 or 0 in lengths:
+        raise InputError(
+            where, f"has columns of the lengths {listed(lengths)}. Give equal, filled ones."
+        )
+    rows = [
+        ["" if c is None or c != c else str(c) for c in row]
+        for row in zip(*flat.values(), strict=True)
+    ]
+    return Sheet(Path(where), list(flat), rows, list(range(1, len(rows) + 1)), [], WORKBOOK)

@@ -57,6 +57,7 @@ class Observation(Result[ObserveRow]):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Result[CompareRow]):
+    leak_name: str
     curves: Mapping[tuple[str, str, int], tuple[Array, Array]]
     """False-alarm rates and the best detection at each, by protocol, hoax and measurements."""
 

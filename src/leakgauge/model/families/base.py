@@ -53,6 +53,8 @@ class Family:
     parameters: ClassVar[dict[str, Domain]]
     discrete: ClassVar[bool] = True
     non_negative: ClassVar[bool] = False
+    unbounded: ClassVar[bool] = False
+    """Whether readings have no upper limit."""
     for_outputs: ClassVar[bool] = True
     for_variables: ClassVar[bool] = True
     probabilities: ClassVar[str | None] = None

@@ -14,6 +14,7 @@ class Normal(Family):
     name = "normal"
     parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
     discrete = False
+    unbounded = True
     common = ("sd",)
 
     def log_mass(self, x: Array, args: Arguments) -> Array:

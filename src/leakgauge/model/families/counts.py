@@ -30,6 +30,7 @@ class Poisson(Family):
     name = "poisson"
     parameters: ClassVar = {"rate": RATE}
     non_negative = True
+    unbounded = True
     common = ()
 
     def log_mass(self, x: Array, args: Arguments) -> Array:
@@ -111,6 +112,7 @@ class NegativeBinomial(Family):
     name = "negative_binomial"
     parameters: ClassVar = {"mean": RATE, "dispersion": POSITIVE}
     non_negative = True
+    unbounded = True
     common = ("dispersion",)
 
     def log_mass(self, x: Array, args: Arguments) -> Array:

@@ -1,0 +1,204 @@
+"""`sweep`: assess a study at each combination of some constants' values."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from itertools import product
+from pathlib import Path
+from typing import Unpack
+
+from leakgauge import limits
+from leakgauge.analysis.assess import assessed, omitted_fields, settings_of
+from leakgauge.analysis.checkpoint import Checkpoint, fingerprint
+from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
+from leakgauge.engine.method import Settings
+from leakgauge.engine.workers import Workers
+from leakgauge.errors import InputError, TooLargeError, shown
+from leakgauge.model.study import Study
+from leakgauge.model.syntax import normalised, parse
+from leakgauge.model.table import as_numbers, check_distinct
+from leakgauge.results.result import Result
+from leakgauge.results.rows import AssessRow, SweepRow
+
+_Point = tuple[tuple[str, float], ...]
+_Task = tuple[str, _Point]
+
+
+class SweepInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a sweep. `result` holds the rows that were finished."""
+
+    def __init__(self, result: Result[SweepRow]) -> None:
+        super().__init__()
+        self.result = result
+
+
+def sweep(
+    study: StudyLike,
+    *,
+    vary: Mapping[str, Iterable[float]],
+    measurements: Counts = None,
+    items: Counts = None,
+    output: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Result[SweepRow]:
+    """`assess` at every combination of the values in `vary`. A point that fails has an `error`.
+
+    Finished points are kept in the JSON file `output`, and are not computed again.
+    Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
+    """
+    with opened(study, options) as request:
+        axes = _axes(request.study, vary, options.get("constants") or {})
+        points = [tuple(zip(axes, values, strict=True)) for values in product(*axes.values())]
+        counts = {
+            name: settings_of(request, name, measurements, items) for name in request.protocols
+        }
+        used = {name: _names_used(request, name) for name in request.protocols}
+        # A protocol is assessed once for each combination of the constants that it uses.
+        wanted: dict[_Task, list[_Point]] = {}
+        for point, name in product(points, request.protocols):
+            wanted.setdefault(
+                (name, tuple(pair for pair in point if pair[0] in used[name])), []
+            ).append(point)
+        idle = tuple(
+            f"Nothing that is assessed uses {n}."
+            for n in axes
+            if all(n not in u for u in used.values())
+        )
+        done: dict[_Task, list[SweepRow]] = {}
+
+        def result() -> Result[SweepRow]:
+            rows = (
+                row
+                for point in points
+                for name in request.protocols
+                for row in done.get((name, point), ())
+            )
+            caption = f"Learning in {request.unit} at each setting of {', '.join(axes)}."
+            return Result(
+                rows=tuple(rows),
+                omitted=omitted_fields(request.study),
+                **request.result_fields(caption),
+            )
+
+        settings = request.settings
+        identity = [
+            request.study,
+            axes,
+            counts,
+            request.secrets,
+            request.unit,
+            settings.method,
+            settings.tolerance,
+            settings.seed,
+        ]
+        checkpoint = Checkpoint(None if output is None else Path(output), fingerprint(identity))
+        for row in checkpoint.rows():
+            done.setdefault((row.protocol, tuple(row.settings.items())), []).append(row)
+        tasks = [task for task, group in wanted.items() if (task[0], group[-1]) not in done]
+        alone = Workers(settings.workers.jobs if len(tasks) == 1 else 1)
+        job = _Job(
+            request.study,
+            request.secrets,
+            request.unit,
+            replace(settings, workers=alone),
+            measurements,
+            items,
+        )
+        try:
+            for task, rows in zip(
+                tasks, settings.workers.map(_Job.rows, job, tasks, "sweeping"), strict=True
+            ):
+                done |= {
+                    (task[0], point): [
+                        replace(r, settings=dict(point), warnings=r.warnings + idle) for r in rows
+                    ]
+                    for point in wanted[task]
+                }
+                checkpoint.save_if_due(result)
+        except KeyboardInterrupt:
+            raise SweepInterrupted(result()) from None
+        finally:
+            checkpoint.save(result)
+        return result()
+
+
+def _axes(
+    study: Study, vary: Mapping[str, Iterable[float]], fixed: Iterable[str]
+) -> dict[str, list[float]]:
+    axes = {}
+    for name, given in vary.items():
+        study.with_constants({name: 0.0})
+        if name in fixed:
+            raise InputError(
+                f"vary {name}", "is also given one value with --set. Drop one of the two."
+            )
+        try:
+            values = as_numbers(
+                list(given) if isinstance(given, Iterable) else [given], "a list of numbers"
+            )
+            check_distinct(values)
+        except InputError as error:
+            raise InputError(f"vary {name}", error.message) from None
+        if values.ndim != 1:
+            raise InputError(f"vary {name}", f"is {shown(given)}. Write a list of single numbers.")
+        axes[normalised(name)] = values.tolist()
+    if not axes:
+        raise InputError("vary", "is empty. Name a constant and its values.")
+    if (size := math.prod(map(len, axes.values()))) > limits.SWEEP_POINTS:
+        raise TooLargeError(
+            "vary", f"gives {size:,} points, and the limit is {limits.SWEEP_POINTS:,}. Use fewer."
+        )
+    return axes
+
+
+def _names_used(request: Request, protocol: str) -> set[str]:
+    study = request.study
+    names = {
+        n for secret in study.all_secrets for part in request.parts(secret) for n in part.names
+    }
+    names |= parse(study.utility or "0", "utility").names
+    names |= set(study.protocols[protocol].revealed)
+    truth, belief = request.worlds(protocol)
+    return truth.ancestors(belief.ancestors(names)) | belief.ancestors(truth.ancestors(names))
+
+
+@dataclass(frozen=True)
+class _Job:
+    study: Study
+    secrets: list[str]
+    unit: str
+    settings: Settings
+    measurements: Counts
+    items: Counts
+
+    def rows(self, task: _Task) -> list[SweepRow]:
+        protocol, point = task
+        with Workers(self.settings.workers.jobs) as workers:
+            study, settings = (
+                self.study.with_constants(dict(point)),
+                replace(self.settings, workers=workers),
+            )
+            request = Request(study, [protocol], self.secrets, self.unit, settings)
+            try:
+                found = assessed(request, self.measurements, self.items)
+            except InputError as error:
+                return [
+                    SweepRow(
+                        protocol=protocol,
+                        secret=secret,
+                        measurements=n,
+                        items=m,
+                        settings={},
+                        error=str(error),
+                        method=None,
+                        stderr={},
+                        warnings=(f"This point failed. {error}",),
+                    )
+                    for secret in self.secrets
+                    for n, m in settings_of(request, protocol, self.measurements, self.items)
+                ]
+        return [
+            SweepRow(settings={}, **{f.name: getattr(row, f.name) for f in fields(AssessRow)})
+            for row in found
+        ]

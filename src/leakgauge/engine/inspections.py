@@ -1,0 +1,163 @@
+"""Draw whole inspections, and follow the inspector's beliefs through each one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.engine.beliefs import Beliefs
+from leakgauge.engine.draws import draw_evidence
+from leakgauge.engine.evidence import Sums
+from leakgauge.engine.mixture import Logs
+from leakgauge.engine.model import BELIEF, TRUTH, Model
+from leakgauge.engine.score import Scores, Skipping, class_logs, kernel_logs
+from leakgauge.engine.workers import Workers, generator
+from leakgauge.numerics import BLOCK, Array, quiet, slices
+
+_Step = Iterator[tuple[Scores, Array, Array]]
+"""One step's blocks: their scores, the cases in each, and each of those cases' column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """`actual` is [secrets, cases]; the rest are [secrets, steps, cases]. Values are indices."""
+
+    actual: Array
+    learning: Array
+    entropy_drop: Array
+    mode: Array
+    span: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Inspections:
+    """With one item the steps are its n measurements; with several, each item is a step."""
+
+    model: Model
+    n: int
+    items: int
+    seed: tuple[int, ...]
+    skipping: Skipping | None
+
+    @property
+    def _keeps_sums(self) -> bool:
+        return (
+            self.items == 1
+            and len(self.model.factors) == 1
+            and bool(self.model.factors[0].sufficient)
+        )
+
+    @property
+    def _sums_repeat(self) -> bool:
+        """Then cases that have counted the same so far are scored once."""
+        kind = (
+            next(iter(self.model.factors[0].channels[0].kinds.values()))
+            if self._keeps_sums
+            else None
+        )
+        return kind is not None and not (kind.length or kind.continuous)
+
+    def run(self, cases: int, workers: Workers) -> Paths:
+        breadth = self.model.breadth(self.items) + sum(
+            f.cost(self.n if self.items > 1 else 1)[0] for f in self.model.factors
+        )
+        block = (
+            2**14
+            if self._sums_repeat
+            else int(np.clip(BLOCK // 2 // breadth, min(64, 2**23 // breadth + 1), 4096))
+        )
+        held = breadth * (16 if self._sums_repeat else block)
+        parts = list(
+            workers.map(Inspections._follow, self, slices(cases, block), "simulating", held)
+        )
+        if len(parts) == 1:
+            return parts[0]
+        return Paths(
+            *(
+                np.concatenate(arrays, axis=-1)
+                for arrays in zip(*(vars(p).values() for p in parts), strict=True)
+            )
+        )
+
+    @quiet
+    def _follow(self, block: slice) -> Paths:
+        model, truth = self.model, self.model.worlds[TRUTH]
+        rng, count = generator(*self.seed, 3, block.start), block.stop - block.start
+        chances = np.exp(truth.logs)
+        states = rng.choice(len(chances), count, p=chances / chances.sum())
+        cells = truth.cell_of_state[states]
+        actual = np.array([secret.of_state[TRUTH][states] for secret in model.secrets])
+        shape = (len(model.secrets), self.items if self.items > 1 else self.n, count)
+        paths = Paths(
+            actual, np.empty(shape), np.empty(shape), np.empty(shape, int), np.empty(shape)
+        )
+        steps = (
+            self._by_item
+            if self.items > 1
+            else self._by_sum
+            if self._keeps_sums
+            else self._by_reading
+        )
+        for step, blocks in enumerate(steps(rng, cells)):
+            for scores, cases, columns in blocks:
+                for index, secret in enumerate(model.secrets):
+                    beliefs, at = Beliefs.of(scores, secret), (index, step, cases)
+                    paths.learning[at] = beliefs.learning(actual[index, cases], columns)
+                    drop, mode, span = beliefs.summary()
+                    paths.entropy_drop[at], paths.mode[at], paths.span[at] = (
+                        drop[columns],
+                        mode[columns],
+                        span[columns],
+                    )
+        return paths
+
+    def _by_sum(self, rng: Generator, cells: Array) -> Iterator[_Step]:
+        kernels, sums = self.model.worlds[TRUTH].kernel_of_cell[cells], 0.0
+        for n in range(1, self.n + 1):
+            (drawn,), _ = draw_evidence(self.model, rng, TRUTH, kernels, 1)
+            assert isinstance(drawn, Sums)
+            sums = sums + drawn.values if drawn.leaves[0].law.is_random else drawn.values
+            yield self._score_sums(Sums(drawn.leaves, sums, n), kernels)
+
+    def _score_sums(self, sums: Sums, kernels: Array) -> _Step:
+        order = np.argsort(sums.values[:, 0] if self._sums_repeat else kernels)
+        values = sums.values[order]
+        new = np.append(True, values[1:, 0] != values[:-1, 0]) if self._sums_repeat else order >= 0
+        starts, columns = np.append(np.flatnonzero(new), len(new)), np.cumsum(new) - 1
+        for part in slices(len(starts) - 1, max(16, BLOCK // self.model.breadth(1))):
+            first, cases = starts[part], slice(starts[part.start], starts[part.stop])
+            evidence = [Sums(sums.leaves, values[first], sums.n)]
+            scores = Scores.of(
+                self.model,
+                evidence,
+                len(first),
+                relative=True,
+                skipping=self.skipping,
+                near=kernels[order[first]],
+            )
+            yield scores, order[cases], columns[cases] - part.start
+
+    def _logs(self, rng: Generator, kernels: Array, n: int) -> Array:
+        evidence, _ = draw_evidence(self.model, rng, TRUTH, kernels, n)
+        return kernel_logs(self.model, evidence, len(kernels), True, self.model.worlds[BELIEF].side)
+
+    def _by_reading(self, rng: Generator, cells: Array) -> Iterator[_Step]:
+        kernels, cases, logs = (
+            self.model.worlds[TRUTH].kernel_of_cell[cells],
+            np.arange(len(cells)),
+            0.0,
+        )
+        for _ in range(self.n):
+            logs = logs + self._logs(rng, kernels, 1)
+            yield iter([(Scores.from_logs(self.model, logs), cases, cases)])
+
+    def _by_item(self, rng: Generator, cells: Array) -> Iterator[_Step]:
+        truth, cases = self.model.worlds[TRUTH], np.arange(len(cells))
+        earlier = np.zeros((self.model.worlds[BELIEF].classes, len(cells)))
+        for _ in range(self.items):
+            logs = self._logs(
+                rng, truth.within_class.draw(rng, truth.class_of_cell[cells])[0], self.n
+            )
+            yield iter([(Scores.from_logs(self.model, logs, earlier), cases, cases)])
+            earlier = earlier + class_logs(self.model, Logs(logs), BELIEF)

@@ -1,0 +1,51 @@
+"""Observations in forms that do not depend on their units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.numerics import Array, distinct, is_text
+
+_MOST_LEVELS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """`standard` and `ranks` are [rows, features]; `identity` numbers the distinct observations."""
+
+    standard: Array
+    ranks: Array
+    identity: Array
+
+    def __len__(self) -> int:
+        return len(self.identity)
+
+    def __getitem__(self, rows: Array) -> "Features":
+        return Features(self.standard[rows], self.ranks[rows], self.identity[rows])
+
+    @staticmethod
+    def of(columns: list[Array]) -> "Features":
+        """No secret is looked at, so doing this before the folds are cut leaks nothing."""
+        standard, ranks = [], []
+        for column in columns:
+            levels, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+            if is_text(column):
+                common = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, len(levels) - 1)]
+                ranks += [(codes == level).astype(np.float32) for level in common]
+                standard += [_standardised(1.0 * (codes == level)) for level in common]
+            elif len(levels) > 1:
+                ranks.append(
+                    ((np.cumsum(counts) - counts / 2) / len(column))[codes].astype(np.float32)
+                )
+                low, high = np.quantile(column, [0.002, 0.998], method="nearest")
+                standard.append(_standardised(np.clip(column, low, high) if low < high else column))
+        nothing = [np.zeros(len(columns[0]), np.float32)]
+        identity = distinct(columns, len(columns[0]))[1]
+        return Features(
+            np.array(standard or nothing).T.copy(), np.array(ranks or nothing).T.copy(), identity
+        )
+
+
+def _standardised(column: Array) -> Array:
+    column = column / np.abs(column).max()  # so that squares neither overflow nor vanish
+    return ((column - column.mean()) / column.std()).astype(np.float32)

@@ -1,0 +1,107 @@
+"""Choose, calibrate and fit a model inside the training rows, then score the held-out ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.engine.learners.features import Features
+from leakgauge.engine.learners.models import LEARNERS
+from leakgauge.numerics import BLOCK, Array, quiet, slices
+
+FOLDS = 5
+PRIOR_ALONE = "prior alone"
+SHARES = (1 / 8, 1 / 4, 1 / 2, 1.0)
+"""The parts of the training rows on which the learning curve is measured."""
+_SHARPNESS = (0.12, 0.25, 0.45, 0.7, 0.85, 1.0, 1.2, 1.6, 2.5)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """q(s | o) is (1 - caution) times the model's answer, sharpened, plus caution times the prior."""
+
+    learner: str = PRIOR_ALONE
+    variant: object = None
+    sharpness: float = 1.0
+    caution: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """For each held-out row: k at each of the `SHARES`, k made safe for a bound, and a wrong guess."""
+
+    learner: str
+    learning: Array
+    bounded: Array
+    wrong: Array
+
+
+def _prior(secrets: Array, size: int) -> Array:
+    return (np.bincount(secrets, minlength=size) + 0.5) / (len(secrets) + size / 2)
+
+
+def _sharpened(scores: Array, prior: Array, sharpness: float) -> Array:
+    logs = np.log(prior) + sharpness * (scores - np.log(prior))
+    chances = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> Choice:
+    """The best on a quarter of the rows, less one standard error; the prior alone must be beaten."""
+    count = min(len(x) // 4, max(2000, 32 * BLOCK // size))
+    check, train, truths = x[:count], x[count:], secrets[:count]
+    prior, rows = _prior(secrets[count:], size), np.arange(count)
+    cautions = np.geomspace(0.5 / count, 0.9, 12)[:, None]
+    best, best_merit = Choice(), 0.0
+
+    def merits(scores: Array, sharpness: float) -> Array:
+        ratio = _sharpened(scores, prior, sharpness)[rows, truths] / prior[truths]
+        gains = np.log((1 - cautions) * ratio + cautions)
+        return gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(count)
+
+    for name in learners:
+        variants = LEARNERS[name](train, secrets[count:], prior)(check)
+        rough = {v: max(merits(s, 0.45).max(), merits(s, 1.0).max()) for v, s in variants.items()}
+        for variant in sorted(rough, key=rough.__getitem__)[-2:]:
+            for sharpness in _SHARPNESS:
+                if (found := merits(variants[variant], sharpness)).max() > best_merit + 1e-9:
+                    best_merit = found.max()
+                    best = Choice(name, variant, sharpness, float(cautions[found.argmax(), 0]))
+    return best
+
+
+def _score(
+    choice: Choice, x: Features, secrets: Array, size: int, held: Features, truths: Array
+) -> Array:
+    prior, frequencies = _prior(secrets, size), np.bincount(truths, minlength=size) / len(truths)
+    predict = LEARNERS[choice.learner](x, secrets, prior) if choice.learner in LEARNERS else None
+    found = np.zeros((3, len(truths)))
+    for part in slices(len(truths), min(4096, 4 * BLOCK // size)):
+        ratios = np.ones((part.stop - part.start, size))
+        if predict and (scores := predict(held[part]).get(choice.variant)) is not None:
+            ratios = (1 - choice.caution) * _sharpened(
+                scores, prior, choice.sharpness
+            ) / prior + choice.caution
+        learning = np.log(ratios[np.arange(len(ratios)), truths[part]])
+        # Scaled to the held-out frequencies (InfoNCE), a wrong fitted prior cannot pass for a leak.
+        bounded = learning - np.log(ratios @ frequencies / frequencies.sum())
+        found[:, part] = learning, bounded, (ratios * prior).argmax(axis=1) != truths[part]
+    return found
+
+
+@quiet
+def held_out(data: tuple[Features, Array], fold: int) -> HeldOut:
+    """The rows must be in random order."""
+    x, secrets = data
+    size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold
+    train, labels, held, truths = x[~is_held], secrets[~is_held], x[is_held], secrets[is_held]
+    choice = _choose(train, labels, size, list(LEARNERS))
+    learning, bounded, wrong = _score(choice, train, labels, size, held, truths)
+    curve = np.zeros((len(SHARES), len(truths)))
+    curve[-1] = learning
+    for place, share in enumerate(SHARES[:-1]):
+        part = slice(round(share * len(train)))
+        if choice.learner in LEARNERS and part.stop >= 16:
+            smaller = _choose(train[part], labels[part], size, [choice.learner])
+            curve[place] = _score(smaller, train[part], labels[part], size, held, truths)[0]
+    return HeldOut(choice.learner, curve, bounded, wrong)

@@ -1,0 +1,154 @@
+"""The candidate models. Fitting one gives its variants: functions from features to log scores."""
+
+import warnings
+from collections.abc import Callable, Mapping
+
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from scipy.spatial import KDTree
+
+from leakgauge.engine.learners.features import Features
+from leakgauge.errors import needs_extra
+from leakgauge.numerics import Array
+
+with needs_extra("samples", "estimate"):
+    from sklearn.ensemble import ExtraTreesClassifier
+
+Predictor = Callable[[Features], Mapping[object, Array]]
+"""For each variant of a model, unnormalised log q(s | o) [rows, secrets]."""
+Learner = Callable[[Features, Array, Array], Predictor]
+"""Fits a model to features, secrets and the prior."""
+
+_NEIGHBOURS = (8, 24, 72, 200)
+_NEIGHBOUR_DIMENSIONS = 4
+
+
+def _tally(cells: Array, secrets: Array, shape: tuple[int, int]) -> Array:
+    return np.bincount((cells * shape[1] + secrets).ravel(), minlength=shape[0] * shape[1]).reshape(
+        shape
+    )
+
+
+def smoothed_counts(x: Features, secrets: Array, prior: Array) -> Predictor:
+    """Counts for each distinct observation, and for cells of equal frequency in few dimensions."""
+    dimensions = x.ranks.shape[1]
+
+    def cells_of(x: Features, bins: int) -> Array:
+        if not bins:
+            return x.identity
+        return np.minimum(x.ranks * bins, bins - 1).astype(int) @ bins ** np.arange(dimensions)
+
+    tables = {}
+    for bins in (
+        0,
+        *(b for b in (2, 4, 8, 16, 32, 64, 256) if dimensions * np.log(b) <= np.log(len(x) / 4)),
+    ):
+        seen, cells = np.unique(cells_of(x, bins), return_inverse=True)
+        if len(seen) <= 0.9 * len(x) and len(seen) * len(prior) <= 2e7:
+            tables[bins] = seen, _tally(cells, secrets, (len(seen), len(prior)))
+
+    def predict(x: Features) -> dict[object, Array]:
+        found: dict[object, Array] = {}
+        for bins, (seen, counts) in tables.items():
+            cells = cells_of(x, bins)
+            places = np.minimum(np.searchsorted(seen, cells), len(seen) - 1)
+            own = counts[places] * (seen[places] == cells)[:, None]
+            found |= {(bins, strength): np.log(own + strength * prior) for strength in (0.5, 8.0)}
+        return found
+
+    return predict
+
+
+def _discriminants(x: Array, secrets: Array, size: int, correlated: bool) -> tuple[Array, Array]:
+    """Fisher's directions, best first, in which the noise is 1; and each secret's mean along them."""
+    counts, order = np.bincount(secrets, minlength=size), np.argsort(secrets, kind="stable")
+    means = np.zeros((size, x.shape[1]))
+    starts = (np.cumsum(counts) - counts)[counts > 0]
+    means[counts > 0] = np.add.reduceat(x[order], starts, dtype=float) / counts[counts > 0, None]
+    noise, freedom = x - means[secrets].astype(x.dtype), max(len(x) - len(starts), 1)
+    variance = np.einsum("ij,ij->j", noise, noise, dtype=float) / freedom + 1e-6
+    if correlated:
+        shrink = max(x.shape[1] / (x.shape[1] + freedom), 1e-4)
+        root = cholesky(
+            (1 - shrink) * (noise.T @ noise).astype(float) / freedom
+            + np.diag(shrink * variance + 1e-6),
+            lower=True,
+        )
+        whitening = solve_triangular(root, np.eye(len(root)), lower=True).T
+    else:
+        whitening = np.diag(variance**-0.5)
+    spread = np.sqrt(counts)[:, None] * ((means - counts @ means / len(x)) @ whitening)
+    directions = whitening @ np.linalg.svd(spread, full_matrices=False)[2][: min(size - 1, 32)].T
+    return directions.astype(x.dtype), means @ directions
+
+
+def linear(x: Features, secrets: Array, prior: Array) -> Predictor:
+    """Linear discriminants of a few ranks: a low rank ignores directions that hold only noise."""
+    kinds = (False, True) if x.standard.shape[1] > 1 else (False,)
+    fits = {kind: _discriminants(x.standard, secrets, len(prior), kind) for kind in kinds}
+
+    def predict(x: Features) -> dict[object, Array]:
+        found: dict[object, Array] = {}
+        for kind, (directions, means) in fits.items():
+            points = x.standard @ directions
+            for rank in sorted({min(rank, means.shape[1]) for rank in (1, 2, 4, 8, 32)}):
+                centres = means[:, :rank]
+                found[kind, rank] = (
+                    points[:, :rank] @ centres.T + np.log(prior) - (centres**2).sum(axis=1) / 2
+                )
+        return found
+
+    return predict
+
+
+def neighbours(x: Features, secrets: Array, prior: Array) -> Predictor:
+    """The secrets of the nearest samples: along the best discriminants, if there are many columns."""
+    dimensions, rng = x.standard.shape[1], np.random.default_rng(0)
+    directions = np.eye(dimensions, min(dimensions, _NEIGHBOUR_DIMENSIONS))
+    if dimensions > _NEIGHBOUR_DIMENSIONS:
+        directions = _discriminants(x.standard, secrets, len(prior), False)[0][:, :3]
+
+    def placed(x: Features) -> Array:
+        """Ties are broken at random, or the tree would have to search through them all."""
+        points = x.standard @ directions
+        return points + 1e-7 * rng.standard_normal(points.shape)
+
+    tree = KDTree(placed(x))
+
+    def predict(x: Features) -> dict[object, Array]:
+        sizes = [k for k in _NEIGHBOURS if k <= len(secrets)]
+        nearest = secrets[tree.query(placed(x), sizes[-1], eps=0.2)[1]]
+        rows = np.arange(len(x))[:, None]
+        return {
+            k: np.log(_tally(rows, nearest[:, :k], (len(x), len(prior))) + prior) for k in sizes
+        }
+
+    return predict
+
+
+def trees(x: Features, secrets: Array, prior: Array) -> Predictor:
+    leaf, dimensions = max(3, round(len(x) ** 0.5 / 6)), x.ranks.shape[1]
+    forest = ExtraTreesClassifier(
+        32,
+        min_samples_leaf=leaf,
+        max_features=min(dimensions, max(6, round(dimensions**0.5))),
+        random_state=0,
+    )
+    with warnings.catch_warnings(action="ignore"):  # it takes many rare secrets for a mistake
+        forest.fit(x.ranks, secrets)
+
+    def predict(x: Features) -> dict[object, Array]:
+        chances = np.tile(prior / (4 * leaf), (len(x), 1))
+        chances[:, forest.classes_] += forest.predict_proba(x.ranks)
+        return {"forest": np.log(chances)}
+
+    return predict
+
+
+LEARNERS: dict[str, Learner] = {
+    "smoothed counts": smoothed_counts,
+    "linear": linear,
+    "neighbours": neighbours,
+    "trees": trees,
+}

@@ -1,0 +1,213 @@
+"""How well a hoax can be told from a genuine item: by the protocol's rule, and by the best one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from leakgauge import limits
+from leakgauge.engine.direct import Direct
+from leakgauge.engine.draws import Sampler
+from leakgauge.engine.exact import Outcomes, converged
+from leakgauge.engine.method import Settings, average, either, with_channel_error
+from leakgauge.engine.model import BELIEF, TRUTH, Model
+from leakgauge.engine.nodes import Resolution, Windows, too_many
+from leakgauge.engine.reduce import Question, Terms
+from leakgauge.engine.sampling import Batch, Rounds, batches
+from leakgauge.engine.score import Scores
+from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
+from leakgauge.errors import InputError
+from leakgauge.model.evaluate import Namespace
+from leakgauge.model.frame import Frame
+from leakgauge.model.syntax import Expression
+from leakgauge.numerics import Array, finite_or_zero, is_text, quiet
+
+ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 81), np.linspace(0, 1, 51)]))
+_MOST_DRAWS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rejection(Question):
+    """Whether the `accept` rule rejects the item."""
+
+    rule: Expression
+    space: Namespace
+
+    def rejects(self, means: dict[str, Array], count: int) -> Array:
+        frame = Frame(self.space, means, count)
+        passed = frame.spread(frame.value(self.rule))
+        if passed.ndim > 1 or is_text(passed):
+            raise InputError(self.rule.where, "must give one true or false. Use sum() on a vector.")
+        return passed == 0
+
+    def ask(self, scores: Scores, drawn: bool = False) -> Terms:
+        (anything,) = scores.model.secrets
+        kinds = scores.model.kinds
+        means = {n: x if kinds[n].length else x[:, 0] for n, x in scores.means().items()}
+        log_mass = np.zeros(scores.count) if drawn else scores.given(anything, TRUTH)[0]
+        possible, rejected = np.flatnonzero(log_mass > -np.inf), np.zeros((1, scores.count))
+        if len(possible):
+            rejected[0, possible] = self.rejects(
+                {n: x[possible] for n, x in means.items()}, len(possible)
+            )
+        return Terms(log_mass, rejected)
+
+    def jumps(self, model: Model, n: int) -> dict[str, Array] | None:
+        """Where the verdict flips, for quadrature; None if they cannot be found."""
+        smooth = [
+            name
+            for name, kind in model.kinds.items()
+            if kind.continuous and name in self.rule.names
+        ]
+        if not smooth:
+            return {}
+        name, factor = smooth[0], model.factors[0]
+        channel, leaf = factor.channels[TRUTH], factor.channels[TRUTH].leaves[0]
+        if len(model.kinds) > 1 or model.kinds[name].length or not (n == 1 or factor.sufficient):
+            return None
+        assert isinstance(leaf, Direct)
+        windows = leaf.windows(name, channel.reached(factor.covered[TRUTH]), n, Resolution().depth)
+        assert isinstance(windows, Windows)
+        if np.ptp([windows.low, windows.high]) > 2e3 * windows.scale.min():
+            return None
+        points = np.linspace(windows.low.min(), windows.high.max(), 2**20) / n
+        verdicts = self.rejects({name: points}, len(points))
+        flips = np.flatnonzero(verdicts[1:] != verdicts[:-1])
+        low, high = points[flips], points[flips + 1]
+        for _ in range(40 * bool(len(flips))):
+            middle = (low + high) / 2
+            unchanged = self.rejects({name: middle}, len(middle)) == verdicts[flips]
+            low, high = np.where(unchanged, middle, low), np.where(unchanged, high, middle)
+        return {name: low}
+
+
+def rejection_rate(model: Model, n: int, question: Rejection, settings: Settings) -> Estimate:
+    jumps = question.jumps(model, n)
+    if jumps is None and settings.method == EXACT:
+        raise InputError(
+            question.rule.where,
+            "has no exact sum over these continuous readings. Use --method auto.",
+        )
+    if jumps is None:
+        settings = replace(settings, method=MONTE_CARLO)
+    estimate = average(
+        model, n, 1, question, settings, Resolution(literal=True, breaks=jumps or {})
+    )
+    if estimate.method == EXACT:
+        return estimate
+    # If every draw had the same verdict, the other one is rare, not impossible.
+    return replace(
+        estimate, covariance=np.maximum(estimate.covariance, min(settings.tolerance, 1 / 2048) ** 2)
+    )
+
+
+class Roc:
+    """The Neyman-Pearson test: reject the outcomes in order of their likelihood ratio."""
+
+    def __init__(self, log_ratios: Array, genuine: Array, hoax: Array) -> None:
+        order = np.argsort(-log_ratios)
+        self.log_ratios = log_ratios[order]
+        self.alarms, self.detections = (np.append(0, np.cumsum(x[order])) for x in (genuine, hoax))
+
+    @quiet
+    def at(self, rates: Array) -> tuple[Array, Array]:
+        """The power at each false-alarm rate, and the curve's slope there."""
+        last = len(self.log_ratios) - 1
+        index = np.minimum(np.searchsorted(self.alarms, rates, side="right") - 1, last)
+        index = np.where(rates > 0, index, min(np.isposinf(self.log_ratios).sum(), last))
+        share = (rates - self.alarms[index]) / np.diff(self.alarms)[index]
+        power = (
+            self.detections[index]
+            + np.clip(np.nan_to_num(share), 0, 1) * np.diff(self.detections)[index]
+        )
+        return np.clip(power, rates, 1), np.exp(np.minimum(self.log_ratios[index], 700))
+
+
+def _both(scores: Scores) -> Array:
+    (anything,) = scores.model.secrets
+    return np.hstack(
+        [
+            [piece.given(anything, world)[0] for world in (TRUTH, BELIEF)]
+            for piece in scores.pieces()
+        ]
+    )
+
+
+@quiet
+def _masses(outcomes: Outcomes, block: slice) -> Array:
+    scores, log_weights = outcomes.scored(block)
+    logs = _both(scores) + log_weights
+    return logs[:, logs.max(axis=0) > -np.inf]
+
+
+@quiet
+def _ratios(sampler: Sampler, batch: Batch) -> Array:
+    drawn = (sampler.scored(batch.round_number, batch.draws, block) for block in batch.blocks)
+    return np.hstack([[np.diff(_both(scores), axis=0)[0], weights] for scores, weights in drawn])
+
+
+class BestTest:
+    """The best test's power at some false-alarm rates."""
+
+    def __init__(self, n: int, rates: Array) -> None:
+        self.n, self.rates = n, rates
+        self.rocs: dict[tuple[int, ...], Roc] = {}
+
+    def power(self, model: Model, settings: Settings) -> tuple[Estimate, Roc]:
+        def compute(model: Model, settings: Settings) -> Estimate:
+            return either(
+                model,
+                settings,
+                lambda: self._summed(model, settings),
+                lambda: self._drawn(model, settings),
+            )
+
+        estimate = with_channel_error(model, compute, settings, lambda size: slice(None))
+        return estimate, self.rocs[settings.seed]
+
+    def _summed(self, model: Model, settings: Settings) -> Estimate:
+        def compute(outcomes: Outcomes) -> Array:
+            if outcomes.size > limits.CHANNEL_CELLS // 2:
+                raise too_many(np.log10(outcomes.size), "outcomes to sort")
+            genuine, hoax = np.hstack(
+                list(settings.workers.here(_masses, outcomes, outcomes.blocks(), "summing"))
+            )
+            self.rocs[settings.seed] = roc = Roc(hoax - genuine, np.exp(genuine), np.exp(hoax))
+            return roc.at(self.rates)[0]
+
+        return converged(model, self.n, 1, compute, settings.most_terms, Resolution(literal=True))
+
+    @quiet
+    def _drawn(self, model: Model, settings: Settings) -> Estimate:
+        """Both worlds are drawn from, and each draw counts for both, by its likelihood ratio."""
+        samplers = [
+            Sampler.of(model, world, self.n, 1, (*settings.seed, 5, world), None)
+            for world in (TRUTH, BELIEF)
+        ]
+        rounds, found = Rounds(samplers[TRUTH], _MOST_DRAWS), [np.empty((2, 0))] * 2
+        for number, draws in rounds:
+            for world, sampler in enumerate(samplers):
+                parts = settings.workers.map(
+                    _ratios, sampler, batches(sampler, number, draws), "sampling", sampler.held
+                )
+                found[world] = np.hstack([found[world], *parts])
+            ratios, weights = np.stack(found, axis=1)
+            weights = weights / weights.sum(axis=1, keepdims=True)
+            genuine, hoax = expit(-ratios), expit(ratios)
+            self.rocs[settings.seed] = roc = Roc(
+                ratios.ravel(), (weights * genuine).ravel(), (weights * hoax).ravel()
+            )
+            power, slopes = roc.at(self.rates)
+            variance = np.zeros(len(power))
+            for index, slope in enumerate(
+                slopes
+            ):  # power = min over t of t * rate + sum (h - t p)+
+                gain = (
+                    np.maximum(hoax - slope * genuine, 0)
+                    if self.rates[index]
+                    else 1.0 * (genuine == 0)
+                )
+                centred = weights * (gain - (weights * gain).sum(axis=1, keepdims=True))
+                variance[index] = np.square(centred[:, ::2] - centred[:, 1::2]).sum()
+            rounds.reached(np.sqrt(variance.max()), settings.tolerance)
+        return Estimate(power, np.diag(finite_or_zero(variance)), MONTE_CARLO, rounds.shortfall())
