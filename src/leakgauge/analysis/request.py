@@ -118,6 +118,12 @@ class Request:
     def parts(self, secret: str) -> list[Expression]:
         return [parse(text, f"secrets.{secret}") for text in self.study.all_secrets[secret]]
 
+    def class_secrets(self, protocol: str) -> list[str]:
+        """The chosen secrets that, in both worlds, all items share."""
+        variables = (pair for world in self.worlds(protocol) for pair in world.variables.items())
+        narrow = {name for name, variable in variables if variable.scope != "class"}
+        return [s for s in self.secrets if all(narrow.isdisjoint(p.names) for p in self.parts(s))]
+
     def model(
         self,
         protocol: str,

@@ -1,6 +1,7 @@
 """`simulate`: draw many inspections, and follow each one step by step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,11 +10,12 @@ from leakgauge import limits
 from leakgauge.analysis.request import Request, Spreading, StudyLike, checked_whole, opened
 from leakgauge.analysis.statistics import Sample
 from leakgauge.analysis.terms import IMPOSSIBLE, REFUTED
-from leakgauge.engine.inspections import Inspections, Paths
+from leakgauge.engine.inspections import Inspections, Paths, stratified_states
 from leakgauge.engine.method import fixed_channel
 from leakgauge.engine.model import Secret
 from leakgauge.engine.score import Skipping
 from leakgauge.engine.tally import MONTE_CARLO
+from leakgauge.engine.workers import generator
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.numerics import Array, divergence, quiet
 from leakgauge.results.details import Simulation, Trajectories
@@ -50,12 +52,15 @@ def simulate(
             settings = request.settings
             model = fixed_channel(request.model(protocol, secrets), settings)
             skipping = Skipping.of(model, settings.workers) if items == 1 else None
-            paths = Inspections(model, n, items, settings.seed, skipping).run(
-                cases, settings.workers
+            rng = generator(*settings.seed, 6)
+            states = stratified_states(model, cases, rng)
+            paths = Inspections(model, n, items, settings.seed, skipping, states).run(
+                settings.workers
             )
+            shuffle = rng.permutation(cases)  # so that any part of the cases is a fair sample
             for index, secret in enumerate(model.secrets):
                 found = _trajectories(paths, index, secret, items, request.nats)
-                trajectories[protocol, secret.name] = found
+                trajectories[protocol, secret.name] = shuffled = _shuffled(found, shuffle)
                 keys = [
                     {
                         "protocol": protocol,
@@ -67,7 +72,7 @@ def simulate(
                     }
                     for step, learning in enumerate(found.learning.T, 1)
                 ]
-                rows += (_case_rows if by_case else _summary_rows)(found, keys)
+                rows += _case_rows(shuffled, keys) if by_case else _summary_rows(found, keys)
         caption = f"{cases:,} simulated inspections; learning and entropy drop in {request.unit}."
         return Simulation(
             rows=tuple(rows), trajectories=trajectories, **request.result_fields(caption)
@@ -78,12 +83,7 @@ def _followed(request: Request, protocol: str, items: int, chosen: bool) -> list
     """Over several items, only a secret of the class has one value to follow."""
     if items == 1:
         return request.secrets
-    narrow = {
-        n for w in request.worlds(protocol) for n, v in w.variables.items() if v.scope != "class"
-    }
-    fitting = [
-        s for s in request.secrets if all(narrow.isdisjoint(p.names) for p in request.parts(s))
-    ]
+    fitting = request.class_secrets(protocol)
     if not fitting or (chosen and fitting != request.secrets):
         unfit = next(secret for secret in request.secrets if secret not in fitting)
         raise InputError(
@@ -135,6 +135,11 @@ def _trajectories(
         initial_inaccuracy=divergence(*secret.logs) / nats,
         prior_entropy=secret.prior_entropy / nats,
     )
+
+
+def _shuffled(found: Trajectories, order: Array) -> Trajectories:
+    arrays = {name: x for name, x in vars(found).items() if isinstance(x, np.ndarray)}
+    return replace(found, **{name: x.T.take(order, axis=-1).T for name, x in arrays.items()})
 
 
 @quiet

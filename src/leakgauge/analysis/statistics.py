@@ -1,4 +1,4 @@
-"""Summaries of independent cases, each with its standard error. Undefined is NaN."""
+"""Summaries of cases that were drawn in stratified pairs, with standard errors. Undefined is NaN."""
 
 import math
 
@@ -9,25 +9,31 @@ from leakgauge.numerics import Array
 _UNDEFINED = (math.nan, 0.0)
 
 
+def _stderr(influence: Array) -> float:
+    """Of a mean, from the differences within the pairs."""
+    gaps = influence[:-1:2] - influence[1::2]
+    return math.sqrt(gaps @ gaps) / max(2 * len(gaps), 1)
+
+
 class Sample:
     def __init__(self, values: Array) -> None:
         self.values, self.centre = values, float(values.mean())
         centred = values - self.centre
-        self.sd = math.sqrt(centred @ centred / len(values))
-        self.varies = self.sd > 1e-11 * (abs(self.centre) + 1e-100)
-        self.standard = centred / self.sd
+        sd = math.sqrt(centred @ centred / len(values))
+        self.varies = sd > 1e-11 * (abs(self.centre) + 1e-100)
+        self.standard = centred / sd
 
     def mean(self) -> tuple[float, float]:
-        return self.centre, self.sd / math.sqrt(len(self.values) - 1) if self.varies else 0.0
+        return self.centre, _stderr(self.values) if self.varies else 0.0
 
     def median(self) -> tuple[float, float]:
         """The error is a quarter of the distribution-free 95% interval."""
         if math.isnan(self.centre):
             return _UNDEFINED
         ordered, size = np.sort(self.values), len(self.values)
-        reach = round(math.sqrt(size))
-        width = ordered[min(size // 2 + reach, size - 1)] - ordered[max(size // 2 - reach, 0)]
         middle = (ordered[(size - 1) // 2] + ordered[size // 2]) / 2
+        reach = math.ceil(2 * size * _stderr(1.0 * (self.values > middle)))
+        width = ordered[min(size // 2 + reach, size - 1)] - ordered[max(size // 2 - reach, 0)]
         return float(middle), float(width / 4) if np.isfinite(width) else 0.0
 
     def correlation(self, other: "Sample") -> tuple[float, float]:
@@ -36,5 +42,4 @@ class Sample:
             return _UNDEFINED
         x, y = self.standard, other.standard
         r = float(np.clip(x @ y / len(x), -1, 1))
-        influence = x * y - r / 2 * (x * x + y * y)
-        return r, math.sqrt(influence @ influence) / len(x)
+        return r, _stderr(x * y - r / 2 * (x * x + y * y))

@@ -1,5 +1,6 @@
 """The entry point: exit 0, 2 on bad input with one message, or 130 on Ctrl-C."""
 
+import gc
 import io
 import os
 import sys
@@ -9,6 +10,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.disable()  # collecting while the libraries load would take a fifth of the start-up
     try:
         _run()
     except KeyboardInterrupt:  # while the libraries were still being imported
@@ -16,10 +18,13 @@ def main() -> None:
 
 
 def _run() -> None:
+    import leakgauge.analysis.request  # noqa: F401
     from leakgauge.cli.commands import app
     from leakgauge.errors import InputError
     from leakgauge.results.table import printable
 
+    gc.freeze()
+    gc.enable()
     try:
         app(prog_name="leakgauge")
     except InputError as error:

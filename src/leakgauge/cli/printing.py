@@ -21,7 +21,7 @@ class Printer:
         if self.as_json and self.as_csv:
             raise InputError("--json", "cannot go with --csv. Choose one.")
         if self.plot is not None:
-            from leakgauge.results.plots import check_target
+            from leakgauge.results.plots.canvas import check_target
 
             check_target(self.plot)
 

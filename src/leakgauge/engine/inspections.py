@@ -30,6 +30,18 @@ class Paths:
     span: Array
 
 
+def stratified_states(model: Model, cases: int, rng: Generator) -> Array:
+    """True states, two from each of equally likely strata, so that rare ones get their share."""
+    truth = model.worlds[TRUTH]
+    order = np.argsort(truth.cell_of_state, kind="stable")
+    edges, case = np.cumsum(np.exp(truth.logs[order])), np.arange(cases)
+    start = np.minimum(case - case % 2, max(cases - 2 - cases % 2, 0))  # an odd case joins the last
+    points = (start + rng.random(cases) * np.where(start == start[-1], cases - start, 2)) / cases
+    return order[
+        np.minimum(np.searchsorted(edges, points * edges[-1], side="right"), len(order) - 1)
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Inspections:
     """With one item the steps are its n measurements; with several, each item is a step."""
@@ -39,6 +51,8 @@ class Inspections:
     items: int
     seed: tuple[int, ...]
     skipping: Skipping | None
+    states: Array
+    """Each case's true state."""
 
     @property
     def _keeps_sums(self) -> bool:
@@ -58,7 +72,8 @@ class Inspections:
         )
         return kind is not None and not (kind.length or kind.continuous)
 
-    def run(self, cases: int, workers: Workers) -> Paths:
+    def run(self, workers: Workers) -> Paths:
+        cases = len(self.states)
         breadth = self.model.breadth(self.items) + sum(
             f.cost(self.n if self.items > 1 else 1)[0] for f in self.model.factors
         )
@@ -84,8 +99,7 @@ class Inspections:
     def _follow(self, block: slice) -> Paths:
         model, truth = self.model, self.model.worlds[TRUTH]
         rng, count = generator(*self.seed, 3, block.start), block.stop - block.start
-        chances = np.exp(truth.logs)
-        states = rng.choice(len(chances), count, p=chances / chances.sum())
+        states = self.states[block]
         cells = truth.cell_of_state[states]
         actual = np.array([secret.of_state[TRUTH][states] for secret in model.secrets])
         shape = (len(model.secrets), self.items if self.items > 1 else self.n, count)

@@ -48,7 +48,7 @@ class Result(Generic[RowT_co]):
             if self.rows
             else []
         )
-        names = names[3:] + names[:3]  # method, stderr and warnings go last
+        names.sort(key=lambda name: name in ("method", "stderr", "warnings"))
         return ({name: getattr(row, name) for name in names} for row in self.rows)
 
     def to_json(self) -> str:

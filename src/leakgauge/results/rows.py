@@ -212,3 +212,11 @@ class EstimateRow(Row):
         "guess_risk",
         "model",
     )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ExampleRow(Row):
+    name: str
+    title: str
+
+    shown = ("name", "title")

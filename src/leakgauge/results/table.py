@@ -58,7 +58,8 @@ class Grid:
     notes: list[str]
 
     @staticmethod
-    def of(rows: Sequence[Row], omitted: Collection[str]) -> "Grid":
+    def of(rows: Sequence[Row], omitted: Collection[str], numbered: Sequence[str] = ()) -> "Grid":
+        """Warnings that are `numbered` elsewhere keep those numbers."""
         if not rows:
             return Grid([], [], [], [])
         names = [name for name in rows[0].shown if name not in omitted]
@@ -66,7 +67,7 @@ class Grid:
             names.remove("items")
         groups = dict.fromkeys(row.warnings for row in rows)
         warnings = list(dict.fromkeys(warning for group in groups for warning in group))
-        number = {warning: place for place, warning in enumerate(warnings, 1)}
+        number = {warning: place for place, warning in enumerate(numbered or warnings, 1)}
         notes = [f"[{place}] {printable(warning)}" for warning, place in number.items()]
         listed = rows if len(rows) <= _MOST_ROWS else [*rows[:50], *rows[-50:]]
         cells = [
@@ -103,8 +104,7 @@ class Grid:
             )
             return f"<tr>{''.join(cells)}</tr>"
 
+        header = [name.replace("_", " ") for name in self.header]
         body = "".join(line(row, "td") for row in self.cells)
         below = "".join(f'<p class="note">{html.escape(note)}</p>' for note in self.notes if notes)
-        return (
-            f"<table><thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>{below}"
-        )
+        return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>{below}"

@@ -1,0 +1,149 @@
+"""`report`: lay the findings out as one page."""
+
+import base64
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from leakgauge.analysis.request import Counts, Options, StudyLike, checked_number, opened
+from leakgauge.engine.progress import tracked
+from leakgauge.errors import InputError
+from leakgauge.files.disk import check_writable, write_whole
+from leakgauge.page.findings import CASES, Findings, find
+from leakgauge.page.summary import sentences
+from leakgauge.results.plots import panels_of
+from leakgauge.results.plots.canvas import MOST_PANELS, Panel, figure_of, rendered
+from leakgauge.results.plots.inspections import draw_distributions
+from leakgauge.results.result import Result
+from leakgauge.results.table import Grid, printable
+from leakgauge.version import __version__
+
+
+def report(
+    study: StudyLike,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    measurements: Counts = None,
+    items: Counts = None,
+    doubt: float = 0.1,
+    false_alarm: float = 0.01,
+    **options: Unpack[Options],
+) -> str:
+    """One HTML page that opens offline; it is returned, and written to `output` if that is given.
+
+    The page holds the owner's true distributions, and is as sensitive as they are.
+    Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
+    """
+    doubt, false_alarm = (
+        checked_number("doubt", doubt, 0, 1),
+        checked_number("false-alarm", false_alarm, 0, 1),
+    )
+    if output is not None:
+        if Path(output).suffix.lower() not in (".html", ".htm"):
+            raise InputError(str(output), "is not the name of a page. End it in .html.")
+        check_writable(Path(output))
+    with opened(study, options) as request:
+        findings = find(request, measurements, items, doubt, false_alarm, options)
+    asked = {
+        "measurements": measurements,
+        "items": items,
+        "doubt": doubt,
+        "false_alarm": false_alarm,
+    }
+    asked |= {
+        "method": "auto",
+        "tolerance": 0.005,
+        **options,
+        "jobs": None,
+        "executor": None,
+        "seed": None,
+    }
+    page = _render(
+        findings,
+        {
+            name: value
+            for name, value in asked.items()
+            if value is not None and str(value) not in ("[]", "{}")
+        },
+    )
+    if output is not None:
+        write_whole(Path(output), page.encode())
+    return page
+
+
+@dataclass(frozen=True)
+class _Section:
+    pictures: list[tuple[str, str]]
+    """Each picture's description, and its SVG in base 64."""
+    more: int
+    table: str
+
+
+def _section(panels: Sequence[Panel], table: str = "") -> _Section | None:
+    pictures = [
+        (panel.title, base64.b64encode(rendered(figure_of([panel]), "svg")).decode())
+        for panel in tracked(panels[:MOST_PANELS], len(panels[:MOST_PANELS]), "drawing")
+    ]
+    return _Section(pictures, len(panels) - len(pictures), table) if panels else None
+
+
+def _joined(results: Sequence[Result[Any]]) -> list[Result[Any]]:
+    return (
+        [replace(results[0], rows=tuple(row for r in results for row in r.rows))] if results else []
+    )
+
+
+def _render(findings: Findings, options: Mapping[str, Any]) -> str:
+    compared = [findings.compared] if findings.compared else []
+    results: list[Result[Any]] = [
+        findings.assessed,
+        *findings.by_value,
+        *findings.bounded,
+        *compared,
+        *findings.simulated,
+    ]
+    rows = (row for result in results for row in result.rows)
+    warnings = list(dict.fromkeys([*(w for row in rows for w in row.warnings), *findings.left_out]))
+
+    def section(results: Iterable[Result[Any]], tabled: bool = True) -> _Section | None:
+        tables = (
+            Grid.of(r.rows, r.omitted, warnings).as_html(notes=False) for r in results if tabled
+        )
+        return _section(
+            [panel for result in results for panel in panels_of(result)], "".join(tables)
+        )
+
+    assumptions = [
+        Panel(f"{name}: the truth and the prior", partial(draw_distributions, name, found))
+        for name, found in findings.distributions.items()
+    ]
+    environment = Environment(
+        loader=PackageLoader("leakgauge.page", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["printable"] = lambda text: "\n".join(
+        map(printable, str(text).replace("\r\n", "\n").expandtabs(4).split("\n"))
+    )
+    return environment.get_template("report.html").render(
+        study=findings.request.study,
+        unit=findings.request.unit,
+        seed=findings.assessed.seed,
+        version=__version__,
+        options=options,
+        cases=CASES,
+        answer=sentences(findings),
+        warnings=warnings,
+        assumptions=_section(assumptions),
+        learning=section([findings.assessed]),
+        by_value=section(findings.by_value, tabled=False),
+        bounds=section(_joined(findings.bounded)),
+        detection=section(compared),
+        simulated=section(findings.simulated, tabled=False),
+    )

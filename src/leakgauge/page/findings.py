@@ -1,0 +1,101 @@
+"""Run the analyses that apply to a study, for its report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from leakgauge.analysis.assess import assess
+from leakgauge.analysis.bounds import bounds
+from leakgauge.analysis.compare import compare
+from leakgauge.analysis.request import Counts, Request
+from leakgauge.analysis.simulate import simulate
+from leakgauge.errors import InputError
+from leakgauge.results.details import Comparison, Distributions, Simulation
+from leakgauge.results.result import Result
+from leakgauge.results.rows import AssessRow, BoundsRow, ValueRow
+
+CASES = 200
+MOST_STEPS = 100
+MOST_VALUES = 500
+_R = TypeVar("_R")
+
+
+@dataclass
+class Findings:
+    """Sections other than `assessed` are for each protocol's whole campaign: its largest counts."""
+
+    request: Request
+    assessed: Result[AssessRow]
+    distributions: dict[str, Distributions] = field(default_factory=dict)
+    by_value: list[Result[ValueRow]] = field(default_factory=list)
+    bounded: list[Result[BoundsRow]] = field(default_factory=list)
+    simulated: list[Simulation] = field(default_factory=list)
+    compared: Comparison | None = None
+    left_out: list[str] = field(default_factory=list)
+
+    def campaign(self, protocol: str, secret: str) -> AssessRow:
+        rows = (
+            row for row in self.assessed.rows if (row.protocol, row.secret) == (protocol, secret)
+        )
+        return max(rows, key=lambda row: (row.items, row.measurements))
+
+    def attempt(self, section: str, compute: Callable[..., _R], **options: Any) -> list[_R]:
+        try:
+            return [compute(self.request.study, **options)]
+        except InputError as error:
+            self.left_out.append(f"{section} is left out. {error}")
+            return []
+
+
+def find(
+    request: Request,
+    measurements: Counts,
+    items: Counts,
+    doubt: float,
+    false_alarm: float,
+    given: Mapping[str, Any],
+) -> Findings:
+    study, options = request.study, {**given, "constants": None}
+    findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
+    for secret in request.model(request.protocols[0]).secrets:
+        findings.distributions[secret.name] = Distributions(secret.values, *np.exp(secret.logs))
+    few = [
+        name
+        for name, found in findings.distributions.items()
+        if 1 < (found.truth > 0).sum() <= MOST_VALUES
+    ]
+    for protocol in request.protocols:
+        last, own = (
+            findings.campaign(protocol, request.secrets[0]),
+            options | {"protocol": protocol},
+        )
+        counts = {"measurements": last.measurements, "items": last.items}
+        if few:  # each value needs draws of its own, and these are only drawn, not quoted
+            rough = own | {
+                "secret": few,
+                "tolerance": 10 * request.settings.tolerance / request.nats,
+            }
+            findings.by_value += findings.attempt(
+                f"The leak by value for {protocol}", assess, by_value=True, **counts, **rough
+            )
+        findings.bounded += findings.attempt(
+            f"The bounds for {protocol}", bounds, doubt=doubt, **counts, **own
+        )
+        own = {name: value for name, value in own.items() if name not in ("method", "tolerance")}
+        lasting = request.class_secrets(protocol) if last.items > 1 else []
+        steps = {"measurements": min(max(last.measurements, 10), MOST_STEPS)}
+        if lasting:
+            own, steps = own | {"secret": lasting}, counts | {"items": min(last.items, MOST_STEPS)}
+        findings.simulated += findings.attempt(
+            f"The simulation of {protocol}", simulate, cases=CASES, **steps, **own
+        )
+    if study.hoaxes:
+        if study.utility is None:
+            options["secret"] = request.secrets[0]
+        found = findings.attempt(
+            "Detection", compare, measurements=measurements, false_alarm=false_alarm, **options
+        )
+        findings.compared = found[0] if found else None
+    return findings

@@ -1,0 +1,168 @@
+"""Panels for `assess` and `sweep`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from leakgauge.results.plots.canvas import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    Panel,
+    column,
+    count_axis,
+    errors,
+    grouped,
+    legend,
+    line,
+    plain,
+    style,
+    value_axis,
+)
+from leakgauge.results.rows import AssessRow, SweepRow, ValueRow
+
+_TERMS: dict[str, dict[str, Any]] = {
+    "total": {"color": BLACK, "marker": "o", "linewidth": 2},
+    "natural": {"color": BLUE, "marker": "s", "linestyle": "--"},
+    "corrective": {"color": GREEN, "marker": "^", "linestyle": "-."},
+    "mismatch": {"color": RED, "marker": "v", "linestyle": ":"},
+}
+
+
+def counted(measurements: int, items: int = 1) -> str:
+    text = f"{measurements:,} measurement{'s' * (measurements > 1)}"
+    return f"{items:,} items, {text} each" if items > 1 else text
+
+
+def term_panels(rows: Sequence[AssessRow], unit: str) -> list[Panel]:
+    panels = []
+    for (protocol, secret), group in grouped(rows, "protocol", "secret").items():
+        by_items = len(grouped(group, "items")) > len(grouped(group, "measurements"))
+        along, fixed = ("items", "measurements") if by_items else ("measurements", "items")
+        for (count,), series in grouped(group, fixed).items():
+            extra = f", {counted(count)} each" if by_items else f", {count} items" * (count > 1)
+            draw = partial(_terms, sorted(series, key=lambda row: getattr(row, along)), along, unit)
+            panels.append(Panel(f"{protocol}: {secret}{extra}", draw))
+    return panels
+
+
+def _terms(rows: Sequence[AssessRow], along: str, unit: str, axes: Axes) -> None:
+    axes.set_ylabel(f"learning ({unit})")
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    if len(rows) == 1:
+        heights, half = (np.hstack([of(rows, name) for name in _TERMS]) for of in (column, errors))
+        colours = [look["color"] for look in _TERMS.values()]
+        bars = axes.bar(
+            list(_TERMS),
+            np.nan_to_num(heights),
+            yerr=half if half.any() else None,
+            color=colours,
+            ecolor=GREY,
+            width=0.6,
+        )
+        values = (getattr(rows[0], name) for name in _TERMS)
+        axes.bar_label(
+            bars, ["undefined" if v is None else f"{v:.3g}" for v in values], fontsize=8, padding=2
+        )
+        axes.margins(y=0.12)
+        axes.set_xlabel(f"after {counted(rows[0].measurements)}")
+        return
+    counts = column(rows, along)
+    for name, look in _TERMS.items():
+        note = " (not finite)" * bool(np.isnan(column(rows, name)).any())
+        line(axes, counts, rows, name, label=name + note, markersize=4, **look)
+    count_axis(axes, counts, along)
+    legend(axes)
+
+
+def value_panels(rows: Sequence[ValueRow], unit: str) -> list[Panel]:
+    groups = grouped(rows, "protocol", "secret").items()
+    return [
+        Panel(f"{protocol}: by value of {secret}", partial(_values, group, unit))
+        for (protocol, secret), group in groups
+    ]
+
+
+def _values(rows: Sequence[ValueRow], unit: str, axes: Axes) -> None:
+    groups = grouped(rows, "measurements", "items")
+    for index, (counts, series) in enumerate(groups.items()):
+        x, look = (
+            value_axis(axes, [row.value for row in series], f"true {rows[0].secret}"),
+            style(index),
+        )
+        if len(series) > 8:
+            line(axes, x, series, "total", label=counted(*counts), **look | {"markevery": 0.1})
+        else:
+            width, half = 0.7 / len(groups), errors(series, "total")
+            x = x + width * (index - (len(groups) - 1) / 2)
+            axes.bar(
+                x,
+                column(series, "total"),
+                width,
+                yerr=half if half.any() else None,
+                color=look["color"],
+                label=counted(*counts),
+            )
+        if np.isfinite(mean := column(series, "probability") @ column(series, "total")):
+            axes.axhline(
+                mean,
+                color=look["color"] if groups.keys() - {counts} else BLACK,
+                linestyle=":",
+                label=None if index else "the average",
+            )
+    axes.set_ylabel(f"total learning ({unit})")
+    legend(axes)
+
+
+def sweep_panels(rows: Sequence[SweepRow], unit: str) -> list[Panel]:
+    varied = [name for name in rows[0].settings if len({row.settings[name] for row in rows}) > 1]
+    varied = varied or list(rows[0].settings)[:1]
+    if len(varied) == 1:
+        return [
+            Panel(f"learning about {secret}", partial(_lines, group, varied[0], unit))
+            for (secret,), group in grouped(rows, "secret").items()
+        ]
+    panels: dict[str, list[SweepRow]] = {}
+    for row in rows:
+        rest = "".join(f", {name} = {row.settings[name]:g}" for name in varied[2:])
+        panels.setdefault(
+            f"{row.protocol}: {row.secret}, {counted(row.measurements, row.items)}{rest}", []
+        ).append(row)
+    return [
+        Panel(title, partial(_heat_map, group, varied[:2], unit)) for title, group in panels.items()
+    ]
+
+
+def _lines(rows: Sequence[SweepRow], name: str, unit: str, axes: Axes) -> None:
+    for index, ((protocol, *counts), series) in enumerate(
+        grouped(rows, "protocol", "measurements", "items").items()
+    ):
+        series.sort(key=lambda row: row.settings[name])
+        x = np.array([row.settings[name] for row in series])
+        line(
+            axes, x, series, "total", label=plain(f"{protocol}, {counted(*counts)}"), **style(index)
+        )
+    if x[0] > 0 and len(x) > 2 and np.median(x) < 0.15 * x[-1]:
+        axes.set_xscale("log")
+    axes.set(xlabel=plain(name), ylabel=f"total learning ({unit})")
+    legend(axes)
+
+
+def _heat_map(rows: Sequence[SweepRow], names: list[str], unit: str, axes: Axes) -> None:
+    (xs, across), (ys, up) = (
+        np.unique([row.settings[name] for row in rows], return_inverse=True) for name in names
+    )
+    totals = np.full((len(ys), len(xs)), np.nan)
+    totals[up, across] = column(rows, "total")
+    image = axes.imshow(totals, origin="lower", aspect="auto", cmap="viridis")
+    axes.figure.colorbar(image, ax=axes, label=f"total learning ({unit})")
+    axes.grid(False)
+    for axis, values, name in ((axes.xaxis, xs, names[0]), (axes.yaxis, ys, names[1])):
+        step = -(-len(values) // 7)
+        axis.set_ticks(range(0, len(values), step), [f"{value:.4g}" for value in values[::step]])
+        axis.set_label_text(plain(name))

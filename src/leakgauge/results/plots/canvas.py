@@ -1,0 +1,155 @@
+"""Panels, and how they become a figure or a file. Nothing touches pyplot's global state."""
+
+import io
+import math
+import os
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from leakgauge.errors import InputError
+from leakgauge.files.disk import check_writable, write_whole
+from leakgauge.numerics import Array, label_of
+from leakgauge.results.table import printable
+
+# Okabe and Ito's palette, which survives colour blindness; markers and dashes repeat the message.
+BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK = COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+)
+GREY = "#999999"
+MOST_PANELS = 24
+_MARKERS = "os^DvPX*"
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    draw: Callable[[Axes], None]
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
+def plain(text: object, width: int = 44) -> str:
+    """Users' text for a plot: no mathtext, no control characters, and never hidden from a legend."""
+    text = printable(label_of(text) if isinstance(text, float) else str(text))
+    lines = textwrap.wrap(text, width, max_lines=3, placeholder="...")
+    return " " * text.startswith("_") + "\n".join(lines).replace("$", r"\$")
+
+
+def style(index: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "markersize": 4,
+    }
+
+
+def grouped(rows: Iterable[_T], *names: str) -> dict[tuple[Any, ...], list[_T]]:
+    groups: dict[tuple[Any, ...], list[_T]] = {}
+    for row in rows:
+        groups.setdefault(tuple(getattr(row, name) for name in names), []).append(row)
+    return groups
+
+
+def column(rows: Sequence[Any], name: str) -> Array:
+    """A field's values, with NaN where they cannot be drawn."""
+    values = np.array([getattr(row, name) for row in rows], float)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def errors(rows: Sequence[Any], name: str) -> Array:
+    """Half the width of the 95% interval."""
+    return 1.96 * np.array([row.stderr.get(name, 0.0) for row in rows])
+
+
+def line(axes: Axes, x: Array, rows: Sequence[Any], name: str, **look: Any) -> None:
+    y, half = column(rows, name), errors(rows, name)
+    axes.plot(x, y, **look)
+    if half.any():
+        axes.fill_between(x, y - half, y + half, color=look["color"], alpha=0.2, linewidth=0)
+
+
+def count_axis(axes: Axes, counts: Array, name: str) -> None:
+    axes.set_xlabel(name)
+    if max(counts) >= 20 * min(counts):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.0f}" if x >= 1 else ""))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+
+
+def value_axis(axes: Axes, values: Sequence[float | str], name: str) -> Array:
+    """Where to draw each value of a secret: labels are spaced evenly."""
+    axes.set_xlabel(plain(name))
+    if not isinstance(values[0], str) and len(values) > 8:
+        return np.array(values)
+    step = math.ceil(len(values) / 8)
+    labels = [plain(value, 14) for value in values[::step]]
+    tilt = 30 * (sum(map(len, labels)) > 36)
+    axes.set_xticks(
+        range(0, len(values), step), labels, rotation=tilt, ha="right" if tilt else "center"
+    )
+    return np.arange(len(values))
+
+
+def legend(axes: Axes, **options: Any) -> None:
+    if 0 < len(axes.get_legend_handles_labels()[0]) <= 12:
+        axes.legend(fontsize=8, framealpha=0.85, edgecolor="none", **options)
+
+
+def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = None) -> Figure:
+    if len(panels) > MOST_PANELS:
+        title = f"{title} (the first {MOST_PANELS} of {len(panels)} panels)"
+        panels = panels[:MOST_PANELS]
+    columns = columns or (
+        len(panels) if len(panels) <= 3 else 3 if len(panels) % 3 == 0 or len(panels) % 2 else 2
+    )
+    rows = math.ceil(len(panels) / columns)
+    figure = _Figure((4.8 * columns, 3.5 * rows + 0.3 * bool(title)), layout="constrained")
+    for place, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="#e6e6e6", linewidth=0.6)
+        axes.set_axisbelow(True)
+        axes.set_title(plain(panel.title, 52), fontsize=10, loc="left")
+        panel.draw(axes)
+    if title:
+        figure.suptitle(plain(title, 50 * columns), fontsize=11, fontweight="bold")
+    return figure
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    """The same figure always gives the same bytes."""
+    undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    file = io.BytesIO()
+    with rc_context({"svg.hashsalt": "leakgauge"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|constrained_layout")
+        figure.savefig(file, format=kind, dpi=130, metadata=undated.get(kind))
+    return file.getvalue()
+
+
+def check_target(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(
+            str(path), "is not a known kind of plot. End the name in .png, .svg or .pdf."
+        )
+    check_writable(path)
+
+
+def save(figure: Figure, target: str | os.PathLike[str]) -> None:
+    check_target(path := Path(target))
+    write_whole(path, rendered(figure, path.suffix.lower()[1:]))

@@ -1,0 +1,200 @@
+"""Panels for `compare`, `bounds`, `budget` and `estimate`."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+
+from leakgauge.results.details import Budget, Comparison, Estimation
+from leakgauge.results.plots.averages import counted
+from leakgauge.results.plots.canvas import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    Panel,
+    column,
+    count_axis,
+    errors,
+    grouped,
+    legend,
+    plain,
+    style,
+)
+from leakgauge.results.rows import BoundsRow, CompareRow
+
+
+def comparison_panels(result: Comparison) -> list[Panel]:
+    panels = []
+    for (hoax,), rows in grouped(result.rows, "hoax").items():
+        panels.append(
+            Panel(f"hoax {hoax}: detection against leak", partial(_trade_off, result, rows))
+        )
+        panels.append(Panel(f"hoax {hoax}: the best test's ROC", partial(_roc, result, rows)))
+    return panels
+
+
+def _trade_off(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> None:
+    best = sorted(
+        (r for r in rows if r.pareto and r.leak is not None),
+        key=lambda r: (r.leak, r.best_detection),
+    )
+    axes.step(
+        column(best, "leak"),
+        column(best, "best_detection"),
+        where="post",
+        color=GREY,
+        linewidth=3,
+        alpha=0.4,
+        label="Pareto front",
+    )
+    for index, ((protocol,), series) in enumerate(grouped(rows, "protocol").items()):
+        x, y = column(series, "leak"), column(series, "best_detection")
+        look = style(index) | {"markersize": 6, "linestyle": "none"}
+        axes.errorbar(
+            x,
+            y,
+            errors(series, "best_detection"),
+            errors(series, "leak"),
+            label=plain(protocol),
+            **look,
+        )
+        for row, point in zip(series, zip(x, y, strict=True), strict=True):
+            if len(series) > 1 and np.isfinite(point).all():
+                axes.annotate(
+                    f"{row.measurements}",
+                    point,
+                    xytext=(5, -9),
+                    textcoords="offset points",
+                    fontsize=7,
+                    color=look["color"],
+                )
+    numbered = "; numbers count measurements" * (len(rows) > len(grouped(rows, "protocol")))
+    axes.set(
+        xlabel=plain(result.leak_name + numbered, 60),
+        ylabel=f"best detection at {100 * rows[0].false_alarm:g}% false alarms",
+        ylim=(-0.05, 1.05),
+    )
+    legend(axes)
+
+
+def _roc(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> None:
+    """Each protocol at its most measurements, or one protocol at each of its counts."""
+    groups = grouped(rows, "protocol").values()
+    drawn = (
+        rows if len(groups) == 1 else [max(group, key=lambda r: r.measurements) for group in groups]
+    )
+    for index, row in enumerate(drawn):
+        rates, power = (x[1:] for x in result.curves[row.protocol, row.hoax, row.measurements])
+        look = style(index)
+        axes.plot(
+            rates,
+            power,
+            label=plain(f"{row.protocol}, {counted(row.measurements)}"),
+            markevery=(0.03 * index, 0.2),
+            **look,
+        )
+        if row.completeness is not None and row.detection is not None:
+            axes.plot(
+                max(1 - row.completeness, rates[0]),
+                row.detection,
+                **look | {"markersize": 9, "markerfacecolor": "none"},
+            )
+    if any(row.detection is not None for row in drawn):
+        axes.plot([], [], "o", color=BLACK, markerfacecolor="none", label="its accept rule")
+    axes.plot(rates, rates, color=GREY, linestyle=":", label="chance")
+    axes.set(xscale="log", xlabel="false-alarm rate", ylabel="detection", ylim=(-0.05, 1.05))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
+    legend(axes)
+
+
+def bounds_panels(rows: Sequence[BoundsRow], unit: str) -> list[Panel]:
+    return [
+        Panel(f"bounds on learning about {secret}", partial(_bounds, group, unit))
+        for (secret,), group in grouped(rows, "secret").items()
+    ]
+
+
+def _bounds(rows: Sequence[BoundsRow], unit: str, axes: Axes) -> None:
+    y, least, most = np.arange(len(rows)), column(rows, "least"), column(rows, "most")
+    if np.isfinite(most).any():
+        axes.hlines(
+            y,
+            least,
+            most,
+            color=BLUE,
+            linewidth=7,
+            alpha=0.45,
+            label=f"least to most, doubt {rows[0].doubt:g}",
+        )
+    for name, marker, colour in (
+        ("total", "o", BLACK),
+        ("ceiling", "<", RED),
+        ("capacity", "x", GREEN),
+    ):
+        if np.isfinite(column(rows, name)).any():
+            axes.plot(column(rows, name), y, marker, color=colour, markersize=5, label=name)
+    labels = (
+        f"{r.protocol}, n = {r.measurements}"
+        + f", {r.items} items" * (r.items > 1)
+        + ", most = inf" * (r.most == np.inf)
+        for r in rows
+    )
+    axes.set_yticks(y, [plain(label, 22) for label in labels], fontsize=8)
+    axes.set(xlabel=f"learning ({unit})", ylim=(len(rows) - 0.5, -0.8 - 0.22 * len(rows)))
+    legend(axes, loc="upper center", ncols=2)
+
+
+def budget_panels(result: Budget) -> list[Panel]:
+    def draw(secret: str, axes: Axes) -> None:
+        rows, most = [row for row in result.rows if row.secret == secret], 1
+        for index, row in enumerate(rows):
+            counts, totals = result.curves[row.protocol, secret, row.items]
+            allowed = (
+                "no limit" if row.max_measurements is None else f"up to {row.max_measurements:,}"
+            )
+            label = row.protocol + f", {row.items} items" * (row.items > 1) + f": {allowed}"
+            axes.plot(counts, totals, label=plain(label), **style(index))
+            most = max(most, counts[-1])
+        axes.axhline(rows[0].limit, color=BLACK, linestyle="--", label="limit")
+        count_axis(axes, np.array([1, most]), "measurements")
+        axes.set_ylabel(f"total learning ({result.unit})")
+        legend(axes)
+
+    return [
+        Panel(f"budget for {secret}", partial(draw, secret))
+        for (secret,) in grouped(result.rows, "secret")
+    ]
+
+
+def estimation_panels(result: Estimation) -> list[Panel]:
+    def draw(axes: Axes) -> None:
+        sizes, means, stderr = result.curve
+        axes.errorbar(
+            sizes,
+            means,
+            1.96 * stderr,
+            color=BLUE,
+            marker="o",
+            capsize=3,
+            label="estimate, 95% interval",
+        )
+        axes.axhline(row.lower_bound, color=RED, linestyle="--", label="95% lower bound")
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        axes.set(
+            xlabel="rows used for training",
+            ylabel=f"held-out learning ({result.unit})",
+            xlim=(0, None),
+        )
+        legend(axes)
+
+    (row,) = result.rows
+    return [
+        Panel(
+            f"{row.secret}: {'still' if row.still_rising else 'not measurably'} rising with more data",
+            draw,
+        )
+    ]

@@ -1,0 +1,153 @@
+"""Panels for `simulate` and `observe`, and for the assumptions."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from leakgauge.results.details import Distributions, Observation, Simulation, Trajectories
+from leakgauge.results.plots.canvas import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    Panel,
+    column,
+    count_axis,
+    grouped,
+    legend,
+    plain,
+    value_axis,
+)
+from leakgauge.results.rows import ObserveRow
+
+MEASURES = {"learning": "learning", "entropy_drop": "entropy drop"}
+_MOST_CASES = 10_000
+
+
+def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None:
+    values = getattr(found, measure)
+    steps, drawn = np.arange(1, values.shape[1] + 1), values[:_MOST_CASES]
+    drawn, dot = np.where(np.isfinite(drawn), drawn, np.nan), "o" if len(steps) == 1 else None
+    faint = float(np.clip(40 / len(drawn), 0.04, 0.6))
+    lines = np.stack(np.broadcast_arrays(steps, drawn), axis=2)
+    axes.add_collection(
+        LineCollection(list(lines), color="#777777", alpha=faint, linewidth=0.5, rasterized=True)
+    )
+    if dot:
+        axes.plot(lines[:, 0, 0], drawn, "_", color=GREY, alpha=faint, rasterized=True)
+    axes.plot(
+        [],
+        [],
+        color=GREY,
+        linewidth=0.8,
+        label="each case" if len(drawn) == len(values) else f"{len(drawn):,} of the cases",
+    )
+    with np.errstate(invalid="ignore"):
+        axes.plot(steps, values.mean(axis=0), color=BLUE, linewidth=2, marker=dot, label="mean")
+        axes.plot(
+            steps,
+            np.median(values, axis=0),
+            color=RED,
+            linewidth=2,
+            marker=dot,
+            linestyle="--",
+            label="median",
+        )
+    if measure == "learning":
+        axes.axhline(
+            found.initial_inaccuracy,
+            color=BLACK,
+            linestyle="-.",
+            linewidth=1,
+            label="the prior's KL divergence",
+        )
+    else:
+        axes.axhline(
+            found.prior_entropy,
+            color=BLACK,
+            linestyle="-.",
+            linewidth=1,
+            label="the prior's entropy",
+        )
+    axes.autoscale_view()
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.set(xlabel=found.step_name, ylabel=f"{MEASURES[measure]} ({unit})")
+    falls = np.nan_to_num(drawn[:, -1]).mean() < 0
+    legend(axes, loc="lower left" if falls else "lower right")
+
+
+def simulation_panels(result: Simulation) -> list[Panel]:
+    return [
+        Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, result.unit))
+        for (protocol, secret), found in result.trajectories.items()
+        for measure, name in MEASURES.items()
+    ]
+
+
+def draw_distributions(name: str, found: Distributions, axes: Axes) -> None:
+    x = value_axis(axes, found.values, name)
+    curves = [("prior", found.prior, RED, "--"), ("truth", found.truth, GREEN, "-.")]
+    curves += [("posterior", found.posterior, BLUE, "-")] if found.posterior is not None else []
+    for place, (label, chances, colour, dashes) in enumerate(curves):
+        if len(x) <= 8:
+            width = 0.8 / len(curves)
+            hatch = ("//", "", "..")[place]
+            axes.bar(
+                x + width * (place - (len(curves) - 1) / 2),
+                chances,
+                width,
+                color=colour,
+                hatch=hatch,
+                edgecolor="white",
+                label=label,
+            )
+        else:
+            axes.step(x, chances, where="mid", color=colour, linestyle=dashes, label=label)
+    if found.actual is not None:
+        axes.axvline(
+            x[found.values.index(found.actual)], color=BLACK, linestyle=":", label="actual value"
+        )
+    axes.set(ylabel="probability", ylim=(0, None))
+    legend(axes)
+
+
+def observation_panels(result: Observation) -> list[Panel]:
+    panels = []
+    for (secret,), rows in grouped(result.rows, "secret").items():
+        several = rows[0].item != rows[-1].item
+        title = f"beliefs about {secret}" + f", after item {rows[-1].item}" * several
+        panels.append(
+            Panel(title, partial(draw_distributions, secret, result.distributions[secret]))
+        )
+        panels.append(
+            Panel(f"learning about {secret}", partial(_history, rows, several, result.unit))
+        )
+    return panels
+
+
+def _history(rows: Sequence[ObserveRow], several: bool, unit: str, axes: Axes) -> None:
+    steps = np.arange(1, len(rows) + 1)
+    looks = (
+        ("learning", BLUE, "-", "o"),
+        ("class_learning", GREEN, "-.", "^"),
+        ("entropy_drop", RED, "--", "s"),
+    )
+    for name, colour, dashes, marker in looks:
+        if np.isfinite(values := column(rows, name)).any():
+            label = plain(name.replace("_", " "))
+            axes.plot(
+                steps,
+                values,
+                color=colour,
+                linestyle=dashes,
+                marker=marker if len(rows) <= 40 else None,
+                markersize=4,
+                label=label,
+            )
+    count_axis(axes, steps, "measurements, over all items" if several else "measurements")
+    axes.set_ylabel(f"learning ({unit})")
+    legend(axes)

@@ -1,0 +1,126 @@
+"""The four figures of Macdonald and Kemp, with the panels that their captions describe."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leakgauge.results.details import Simulation
+from leakgauge.results.plots.canvas import BLUE, GREEN, GREY, RED, Panel, column, figure_of, legend
+from leakgauge.results.plots.inspections import MEASURES, draw_cases
+
+_AGAINST = {"map_error": ("MAP error", "error"), "span": ("30% span", "span")}
+_MOMENTS = ((1, BLUE, "o"), (10, GREEN, "s"), (100, RED, "^"))
+_LOOKS = {"learning": (BLUE, "-"), "entropy_drop": (RED, "--")}
+
+
+def _cases(result: Simulation, measure: str, axes: Axes) -> None:
+    (found,) = result.trajectories.values()
+    draw_cases(found, measure, result.unit, axes)
+
+
+def _scatter(result: Simulation, measure: str, against: str, axes: Axes) -> None:
+    (found,) = result.trajectories.values()
+    for n, colour, marker in _MOMENTS:
+        x, y = getattr(found, against)[:, n - 1], getattr(found, measure)[:, n - 1]
+        axes.plot(
+            x, y, marker, color=colour, markersize=2, alpha=0.25, markeredgewidth=0, rasterized=True
+        )
+        axes.plot([], [], marker, color=colour, markersize=5, label=f"after {n}")
+    axes.set(
+        xlabel=f"{_AGAINST[against][0]} (units of θ)", ylabel=f"{MEASURES[measure]} ({result.unit})"
+    )
+    legend(axes)
+
+
+def _means(result: Simulation, measures: list[str], against: str, axes: Axes) -> None:
+    x = column(result.rows, f"{against}_mean")
+    for measure in measures:
+        y, (colour, dashes) = column(result.rows, f"{measure}_mean"), _LOOKS[measure]
+        axes.plot(
+            x,
+            y,
+            color=colour,
+            linestyle=dashes,
+            marker="o",
+            markersize=4,
+            markevery=[0, 9, 99],
+            label=MEASURES[measure],
+        )
+    for n, _, _ in _MOMENTS:
+        axes.annotate(
+            f"after {n}",
+            (x[n - 1], y[n - 1]),
+            xytext=(6, 4),
+            textcoords="offset points",
+            fontsize=8,
+        )
+    axes.margins(x=0.14, y=0.1)
+    name = MEASURES[measures[0]] if len(measures) == 1 else "measure"
+    axes.set(
+        xlabel=f"mean {_AGAINST[against][0]} (units of θ)", ylabel=f"mean {name} ({result.unit})"
+    )
+    if len(measures) > 1:
+        legend(axes)
+
+
+def _correlations(result: Simulation, against: str, axes: Axes) -> None:
+    steps = np.arange(1, len(result.rows) + 1)
+    for measure, (colour, dashes) in _LOOKS.items():
+        field = f"corr_{measure.removesuffix('_drop')}_{_AGAINST[against][1]}"
+        axes.plot(
+            steps,
+            column(result.rows, field),
+            color=colour,
+            linestyle=dashes,
+            label=MEASURES[measure],
+        )
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.set(
+        xlabel="measurements",
+        ylabel=f"correlation with the {_AGAINST[against][0]}",
+        ylim=(-1.05, 1.05),
+    )
+    legend(axes, loc="upper right")
+
+
+def _lettered(title: str, panels: list[Panel]) -> Figure:
+    panels = [
+        Panel(f"{letter}. {p.title}", p.draw) for letter, p in zip("ABCDEF", panels, strict=False)
+    ]
+    return figure_of(panels, title, columns=2)
+
+
+def paper_figures(open_count: Simulation, misjudged: Simulation) -> list[Figure]:
+    def over_time(result: Simulation) -> list[Panel]:
+        return [
+            Panel(name.capitalize(), partial(_cases, result, m)) for m, name in MEASURES.items()
+        ]
+
+    def each_case(result: Simulation, against: str) -> list[Panel]:
+        return [
+            Panel(f"{name.capitalize()}, each case", partial(_scatter, result, m, against))
+            for m, name in MEASURES.items()
+        ]
+
+    def relation(against: str) -> list[Panel]:
+        return [
+            *each_case(open_count, against),
+            Panel("The means", partial(_means, open_count, list(MEASURES), against)),
+            Panel("The correlation at each step", partial(_correlations, open_count, against)),
+        ]
+
+    means = [
+        Panel(f"{name.capitalize()}, the mean", partial(_means, misjudged, [m], "map_error"))
+        for m, name in MEASURES.items()
+    ]
+    return [
+        _lettered("Figure 1. The two measures against measurements", over_time(open_count)),
+        _lettered("Figure 2. The two measures against the MAP error", relation("map_error")),
+        _lettered("Figure 3. The two measures against the span", relation("span")),
+        _lettered(
+            "Figure 4. An inspector who misjudges the key",
+            [*over_time(misjudged), *each_case(misjudged, "map_error"), *means],
+        ),
+    ]
