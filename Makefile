@@ -16,7 +16,8 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.test
-	$(BIN)/python benchmarks/run.py
+	for name in exact sampling scale intervals inspections decisions honesty cluster; do \
+		$(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,6 @@
 """`simulate`: draw many inspections, and follow each one step by step."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -60,7 +59,7 @@ def simulate(
             shuffle = rng.permutation(cases)  # so that any part of the cases is a fair sample
             for index, secret in enumerate(model.secrets):
                 found = _trajectories(paths, index, secret, items, request.nats)
-                trajectories[protocol, secret.name] = shuffled = _shuffled(found, shuffle)
+                trajectories[protocol, secret.name] = found
                 keys = [
                     {
                         "protocol": protocol,
@@ -72,7 +71,9 @@ def simulate(
                     }
                     for step, learning in enumerate(found.learning.T, 1)
                 ]
-                rows += _case_rows(shuffled, keys) if by_case else _summary_rows(found, keys)
+                rows += [] if by_case else _summary_rows(found, keys)
+                _shuffle(found, shuffle)
+                rows += _case_rows(found, keys) if by_case else []
         caption = f"{cases:,} simulated inspections; learning and entropy drop in {request.unit}."
         return Simulation(
             rows=tuple(rows), trajectories=trajectories, **request.result_fields(caption)
@@ -118,12 +119,12 @@ def _trajectories(
     values, mode, actual = np.array(secret.values), paths.mode[index], paths.actual[index]
     numeric, undefined = secret.numbers is not None, np.isnan(paths.entropy_drop[index])
     guess = values[mode]
-    error = np.abs(guess - values[actual]) if numeric else (mode != actual).astype(float)
+    error, learning, drop = np.empty(mode.shape), paths.learning[index], paths.entropy_drop[index]
+    for step in range(len(mode)):
+        error[step] = np.abs(guess[step] - values[actual]) if numeric else mode[step] != actual
+        for measure in (learning[step], drop[step]):
+            measure[:] = np.where(np.abs(measure) < 1e-12, 0, measure / nats)
     error[undefined], guess[undefined] = np.nan, np.nan if numeric else ""
-    learning, drop = (
-        np.where(np.abs(x) < 1e-12, 0, x / nats)
-        for x in (paths.learning[index], paths.entropy_drop[index])
-    )
     return Trajectories(
         step_name="items" if items > 1 else "measurements",
         actual=values[actual],
@@ -137,9 +138,12 @@ def _trajectories(
     )
 
 
-def _shuffled(found: Trajectories, order: Array) -> Trajectories:
-    arrays = {name: x for name, x in vars(found).items() if isinstance(x, np.ndarray)}
-    return replace(found, **{name: x.T.take(order, axis=-1).T for name, x in arrays.items()})
+def _shuffle(found: Trajectories, order: Array) -> None:
+    """In place, since the arrays are large."""
+    for array in vars(found).values():
+        if isinstance(array, np.ndarray):
+            for step in np.atleast_2d(array.T):
+                step[:] = step[order]
 
 
 @quiet

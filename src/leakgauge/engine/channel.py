@@ -86,7 +86,7 @@ class Channel:
         """A reading for each unit, and the log ratio that `Mixture.draw` describes."""
         log_ratio = np.zeros(len(units))
         for stage in self.stages:
-            units, step = stage.draw(rng, units, flat)
+            units, step = stage.draw(rng.random(len(units)), units, flat)
             log_ratio += step
         return {n: x for leaf in self.leaves for n, x in leaf.draw(rng, units).items()}, log_ratio
 

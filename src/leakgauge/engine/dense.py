@@ -24,7 +24,7 @@ def _tiles(matrix: Array) -> list[_Tile]:
     """Tiles that are contiguous in memory, in either order."""
     across = abs(matrix.strides[1]) <= abs(matrix.strides[0])
     outer, inner = matrix.shape if across else matrix.shape[::-1]
-    tiles = [(a, b) for a in slices(outer, BLOCK // inner) for b in slices(inner, BLOCK)]
+    tiles = [(a, b) for a in slices(outer, 8 * BLOCK // inner) for b in slices(inner, BLOCK)]
     return tiles if across else [(b, a) for a, b in tiles]
 
 
@@ -90,28 +90,26 @@ def dense_terms(
 
 def _in_linear(rows: _Rows, p: Array, q: Array, workers: Workers) -> tuple[Array, Array, Array]:
     """p(o), the terms but for the prior's entropy, and the outcomes for which they can be trusted."""
-    matrix, tiles = rows.matrix, _tiles(rows.matrix)
+    matrix = rows.matrix
     log_totals, log_q = np.log(rows.totals), finite_or_zero(np.log(q))
     weights = np.stack([p, q, p * log_totals, p * log_q, q * (log_q - log_totals)]) / rows.totals
 
-    def plain(_: None, tile: _Tile) -> Array:
-        return weights[:, tile[0]] @ matrix[tile]
-
     @quiet
-    def with_log(_: None, tile: _Tile) -> Array:
-        x = matrix[tile] * inverse[tile[1]]
-        x += 1e-300  # log(0) would give 0 * -inf; any term this small is multiplied by next to 0
-        np.log(x, out=x)
-        x *= matrix[tile]
-        return weights[:2, tile[0]] @ x
+    def column_sums(_: None, columns: slice) -> Array:
+        found = []
+        for part in slices(columns.stop - columns.start, BLOCK // len(p)):
+            tile = np.asarray(matrix[:, columns][:, part], float)
+            plain = weights @ tile
+            x = tile * (1 / plain[0])
+            x += 1e-300  # or a zero would give 0 * -inf
+            np.log(x, out=x)
+            x *= tile
+            found.append(np.vstack([plain, weights[:2] @ x]))
+        return np.hstack(found)
 
-    sums = np.zeros((7, matrix.shape[1]))
-    for tile, part in zip(tiles, workers.here(plain, None, tiles), strict=True):
-        sums[:5, tile[1]] += part
+    blocks = slices(matrix.shape[1], 16 * BLOCK // len(p))
+    sums = np.hstack(list(workers.here(column_sums, None, blocks)))
     safe = (sums[0] > _SAFE) & (sums[1] > _SAFE)
-    inverse = np.where(safe, 1 / sums[0], 0)
-    for tile, part in zip(tiles, workers.here(with_log, None, tiles), strict=True):
-        sums[5:, tile[1]] += part
     p_o, q_o, rescaling, p_log_q, q_log_q, p_x, q_x = sums
     natural, corrective = (p_x - rescaling) / p_o, np.log(p_o / q_o)
     total = natural + corrective

@@ -175,7 +175,9 @@ class Direct:
         """Where the sum of n readings can fall in these states: limits, or a list of values."""
         if self.outcomes is not None:
             return self.outcomes[:, None]
-        family, args = self._summed(n, self.arguments(states if self.is_held else states[:1]))
+        hopeless = self.law.is_random and self.width > 64  # one state is enough to give its size
+        some = states if self.is_held and not hopeless else states[:1]
+        family, args = self._summed(n, self.arguments(some))
         if not self.law.is_random:
             values = args[0] if self.is_held else self.arguments(states)[0]
             return values[distinct(values.T, len(values))[0]]
@@ -185,7 +187,7 @@ class Direct:
         sizes = (
             np.log10((high - low).max(axis=0) + 1) if family.discrete else np.full(self.width, 2)
         )
-        if self.width > 1 and (not self.is_held or np.minimum(sizes, 2).sum() > 11):
+        if self.width > 1 and (hopeless or not self.is_held or np.minimum(sizes, 2).sum() > 11):
             raise too_many(max(sizes.sum(), 11))
         return Windows(low, high, scale, family.discrete)
 

@@ -21,13 +21,19 @@ from leakgauge.numerics import BLOCK, Array, finite_or_zero, quiet, slices
 
 
 def draw_evidence(
-    model: Model, rng: Generator, side: int, kernels: Array, n: int, defensive: bool = False
+    model: Model,
+    rng: Generator,
+    side: int,
+    kernels: Array,
+    n: int,
+    defensive: bool = False,
+    mirrored: bool = False,
 ) -> tuple[list[Evidence], Array]:
     """What n measurements show for an item in each of these kernels, and its importance weight."""
     defensive = defensive and len(model.factors) <= 8  # the weights of many would multiply up
     evidence, weights = [], np.ones(len(kernels))
     for factor, units in zip(model.factors, model.units[side], strict=True):
-        drawn, weight = factor.draw(rng, side, units[kernels], n, defensive)
+        drawn, weight = factor.draw(rng, side, units[kernels], n, defensive, mirrored)
         evidence.append(drawn)
         weights *= weight
     return evidence, weights
@@ -82,7 +88,7 @@ class Sampler:
         if screen:
             block, terms = (256 if screen.leaf.is_held else 32), terms / 16
         else:  # wide readings want many draws in each matrix product
-            block = int(np.clip(BLOCK // (breadth + numbers), 256 if numbers >= 8 else 16, 4096))
+            block = int(np.clip(BLOCK // (breadth + numbers), 256 if numbers >= 8 else 64, 4096))
         block = max(2, min(block, 2 ** int(np.log2(2**25 / (breadth + numbers)))))
         block = 2 ** int(np.log2(block))
         edges, held = np.cumsum(proposal), block * (breadth + numbers)
@@ -101,6 +107,13 @@ class Sampler:
             terms,
         )
 
+    @property
+    def twins(self) -> int:
+        """The outcomes in one draw. A wrong likelihood's error grows in proportion to the noise in
+        the readings, which an antithetic twin cancels."""
+        listed = any(factor.lists_letters(self.n) for factor in self.model.factors)
+        return 2 if listed and self.n > 1 and not self.model.shares_likelihood else 1
+
     def missed(self, draws: int) -> tuple[int, float]:
         """The cells that a round of this size is not certain to meet, and their probability."""
         proposal = np.diff(self.edges, prepend=0)
@@ -114,10 +127,11 @@ class Sampler:
         rng, count = generator(*self.seed, round_number, block.start), block.stop - block.start
         points = (np.arange(block.start, block.stop) // 2 + rng.random(count)) / (draws // 2)
         places = np.minimum(np.searchsorted(self.edges, points, side="right"), len(self.cells) - 1)
-        cells = self.cells[places]
+        places = np.repeat(places, self.twins)
+        cells, count = self.cells[places], len(places)
         kernels = population.kernel_of_cell[cells]
         evidence, weights = draw_evidence(
-            model, rng, population.side, kernels, self.n, defensive=True
+            model, rng, population.side, kernels, self.n, True, self.twins > 1
         )
         others = self._others(rng, population.class_of_cell[cells]) if self.items > 1 else None
         scores = Scores.of(
@@ -137,7 +151,8 @@ class Sampler:
         breadth = max(world.kernels + world.classes for world in model.worlds)
         numbers = sum(factor.cost(self.n)[0] for factor in model.factors)
         for part in slices(self.items - 1, int(BLOCK // (len(classes) * (breadth + numbers)))):
-            kernels, _ = population.within_class.draw(rng, np.tile(classes, part.stop - part.start))
+            tiled = np.tile(classes, part.stop - part.start)
+            kernels, _ = population.within_class.draw(rng.random(len(tiled)), tiled)
             evidence, _ = draw_evidence(model, rng, population.side, kernels, self.n)
             logs = [
                 Logs(kernel_logs(model, evidence, len(kernels), model.shares_likelihood, side))

@@ -20,7 +20,7 @@ from leakgauge.engine.spaces import Multisets, Space, digits_of, product_size
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import BLOCK, Array, logsumexp, quiet, slices
 
-_DEFENSIVE = 1 / 8
+_DEFENSIVE = 1 / 16
 """The share of draws in which one measurement is taken evenly, so that rare events are met."""
 _SMALL_ALPHABET = 64
 
@@ -125,7 +125,7 @@ class Factor:
         """The numbers held for one drawn outcome, and the terms computed in scoring it."""
         states = sum(channel.breadth for channel in self.channels)
         if self.table:
-            letters = min(n, self.table.size)
+            letters = min(n, 4 * self.table.size)
             return min(24 * n, self.table.size), 8 * letters + states * (1 + letters / 64)
         width = sum(leaf.width for leaf in self.channels[0].leaves)
         linear = all(
@@ -136,27 +136,43 @@ class Factor:
 
     @quiet
     def draw(
-        self, rng: Generator, side: int, units: Array, n: int, defensive: bool = False
+        self,
+        rng: Generator,
+        side: int,
+        units: Array,
+        n: int,
+        defensive: bool = False,
+        mirrored: bool = False,
     ) -> tuple[Evidence, Array | float]:
-        """Evidence from each of these units, and its importance weight."""
+        """Evidence from each of these units, and its importance weight.
+
+        If `mirrored`, every second draw is the antithetic twin of the one before.
+        """
         if self.sufficient:
             leaves = self.sufficient[0]
             return Sums(leaves, leaves[side].draw(rng, units, n)[leaves[side].name], n), 1.0
-        table, count = self.table, len(units)
-        listed = n if table is None or n <= table.size else 1
-        flat = np.zeros((count, listed), bool)
-        if defensive:
+        table, count, channel = self.table, len(units), self.channels[side]
+        listed, flat = n if table is None or self.lists_letters(n) else 1, None
+        if defensive and (channel.stages or (table and table.size <= _SMALL_ALPHABET)):
+            flat = np.zeros((count, listed), bool)
             flat[:, 0] = rng.random(count) < _DEFENSIVE
         evidence: Evidence
         if table is None:
-            readings, ratios = self.channels[side].draw(rng, np.repeat(units, n), flat.ravel())
-            defensive = defensive and bool(self.channels[side].stages)
+            readings, ratios = channel.draw(
+                rng, np.repeat(units, n), flat if flat is None else flat.ravel()
+            )
             evidence = Sequences(
                 self.channels, {k: x.reshape(count, n, -1) for k, x in readings.items()}
             )
         else:
-            rows = np.broadcast_to(units[:, None], flat.shape)
-            letters, ratios = table.mixtures[side].draw(rng, rows, flat)
+            shares = (
+                np.sort(rng.random((count, listed)))
+                if flat is None
+                else rng.random((count, listed))
+            )
+            if mirrored:
+                shares[1::2] = 1 - shares[::2]
+            letters, ratios = table.mixtures[side].draw(shares, units[:, None], flat)
             evidence = Letters(table, letters)
             if listed < n:
                 logs = table.logs[side][units]
@@ -167,10 +183,14 @@ class Factor:
                     Histograms(table, counts),
                     np.where(counts > 0, even - logs, -np.inf),
                 )
-        if not defensive:
+        if flat is None:
             return evidence, 1.0
         mean_ratio = np.exp(ratios.reshape(count, -1)).sum(axis=1) / n
         return evidence, 1 / (1 - _DEFENSIVE + _DEFENSIVE * mean_ratio)
+
+    def lists_letters(self, n: int) -> bool:
+        """Whether letters are drawn one by one, rather than as one multinomial."""
+        return self.table is not None and n <= 4 * self.table.size
 
 
 def _multinomial(rng: Generator, n: int, chances: Array) -> Array:

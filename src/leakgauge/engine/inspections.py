@@ -170,8 +170,7 @@ class Inspections:
         truth, cases = self.model.worlds[TRUTH], np.arange(len(cells))
         earlier = np.zeros((self.model.worlds[BELIEF].classes, len(cells)))
         for _ in range(self.items):
-            logs = self._logs(
-                rng, truth.within_class.draw(rng, truth.class_of_cell[cells])[0], self.n
-            )
+            kernels, _ = truth.within_class.draw(rng.random(len(cells)), truth.class_of_cell[cells])
+            logs = self._logs(rng, kernels, self.n)
             yield iter([(Scores.from_logs(self.model, logs, earlier), cases, cases)])
             earlier = earlier + class_logs(self.model, Logs(logs), BELIEF)

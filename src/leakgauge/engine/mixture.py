@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.numerics import BLOCK, Array, finite_or_zero, logsumexp_by, quiet, slices
 
@@ -148,18 +147,19 @@ class Mixture:
         return np.append(0, np.cumsum(np.exp(self.logs)))
 
     @quiet
-    def draw(self, rng: Generator, rows: Array, flat: Array | None = None) -> tuple[Array, Array]:
-        """A column for each row, by weight, or evenly where `flat` is set.
+    def draw(self, share: Array, rows: Array, flat: Array | None = None) -> tuple[Array, Array]:
+        """The column at a random `share` of each row: by weight, or evenly where `flat` is set.
 
-        Also gives the log of how much likelier that column is when drawn evenly.
+        With `flat`, also gives the log of how much likelier that column is when drawn evenly.
         """
         first, end = self._starts[rows], self._starts[rows + 1]
-        share, (low, high) = rng.random(rows.shape), self._cumulative[[first, end]]
+        low, high = self._cumulative[first], self._cumulative[end]
         entries = np.searchsorted(self._cumulative, low + share * (high - low), side="right") - 1
         if flat is not None:
             entries = np.where(flat, first + (share * (end - first)).astype(int), entries)
         entries = np.clip(entries, first, end - 1)
-        return self.columns[entries], -np.log(end - first) - self.logs[entries]
+        ratio = 0.0 if flat is None else -np.log(end - first) - self.logs[entries]
+        return self.columns[entries], ratio
 
 
 def _places(chosen: Array, size: int) -> Array:

@@ -42,7 +42,7 @@ class Rounds:
 
     def __init__(self, sampler: Sampler, most: int = limits.DRAWS) -> None:
         self.done, self.largest = 0, 0
-        self.most = int(min(most, limits.SAMPLED_TERMS / sampler.terms)) // 2 * 2
+        self.most = int(min(most, limits.SAMPLED_TERMS / (sampler.terms * sampler.twins))) // 2 * 2
         if self.most < 16:
             raise TooLargeError(
                 sampler.model.where,
@@ -80,7 +80,7 @@ def _tally(job: tuple[Sampler, Question], batch: Batch) -> Tally:
     sampler, question = job
     drawn = (sampler.scored(batch.round_number, batch.draws, block) for block in batch.blocks)
     tallies = (
-        Tally.of(question.ask(scores, drawn=True), weights, paired=True)
+        Tally.of(question.ask(scores, drawn=True), weights, twins=sampler.twins)
         for scores, weights in drawn
     )
     return reduce(operator.add, tallies)

@@ -19,6 +19,7 @@ from leakgauge.numerics import BLOCK, Array, logsumexp_by, quiet, slices
 
 _NEGLIGIBLE = 1e-13
 """The most posterior mass that the kernels skipped for an outcome can hold together."""
+_NEGLIGIBLE_IN_A_DRAW = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +65,8 @@ class Skipping:
     def before_scoring(self, evidence: Evidence, near: Array) -> Array | None:
         if self.screen is None or not isinstance(evidence, Sums):
             return None
-        margin = self.screen.best_margin(evidence.values, evidence.n, near, self.least)
-        return None if margin is None else np.flatnonzero(~(margin + self.most < 0))
+        most = self.most + np.log(_NEGLIGIBLE / _NEGLIGIBLE_IN_A_DRAW)
+        return self.screen.contenders(evidence.values, evidence.n, near, self.least, most)
 
     def after_scoring(self, logs: Array) -> Array:
         shifted = logs + self.least[:, None]

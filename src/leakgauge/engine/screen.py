@@ -51,24 +51,34 @@ class Screen:
         packed, lengths, offsets = map(np.concatenate, zip(*parts, strict=True))
         return Screen(leaf, centre, scale, basis, packed, lengths, offsets)
 
-    def best_margin(self, x: Array, n: int, near: Array, log_weights: Array) -> Array | None:
-        """For each state, a bound on its best score in the block less that of the `near` state."""
+    def contenders(self, x: Array, n: int, near: Array, least: Array, most: Array) -> Array | None:
+        """The states whose score plus `most` can reach the `near` state's plus `least`."""
         features = self.leaf.features(x, n)
         if features is None:
             return None
         rows, index = np.unique(near, return_inverse=True)
         slopes, offsets, _ = self.leaf.slopes(rows)
         to_beat = np.einsum("ij,ij->i", slopes[index], features) - n * offsets[index]
-        to_beat += log_weights[near]
+        to_beat += least[near]
         whitened = (features - n * self.centre) / self.scale
         coordinates, squares = whitened @ self.basis, np.einsum("ij,ij->i", whitened, whitened)
         remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
         block = np.column_stack([coordinates, np.sqrt(remainder), -to_beat]).astype(np.float32)
-        best = np.empty(len(self.packed))
-        for part in slices(len(best), BLOCK // len(x)):
-            best[part] = (block @ self.packed[part].T).max(axis=0)
         rounding = _FLOAT32_ERROR * (self.lengths * np.sqrt(squares.max()) + np.abs(to_beat).max())
-        return best + n * self.offsets + rounding
+        bonus = n * self.offsets + most + 4 * rounding
+        states = np.flatnonzero(~(self._for_whole_block(block, near[len(near) // 2]) + bonus < 0))
+        best = np.empty(len(states))
+        for part in slices(len(states), 4 * BLOCK // len(x)):
+            best[part] = (block @ self.packed[states[part]].T).max(axis=0)
+        return states[~(best + bonus[states] < 0)]
+
+    def _for_whole_block(self, block: Array, pivot: int) -> Array:
+        """A looser bound at a cost of one draw: all the draws lie in a ball around their mean."""
+        centre, anchor = block.mean(axis=0), self.packed[pivot]
+        apart, offsets = self.packed[:, :-1] - anchor[:-1], block - centre
+        radius = np.sqrt(np.square(offsets[:, :-1]).sum(axis=1).max())
+        distances = np.sqrt(np.einsum("ij,ij->i", apart, apart))
+        return self.packed @ centre + radius * distances + (offsets @ anchor).max()
 
     def neighbourly_order(self) -> Array:
         """The states, with those that give like readings next to each other (a k-d tree)."""

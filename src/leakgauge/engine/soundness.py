@@ -15,7 +15,7 @@ from leakgauge.engine.nodes import Resolution, Windows, too_many
 from leakgauge.engine.reduce import Question, Terms
 from leakgauge.engine.sampling import Batch, Rounds, batches
 from leakgauge.engine.score import Scores
-from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
+from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate, pair_differences
 from leakgauge.errors import InputError
 from leakgauge.model.evaluate import Namespace
 from leakgauge.model.frame import Frame
@@ -208,6 +208,6 @@ class BestTest:
                     else 1.0 * (genuine == 0)
                 )
                 centred = weights * (gain - (weights * gain).sum(axis=1, keepdims=True))
-                variance[index] = np.square(centred[:, ::2] - centred[:, 1::2]).sum()
+                variance[index] = np.square(pair_differences(centred, samplers[TRUTH].twins)).sum()
             rounds.reached(np.sqrt(variance.max()), settings.tolerance)
         return Estimate(power, np.diag(finite_or_zero(variance)), MONTE_CARLO, rounds.shortfall())

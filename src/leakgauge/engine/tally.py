@@ -39,6 +39,12 @@ class Estimate:
         return replace(self, warnings=(*self.warnings, *warnings))
 
 
+def pair_differences(values: Array, twins: int) -> Array:
+    """For each row, the first draw of each stratum less the second."""
+    draws = values if twins == 1 else values[:, ::2] + values[:, 1::2]
+    return draws[:, ::2] - draws[:, 1::2]
+
+
 def products(a: Array, b: Array) -> Array:
     """a @ b.T where that is small, else its diagonal."""
     return a @ b.T if len(a) <= _FULL_COVARIANCE else np.einsum("ij,ij->i", a, b)
@@ -58,7 +64,8 @@ class Tally:
 
     @staticmethod
     @quiet
-    def of(terms: Terms, weights: Array, paired: bool = False) -> "Tally":
+    def of(terms: Terms, weights: Array, twins: int = 0) -> "Tally":
+        """`twins` is the number of outcomes in each draw; 0 where they are not drawn."""
         values, shares = terms.values, terms.shares
         infinite = np.zeros(len(values))
         if not np.isfinite(values).all():
@@ -68,8 +75,8 @@ class Tally:
         values = values * weights
         shares = np.broadcast_to(weights, values.shape) if shares is None else shares * weights
         spread: Array = 0.0
-        if paired:
-            dv, ds = (x[:, ::2] - x[:, 1::2] for x in (values, shares))
+        if twins:
+            dv, ds = (pair_differences(x, twins) for x in (values, shares))
             spread = np.array([products(dv, dv), products(dv, ds), products(ds, ds)])
         return Tally(values.sum(axis=1), shares.sum(axis=1), infinite, spread)
 

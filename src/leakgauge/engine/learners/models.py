@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping
 
-
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial import KDTree

@@ -15,6 +15,7 @@ from leakgauge.model.families.base import (
     Family,
     is_count,
 )
+from leakgauge.model.families.poisson_draws import draw_poisson
 from leakgauge.numerics import Array, binomial_log_mass, log_ratio, poisson_log_mass
 
 
@@ -37,7 +38,7 @@ class Poisson(Family):
         return _on_counts(is_count(x), poisson_log_mass(x, args[0]))
 
     def draw(self, rng: Generator, args: Arguments) -> Array:
-        return rng.poisson(args[0])
+        return draw_poisson(rng, args[0])
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         (rate,) = args

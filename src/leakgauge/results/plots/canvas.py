@@ -106,7 +106,14 @@ def value_axis(axes: Axes, values: Sequence[float | str], name: str) -> Array:
     return np.arange(len(values))
 
 
-def legend(axes: Axes, **options: Any) -> None:
+def legend(axes: Axes, below: bool = False, **options: Any) -> None:
+    if below:
+        options = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.47, -0.2),
+            "ncols": 2,
+            "borderpad": 0,
+        }
     if 0 < len(axes.get_legend_handles_labels()[0]) <= 12:
         axes.legend(fontsize=8, framealpha=0.85, edgecolor="none", **options)
 
@@ -119,7 +126,7 @@ def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = No
         len(panels) if len(panels) <= 3 else 3 if len(panels) % 3 == 0 or len(panels) % 2 else 2
     )
     rows = math.ceil(len(panels) / columns)
-    figure = _Figure((4.8 * columns, 3.5 * rows + 0.3 * bool(title)), layout="constrained")
+    figure = _Figure((4.8 * columns, 3.8 * rows + 0.3 * bool(title)), layout="constrained")
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
         axes.spines[["top", "right"]].set_visible(False)

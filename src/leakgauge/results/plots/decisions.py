@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from leakgauge.results.details import Budget, Comparison, Estimation
-from leakgauge.results.plots.averages import counted
 from leakgauge.results.plots.canvas import (
     BLACK,
     BLUE,
@@ -93,7 +92,7 @@ def _roc(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> None:
         axes.plot(
             rates,
             power,
-            label=plain(f"{row.protocol}, {counted(row.measurements)}"),
+            label=plain(f"{row.protocol}, n = {row.measurements}", 28),
             markevery=(0.03 * index, 0.2),
             **look,
         )
@@ -108,7 +107,7 @@ def _roc(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> None:
     axes.plot(rates, rates, color=GREY, linestyle=":", label="chance")
     axes.set(xscale="log", xlabel="false-alarm rate", ylabel="detection", ylim=(-0.05, 1.05))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
-    legend(axes)
+    legend(axes, below=True)
 
 
 def bounds_panels(rows: Sequence[BoundsRow], unit: str) -> list[Panel]:

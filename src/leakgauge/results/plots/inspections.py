@@ -32,10 +32,10 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
     values = getattr(found, measure)
     steps, drawn = np.arange(1, values.shape[1] + 1), values[:_MOST_CASES]
     drawn, dot = np.where(np.isfinite(drawn), drawn, np.nan), "o" if len(steps) == 1 else None
-    faint = float(np.clip(40 / len(drawn), 0.04, 0.6))
+    faint = float(np.clip(100 / len(drawn), 0.12, 0.9))
     lines = np.stack(np.broadcast_arrays(steps, drawn), axis=2)
     axes.add_collection(
-        LineCollection(list(lines), color="#777777", alpha=faint, linewidth=0.5, rasterized=True)
+        LineCollection(list(lines), color="#b0b0b0", alpha=faint, linewidth=0.5, rasterized=True)
     )
     if dot:
         axes.plot(lines[:, 0, 0], drawn, "_", color=GREY, alpha=faint, rasterized=True)
@@ -76,8 +76,7 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
     axes.autoscale_view()
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.set(xlabel=found.step_name, ylabel=f"{MEASURES[measure]} ({unit})")
-    falls = np.nan_to_num(drawn[:, -1]).mean() < 0
-    legend(axes, loc="lower left" if falls else "lower right")
+    legend(axes, below=True)
 
 
 def simulation_panels(result: Simulation) -> list[Panel]:

@@ -1,0 +1,55 @@
+"""Poisson draws for blocks of spectra, several times faster than NumPy's and as exact.
+
+A rate is split into a multiple of 1/8 and a remainder. The first part is drawn by inverting a
+tabulated distribution, mostly with one look-up. The remainder is a thinned Poisson process.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.numerics import Array, poisson_log_mass
+
+_STEPS = 8
+_TOP = 96
+_COUNTS = 208
+"""Under 1e-22 of the mass lies above this count, at any rate below `_TOP`."""
+_BITS = 10
+
+
+@cache
+def _tables() -> tuple[Array, Array]:
+    """The distributions end to end; and the count for each slice of chance, or 255 if several."""
+    levels, slices = np.arange(_TOP * _STEPS), 2**_BITS
+    masses = np.exp(poisson_log_mass(np.arange(float(_COUNTS)), levels[:, None] / _STEPS))
+    cumulative = np.minimum(np.cumsum(masses, axis=1), 1)
+    cumulative[:, -1] = 1
+    ends = np.ceil(cumulative * slices).astype(int)
+    counts = np.tile(np.arange(_COUNTS, dtype=np.uint8), len(levels))
+    quick = np.repeat(counts, np.diff(ends, axis=1, prepend=0).ravel())
+    level, count = np.nonzero((ends > cumulative * slices) & (cumulative < 1))
+    quick[level * slices + ends[level, count] - 1] = 255
+    return (cumulative + levels[:, None]).ravel(), quick
+
+
+def draw_poisson(rng: Generator, rates: Array) -> Array:
+    if rates.size < 4096 or np.median(rates[0]) >= _TOP:
+        return rng.poisson(rates)
+    cumulative, quick = _tables()
+    scaled = rates.ravel() * _STEPS
+    large = np.flatnonzero(scaled >= _TOP * _STEPS)
+    scaled[large] = 0
+    keys = scaled.astype(np.int32) << _BITS
+    keys |= rng.integers(0, 2**16, len(keys), np.uint16) >> (16 - _BITS)
+    counts = quick.take(keys)
+    unsure = np.flatnonzero(counts == 255)
+    points = (keys[unsure] + rng.random(len(unsure))) / 2**_BITS
+    counts[unsure] = np.searchsorted(cumulative, points, side="right") % _COUNTS
+    counts = counts.astype(float)
+    events = rng.integers(0, len(keys), rng.poisson(len(keys) / _STEPS))
+    np.add.at(
+        counts, events, 1.0 * (rng.random(len(events)) + (keys[events] >> _BITS) < scaled[events])
+    )
+    counts[large] = rng.poisson(rates.flat[large])
+    return counts.reshape(rates.shape)
