@@ -24,10 +24,8 @@ def three_measurements():
         repeated = qif.channel.compose.repeated_independent(channel, 3)
         return qif.measure.shannon.add_leakage(truth / truth.sum(), repeated)
 
-    (theirs, value), (ours, result) = (
-        timed(peer, 1),
-        timed(lambda: lg.assess(COUNTS, measurements=3), 20),
-    )
+    (theirs, value) = timed(peer, 1)
+    (ours, result) = timed(lambda: lg.assess(COUNTS, measurements=3), 20)
     assert abs(result.rows[0].natural - value) < 1e-6
     report(
         "counts, 3 measurements: times faster than qif",
@@ -89,7 +87,8 @@ def start_up():
 
 def memory():
     seconds, peak = in_fresh_process(
-        f"lg.assess({str(STUDIES / 'keyed.toml')!r}, protocol='fresh_key', measurements=3, method='exact')"
+        f"lg.assess({str(STUDIES / 'keyed.toml')!r}, protocol='fresh_key', measurements=3, "
+        "method='exact')"
     )
     report(
         "keyed, 3 fresh keys, summed exactly: peak MB",

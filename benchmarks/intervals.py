@@ -43,5 +43,8 @@ if __name__ == "__main__":
             )
             truth = true_total(name, options)
             covered = 100 * np.mean(np.abs(totals - truth.total) <= 1.96 * errors)
-            work = f"{name}, {truth.protocol}, n = {truth.measurements}, items = {truth.items}: % covered"
+            work = (
+                f"{name}, {truth.protocol}, n = {truth.measurements}, items = {truth.items}: "
+                "% covered"
+            )
             report(work, covered, 92, 98, f"against {truth.method}")

@@ -151,7 +151,8 @@ def locate(values: Array, wanted: Array) -> Array:
         return np.full(wanted.shape, -1)
     order = np.argsort(values, kind="stable")
     above = np.searchsorted(values[order], wanted)
-    low, high = order[np.maximum(above - 1, 0)], order[np.minimum(above, len(values) - 1)]
+    low = order[np.maximum(above - 1, 0)]
+    high = order[np.minimum(above, len(values) - 1)]
     below_fits = same(values[low], wanted) & (values[high] != wanted)
     return np.where(below_fits, low, np.where(same(values[high], wanted), high, -1))
 
@@ -161,7 +162,8 @@ def merge_close(values: Array, errors: Array) -> Array:
     order = np.argsort(values, kind="stable")
     ordered, slack = values[order], errors[order]
     starts = np.append(True, np.diff(ordered) > slack[1:] + slack[:-1])
-    chosen, slack = ordered[starts], np.maximum.reduceat(slack, np.flatnonzero(starts))
+    chosen = ordered[starts]
+    slack = np.maximum.reduceat(slack, np.flatnonzero(starts))
     with np.errstate(all="ignore"):
         scale = 10.0 ** np.clip(-np.ceil(np.log10(slack)) - 1, 0, 22)
         short = np.round(chosen * scale) / scale

@@ -36,13 +36,15 @@ def actual_variables(
             found[name] = np.repeat(_on_grid(variable, value, ["actual"]), len(items))
         if not record.has(name):
             continue
-        column, firsts = record.values(name, as_typed=text), [int(rows[0]) for rows in items]
+        column = record.values(name, as_typed=text)
+        firsts = [int(rows[0]) for rows in items]
         for rows in [np.arange(record.size)] if variable.scope == "class" else items:
             if len(changed := rows[column[rows] != column[rows[0]]]):
+                before, after = map(shown, column[[rows[0], changed[0]]].tolist())
                 raise InputError(
                     record.place(int(changed[0])),
-                    f"{name} changes from {shown(column[rows[0]].item())} to {shown(column[changed[0]].item())}, and it "
-                    f"is drawn once for each {variable.scope}. Correct it, or tell the items apart in a column 'item'.",
+                    f"{name} changes from {before} to {after}, and it is drawn once for each "
+                    f"{variable.scope}. Correct it, or tell the items apart in a column 'item'.",
                 )
         values = _on_grid(variable, column[firsts], [record.place(row) for row in firsts])
         if name in found and (found[name] != values).any():
@@ -60,7 +62,8 @@ def _on_grid(variable: Belief, values: Array, places: Sequence[str]) -> Array:
         raise InputError(
             places[bad[0]],
             f"{variable.name} = {shown(values[bad[0]].item())} is not among its values: "
-            f"{repr(grid) if isinstance(grid, Grid) else listed(variable.points.tolist())}. Give one of them.",
+            f"{repr(grid) if isinstance(grid, Grid) else listed(variable.points.tolist())}. "
+            "Give one of them.",
         )
     return variable.points[index]
 

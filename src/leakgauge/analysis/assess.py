@@ -65,11 +65,9 @@ def assessed(request: Request, measurements: Counts, items: Counts) -> list[Asse
     study, rows = request.study, []
     secrets = list(dict.fromkeys([*request.secrets, *secrets_in_utility(study)]))
     for protocol in request.protocols:
-        counts, model, found = (
-            settings_of(request, protocol, measurements, items),
-            request.model(protocol, secrets),
-            [],
-        )
+        counts = settings_of(request, protocol, measurements, items)
+        model = request.model(protocol, secrets)
+        found = []
         for n, m in counts:
             estimate = measure(model, n, m, request.settings)
             group = rows_of(model, estimate, protocol, n, m, request.nats)[: len(request.secrets)]
@@ -106,7 +104,8 @@ def _by_value(
 ) -> Iterator[ValueRow]:
     model: Model = request.model(protocol)
     for secret in model.secrets:
-        flat, allowed = model.flattened(secret), np.flatnonzero(secret.logs[TRUTH] > -np.inf)
+        flat = model.flattened(secret)
+        allowed = np.flatnonzero(secret.logs[TRUTH] > -np.inf)
         for n, m in settings_of(request, protocol, measurements, items):
             estimate = average(
                 flat, n, m if model.has_classes else 1, LearningByValue(), request.settings
@@ -140,7 +139,8 @@ def _refined(study: Study) -> Study:
                 ):
                     raise InputError(
                         "refine",
-                        f"{name} lists a probability for each cell, so its cells cannot be doubled. Use a distribution.",
+                        f"{name} lists a probability for each cell, "
+                        "so its cells cannot be doubled. Use a distribution.",
                     )
                 found[name] = variable.model_copy(update={"values": variable.values.doubled()})
         return found

@@ -1,7 +1,7 @@
-"""`bounds`: the least and most learnt over priors in doubt, and measures from neighbouring fields."""
+"""`bounds`: the least and most learnt over priors in doubt, and neighbouring measures."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Unpack
@@ -20,6 +20,7 @@ from leakgauge.engine.simplex import GAP
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.model.frame import Frame
+from leakgauge.model.world import World
 from leakgauge.numerics import Array, locate
 from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, BoundsRow, Value
@@ -43,10 +44,8 @@ def bounds(
     doubt, rows = checked_number("doubt", doubt, 0, 1), []
     with opened(study, options) as request:
         for protocol in request.protocols:
-            counts, model = (
-                settings_of(request, protocol, measurements, items),
-                request.model(protocol),
-            )
+            counts = settings_of(request, protocol, measurements, items)
+            model = request.model(protocol)
             assessed = [
                 rows_of(model, measure(model, n, m, request.settings), protocol, n, m, request.nats)
                 for n, m in counts
@@ -54,8 +53,20 @@ def bounds(
             for secret, of_secret in zip(request.secrets, zip(*assessed, strict=True), strict=True):
                 channel = _Channel.of(request, protocol, secret)
                 rows += [channel.row(row, doubt) for row in of_secret]
-        caption = f"Learning in {request.unit} when {100 * doubt:g}% of the prior is in doubt; epsilon in nats."
+        caption = (
+            f"Learning in {request.unit} when {100 * doubt:g}% of the prior is in doubt; "
+            "epsilon in nats."
+        )
         return Result(rows=tuple(rows), **request.result_fields(caption))
+
+
+def _log_weights(world: World, values: Mapping[str, Array]) -> Array:
+    """The log weight of joint values of variables that depend on no others."""
+    frame, beliefs = Frame(world.space, {}), world.variables
+    return sum(
+        beliefs[name].log_weights(frame)[0][0, locate(beliefs[name].points, column)]
+        for name, column in values.items()
+    )
 
 
 @dataclass(frozen=True)
@@ -77,7 +88,8 @@ class _Channel:
         if others := sorted(used - set(own) - set(revealed)):
             warnings.append(
                 f"The doubt covers the prior over {name} only. The inspector's beliefs about "
-                f"{', '.join(others)}, given {name}, are taken as stated; the ceiling holds whatever they are."
+                f"{', '.join(others)}, given {name}, are taken as stated; "
+                "the ceiling holds whatever they are."
             )
         roots = all(w.variables[n].names.isdisjoint(w.variables) for w in worlds for n in own)
         if roots and len(set(own)) == len(parts):
@@ -94,24 +106,19 @@ class _Channel:
                     f"Values that the truth rules out have no row in the channel: {error}"
                 )
             else:
-                log_p, log_q = (
-                    sum(
-                        w.variables[n].log_weights(Frame(w.space, {}))[0][
-                            0, locate(w.variables[n].points, part)
-                        ]
-                        for n, part in zip(own, model.secrets[0].parts, strict=True)
-                    )
-                    for w in worlds
-                )
+                values = dict(zip(own, model.secrets[0].parts, strict=True))
+                log_p, log_q = (_log_weights(world, values) for world in worlds)
                 return _Channel(request, model, log_p, log_q, tuple(warnings))
         model = request.model(protocol, [name], "anything")
         log_p, log_q = model.secrets[0].logs
         return _Channel(request, model.flattened(model.secrets[0]), log_p, log_q, tuple(warnings))
 
     def row(self, assessed: AssessRow, doubt: float) -> BoundsRow:
-        n, items = assessed.measurements, assessed.items if self.model.has_classes else 1
+        n = assessed.measurements
+        items = assessed.items if self.model.has_classes else 1
         nats, warnings = self.request.nats, [*assessed.warnings, *self.warnings]
-        values, stderr = dict.fromkeys(_FIELDS, math.nan), dict.fromkeys(_FIELDS, 0.0)
+        values = dict.fromkeys(_FIELDS, math.nan)
+        stderr = dict.fromkeys(_FIELDS, 0.0)
         methods, most_at = {assessed.method}, None
 
         @contextmanager
@@ -142,7 +149,8 @@ class _Channel:
             warnings.append(
                 "inf means that some outcomes favour one value over another without limit."
             )
-        assert assessed.natural is not None and assessed.initial_inaccuracy is not None
+        assert assessed.natural is not None
+        assert assessed.initial_inaccuracy is not None
         return BoundsRow(
             protocol=assessed.protocol,
             secret=assessed.secret,
@@ -191,6 +199,7 @@ class _Channel:
         ):
             if gap > GAP:
                 warnings.append(
-                    f"The search for {field} stopped early: it may be up to {gap / self.request.nats:.1g} {side}."
+                    f"The search for {field} stopped early: "
+                    f"it may be up to {gap / self.request.nats:.1g} {side}."
                 )
         return secret.values[best] if best >= 0 else None

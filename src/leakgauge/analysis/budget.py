@@ -41,10 +41,8 @@ def budget(
 
     Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
     """
-    limit, most = (
-        checked_number("limit", limit, 0),
-        checked_whole("max", max, 1, limits.MEASUREMENTS),
-    )
+    limit = checked_number("limit", limit, 0)
+    most = checked_whole("max", max, 1, limits.MEASUREMENTS)
     rows, curves = [], {}
     with opened(study, options) as request:
         nats = request.nats
@@ -79,7 +77,10 @@ def budget(
                     np.array(tried),
                     np.array([search.tried[n].mean[0] / nats for n in tried]),
                 )
-        caption = f"The most measurements, up to {most:,}, that keep the total within {limit:g} {request.unit}."
+        caption = (
+            f"The most measurements, up to {most:,}, "
+            f"that keep the total within {limit:g} {request.unit}."
+        )
         return Budget(rows=tuple(rows), curves=curves, **request.result_fields(caption))
 
 
@@ -144,5 +145,6 @@ class _Search:
             return []
         return [
             f"Between {min(close):,} and {max(close):,} measurements, the total is within two "
-            "standard errors of the limit, so the count is uncertain. Lower the tolerance to settle it."
+            "standard errors of the limit, so the count is uncertain. "
+            "Lower the tolerance to settle it."
         ]

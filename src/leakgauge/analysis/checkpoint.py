@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from leakgauge import limits
 from leakgauge.errors import InputError
@@ -43,9 +44,7 @@ def _plain(value: Any) -> Any:
             return [str(value.low), str(value.step), value.count, value.cells]
         case Rows():
             return value.name
-    if hasattr(
-        type(value), "model_fields"
-    ):  # keys at their default are left out, so new ones change nothing
+    if isinstance(value, BaseModel):  # keys at their default are left out: new ones change nothing
         defaults = {name: field.default for name, field in type(value).model_fields.items()}
         skipped = ("text", "title", "format") if isinstance(value, Study) else ()
         return {
@@ -72,10 +71,8 @@ class Checkpoint:
     def rows(self) -> list[SweepRow]:
         if self.path is None or not self.path.exists():
             return []
-        data, advice = (
-            read_bytes(self.path, limits.DATA_BYTES),
-            "Name another file, or remove this one.",
-        )
+        data = read_bytes(self.path, limits.DATA_BYTES)
+        advice = "Name another file, or remove this one."
         try:
             stored = json.loads(data)
             if stored["format"] > RESULT_FORMAT:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Unpack
 
 import numpy as np
@@ -11,12 +12,13 @@ from leakgauge.analysis.request import Counts, Options, Request, StudyLike, chec
 from leakgauge.analysis.terms import infinity_warnings, measure
 from leakgauge.analysis.utility import UNDEFINED, secrets_in_utility, total_places, utility_of
 from leakgauge.engine.compile import compile_model
+from leakgauge.engine.method import Settings
 from leakgauge.engine.model import Model
-from leakgauge.engine.soundness import ROC_RATES, BestTest, Rejection, rejection_rate
+from leakgauge.engine.soundness import ROC_RATES, BestTest, Rejection, Roc, rejection_rate
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
 from leakgauge.errors import InputError, listed
 from leakgauge.model.evaluate import Namespace
-from leakgauge.model.syntax import literal, parse
+from leakgauge.model.syntax import Expression, literal, parse
 from leakgauge.model.world import World, hoax_of
 from leakgauge.numerics import Array
 from leakgauge.results.details import Comparison
@@ -54,7 +56,8 @@ def compare(
         if not (by_utility or one_secret):
             raise InputError(
                 "secret",
-                f"the leak is one number, and there are several secrets: {listed(request.secrets)}. "
+                "the leak is one number, and there are several secrets: "
+                f"{listed(request.secrets)}. "
                 "Choose one with --secret, or add a utility to the study.",
             )
         found = [
@@ -91,72 +94,49 @@ class _Protocol:
     name: str
     by_utility: bool
 
+    @property
+    def _for_probabilities(self) -> Settings:
+        settings = self.request.settings
+        return replace(settings, tolerance=settings.tolerance / self.request.nats)
+
     def rows(self, measurements: Counts, false_alarm: float) -> Iterator[tuple[CompareRow, Array]]:
-        request, study, protocol = (
-            self.request,
-            self.request.study,
-            self.request.study.protocols[self.name],
-        )
-        counts, truth = (
-            request.counts(self.name, "measurements", measurements),
-            request.worlds(self.name)[0],
-        )
+        request, study = self.request, self.request.study
+        protocol, truth = study.protocols[self.name], request.worlds(self.name)[0]
+        counts = request.counts(self.name, "measurements", measurements)
         model = request.model(self.name, secrets_in_utility(study) if self.by_utility else None)
         leaks = [self._leak(model, n) for n in counts]
         alarms = self._rejections(truth, counts)
-        settings = replace(request.settings, tolerance=request.settings.tolerance / request.nats)
         for hoax, changes in study.hoaxes.items():
             cheat = hoax_of(study, hoax, truth)
             pair = compile_model(model.where, (truth, cheat), protocol.revealed, _NO_SECRET, "both")
-            notes = ["compare judges one item, whatever 'items' says."] * (protocol.items != (1,))
+            notes = list(model.warnings)
+            if protocol.items != (1,):
+                notes.append("compare judges one item, whatever 'items' says.")
             if changes.keys().isdisjoint(truth.variables):
                 notes.append(f"The hoax {hoax} changes no variable that {self.name} has.")
-            for n, leak, alarm, caught in zip(
-                counts, leaks, alarms, self._rejections(cheat, counts), strict=True
-            ):
+            catches = self._rejections(cheat, counts)
+            for n, leak, alarm, caught in zip(counts, leaks, alarms, catches, strict=True):
                 rates = np.array([false_alarm, *(alarm.mean if alarm else ())]).clip(0, 1)
-                best, roc = BestTest(n, rates).power(pair, settings)
-                values = {"completeness": None, "detection": None, "rule_ceiling": None} | {
-                    "leak": defined(leak.mean[0])
-                }
-                stderr = {"leak": float(leak.stderr[0]), "best_detection": float(best.stderr[0])}
-                if alarm and caught:
-                    values |= {
-                        "completeness": float(1 - rates[1]),
-                        "detection": min(float(caught.mean[0]), 1.0),
-                        "rule_ceiling": float(best.mean[1]),
-                    }
-                    moved = (
-                        np.ptp(
-                            roc.at(np.clip(rates[1] + alarm.stderr[0] * np.array([-1, 1]), 0, 1))[0]
-                        )
-                        / 2
-                    )
-                    stderr |= {
-                        "completeness": float(alarm.stderr[0]),
-                        "detection": float(caught.stderr[0]),
-                        "rule_ceiling": math.hypot(best.stderr[1], moved),
-                    }
+                best, roc = BestTest(n, rates).power(pair, self._for_probabilities)
                 parts = [part for part in (leak, alarm, caught, best) if part]
-                warnings = dict.fromkeys(
-                    [*model.warnings, *notes, *(w for p in parts for w in p.warnings)]
-                )
                 row = CompareRow(
                     protocol=self.name,
                     hoax=hoax,
                     measurements=n,
+                    leak=defined(leak.mean[0]),
                     false_alarm=false_alarm,
                     best_detection=float(best.mean[0]),
-                    pareto=True,
-                    stderr=stderr,
-                    warnings=tuple(warnings),
                     method=EXACT if all(part.method == EXACT for part in parts) else MONTE_CARLO,
-                    **values,
+                    stderr={"leak": float(leak.stderr[0]), "best_detection": float(best.stderr[0])},
+                    warnings=tuple(dict.fromkeys(chain(notes, *(p.warnings for p in parts)))),
                 )
+                if alarm and caught:
+                    row = _with_rule(row, alarm, caught, best, roc)
                 yield row, roc.at(ROC_RATES)[0]
 
     def _leak(self, model: Model, n: int) -> Estimate:
-        estimate, totals = measure(model, n, 1, self.request.settings), total_places(model)
+        estimate = measure(model, n, 1, self.request.settings)
+        totals = total_places(model)
         shortfall = estimate.mean[totals + 1] - estimate.mean[totals]
         places = np.where(shortfall <= 0, totals, totals + 1)  # natural stands next to total
         warnings = [w for total in estimate.mean[totals] for w in infinity_warnings(total)]
@@ -178,7 +158,8 @@ class _Protocol:
 
     def _rejections(self, world: World, counts: tuple[int, ...]) -> list[Estimate | None]:
         """How often the accept rule rejects an item of this world."""
-        protocol, where = self.request.study.protocols[self.name], f"protocols.{self.name}"
+        protocol = self.request.study.protocols[self.name]
+        where = f"protocols.{self.name}"
         if protocol.accept is None:
             return [None] * len(counts)
         rule = parse(protocol.accept, f"{where}.accept")
@@ -190,20 +171,37 @@ class _Protocol:
         model = seeing(rule.names)
         if model.simulated:  # its sources may be revealed, and then nothing needs estimating
             model = seeing(world.ancestors(rule.names))
-        if max(counts) > 1 and (
-            labels := [
-                n
-                for n, k in model.kinds.items()
-                if k.text and n in rule.names and not world.ancestors([n]).isdisjoint(world.redrawn)
-            ]
-        ):
+        if max(counts) > 1:
+            _check_means(rule, model, world)
+        question = Rejection(rule, Namespace(world.base.constants, world.base.functions))
+        return [rejection_rate(model, n, question, self._for_probabilities) for n in counts]
+
+
+def _check_means(rule: Expression, model: Model, world: World) -> None:
+    for name, kind in model.kinds.items():
+        if kind.text and name in rule.names and world.ancestors([name]) & set(world.redrawn):
             raise InputError(
                 rule.where,
-                f"{labels[0]} is a label, which has no mean over several measurements. "
-                f"Add an output such as \"{labels[0]} == 'LABEL'\", and use that.",
+                f"{name} is a label, which has no mean over several measurements. "
+                f"Add an output such as \"{name} == 'LABEL'\", and use that.",
             )
-        question = Rejection(rule, Namespace(world.base.constants, world.base.functions))
-        settings = replace(
-            self.request.settings, tolerance=self.request.settings.tolerance / self.request.nats
-        )
-        return [rejection_rate(model, n, question, settings) for n in counts]
+
+
+def _with_rule(
+    row: CompareRow, alarm: Estimate, caught: Estimate, best: Estimate, roc: Roc
+) -> CompareRow:
+    """The row with the fields of the protocol's own `accept` rule."""
+    rate, error = float(np.clip(alarm.mean[0], 0, 1)), float(alarm.stderr[0])
+    below, above = roc.at(np.clip([rate - error, rate + error], 0, 1))[0]
+    stderr = {
+        "completeness": error,
+        "detection": float(caught.stderr[0]),
+        "rule_ceiling": math.hypot(best.stderr[1], (above - below) / 2),
+    }
+    return replace(
+        row,
+        completeness=1 - rate,
+        detection=min(float(caught.mean[0]), 1.0),
+        rule_ceiling=float(best.mean[1]),
+        stderr={**row.stderr, **stderr},
+    )

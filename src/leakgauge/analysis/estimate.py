@@ -20,8 +20,10 @@ from leakgauge.results.rows import EstimateRow
 
 FEWEST_ROWS = 30
 MOST_SECRETS = 1000
+_LEAST_P = 1e-12
+"""A normal approximation says nothing further out in its tail."""
 _OVERLAP = math.sqrt(2)
-"""Each pair of rows meets twice, each once training for the other, which can double the variance."""
+"""Each of two rows trains the model that scores the other, which can double the variance."""
 
 
 def estimate(
@@ -39,7 +41,8 @@ def estimate(
     `samples` is a file, a DataFrame or a dict of columns, with one independent run in each row.
     The estimate is a lower bound on `natural`: finding no leak does not prove that there is none.
     """
-    nats, seed = NATS_PER[checked_choice("unit", unit, NATS_PER)], checked_whole("seed", seed, 0)
+    nats = NATS_PER[checked_choice("unit", unit, NATS_PER)]
+    seed = checked_whole("seed", seed, 0)
     data = read_samples(samples, secret, observed)
     secrets, features = _secrets(data, bins), Features.of(data.observed)
     order = np.lexsort((secrets, features.identity))  # so that the order of the rows is forgotten
@@ -53,9 +56,8 @@ def estimate(
     )
     count, (value, error) = len(secrets), _mean(curve[-1])
     safe, safe_error = _mean(bounded)
-    safe = (
-        min(safe, value) - 2 * math.log(count) / count
-    )  # for rare, costly rows that were not drawn
+    safe = min(safe, value) - 2 * math.log(count) / count  # for rare, costly rows not drawn
+    p_value = ndtr(-safe / safe_error) if safe_error else safe <= 0
     lower = max(0.0, safe - ndtri(0.95) * safe_error)
     rise, rise_error = _mean(curve[-1] - curve[-2])
     rising = rise > max(rise_error, 0.01 * value) and lower > 0
@@ -65,9 +67,7 @@ def estimate(
         samples=count,
         estimate=value / nats,
         lower_bound=float(lower / nats),
-        p_value=float(max(ndtr(-safe / safe_error), 1e-12))
-        if safe_error
-        else float(safe <= 0) or 1e-12,
+        p_value=max(float(p_value), _LEAST_P),
         bayes_risk=float(wrong.mean()),
         guess_risk=float(guess),
         model=Counter(fold.learner for fold in folds).most_common(1)[0][0],
@@ -113,7 +113,8 @@ def _secrets(data: Samples, bins: int | None) -> Array:
     if len(levels) == 1:
         raise InputError(
             where,
-            f"has a single value, {shown(levels[0].item())}, so nothing can leak. Give runs with two or more.",
+            f"has a single value, {shown(levels[0].item())}, so nothing can leak. "
+            "Give runs with two or more.",
         )
     if len(levels) > min(MOST_SECRETS, 0.6 * len(values)):
         advice = "Group its labels" if is_text(values) else "Cut it with --bins, such as --bins 8"
@@ -126,15 +127,20 @@ def _secrets(data: Samples, bins: int | None) -> Array:
 
 def _warnings(secrets: Array, found: bool, rising: bool) -> tuple[str, ...]:
     warnings = [
-        "This is a lower bound: a better model or more data may learn more, and finding no leak does not prove that there is none."
+        "This is a lower bound: a better model or more data may learn more, "
+        "and finding no leak does not prove that there is none."
         if found
-        else "No leak was found. That does not prove that there is none: a better model or more data may find one.",
+        else (
+            "No leak was found. That does not prove that there is none: "
+            "a better model or more data may find one."
+        ),
         "The estimate was still rising with more data, so the leak is probably larger."
         if rising
         else "The estimate was not measurably rising with more data.",
     ]
     if rare := int((np.bincount(secrets) < FOLDS).sum()):
         warnings.append(
-            f"{rare:,} values of the secret have under {FOLDS} rows, so little can be learnt of them."
+            f"{rare:,} values of the secret have under {FOLDS} rows, "
+            "so little can be learnt of them."
         )
     return tuple(warnings)

@@ -19,7 +19,8 @@ def bundled() -> dict[str, Path]:
 
 def example(name: str | None = None, folder: str | os.PathLike[str] = ".") -> Result[ExampleRow]:
     """List the bundled studies; or write the one named into `folder`, never over a file."""
-    studies, caption = bundled(), "Write one into this folder with: leakgauge example NAME"
+    studies = bundled()
+    caption = "Write one into this folder with: leakgauge example NAME"
     if name is not None:
         name = checked_choice("example", name.removesuffix(".toml"), studies)
         studies, target = {name: studies[name]}, Path(folder) / f"{name}.toml"

@@ -46,13 +46,12 @@ def observe(
         if len(request.protocols) > 1:
             raise InputError(
                 "protocol",
-                f"the data came from one protocol. Name it with --protocol: {listed(request.protocols)}.",
+                "the data came from one protocol. Name it with --protocol: "
+                f"{listed(request.protocols)}.",
             )
         (protocol,) = request.protocols
-        revealed, variables = (
-            request.study.protocols[protocol].revealed,
-            request.worlds(protocol)[0].variables,
-        )
+        revealed = request.study.protocols[protocol].revealed
+        variables = request.worlds(protocol)[0].variables
         record = read_record(data, [*revealed, *variables, "item"])
         model = request.model(
             protocol, cover="anything", keep=[n for n in revealed if record.has(n)]
@@ -100,12 +99,14 @@ class _Inspection:
     @quiet
     def follow(self, items: Mapping[int | Value, Array], actual: list[Array | None]) -> None:
         model, plausibility = self.model, Plausibility(self.model, self.seed)
-        earlier, notices = np.zeros((model.worlds[BELIEF].classes, 1)), self.record.notices()
+        earlier = np.zeros((model.worlds[BELIEF].classes, 1))
+        notices = self.record.notices()
         for place, (item, rows) in enumerate(tracked(items.items(), len(items), "items")):
             warnings = (*model.warnings, *notices)
             if (worst := plausibility.worst_row(self.readings, rows)) is not None:
                 warnings += (
-                    f"These data are wildly unlikely under the study's truth, most of all at {self.record.place(worst)}. "
+                    "These data are wildly unlikely under the study's truth, "
+                    f"most of all at {self.record.place(worst)}. "
                     "The study is probably wrong, and these numbers with it.",
                 )
             for part, logs in running_logs(model, self.readings, rows, model.worlds[BELIEF].side):
@@ -182,6 +183,7 @@ class _Inspection:
         seen = ", ".join(f"{n} = {listed(x[row].tolist(), 4)}" for n, x in self.readings.items())
         return InputError(
             self.record.place(row),
-            f"the inspector's model rules out {seen}, alone or after the rows before it, so there is "
+            f"the inspector's model rules out {seen}, alone or after the rows before it, "
+            "so there is "
             "no posterior. Correct the row, or the study.",
         )

@@ -132,7 +132,8 @@ class Request:
         keep: Collection[str] = (),
     ) -> Model:
         """The truth against the inspector, with the warnings that the assumptions call for."""
-        worlds, revealed = self.worlds(protocol), self.study.protocols[protocol].revealed
+        worlds = self.worlds(protocol)
+        revealed = self.study.protocols[protocol].revealed
         parts = {secret: self.parts(secret) for secret in secrets or self.secrets}
         model = compile_model(f"protocols.{protocol}", worlds, revealed, parts, cover, keep)
         _check_priors(model)
@@ -142,18 +143,18 @@ class Request:
     def _assumptions(self, protocol: str, names: list[str]) -> Iterator[str]:
         truth, belief = self.worlds(protocol)
         used = truth.ancestors(names) | belief.ancestors(names)
-        for name, variable in (
-            self.study.variables | self.study.protocols[protocol].variables
-        ).items():
-            if name not in used:
-                continue
-            if variable.prior is None:
-                yield f"{name} has no prior, so the inspector is taken to use the text of its truth."
-            for world, role in ((truth, "truth"), (belief, "prior"))[
-                : 1 + (variable.prior is not None)
-            ]:
+        variables = self.study.variables | self.study.protocols[protocol].variables
+        for name in filter(used.__contains__, variables):
+            roles = {"truth": truth, "prior": belief}
+            if variables[name].prior is None:
+                del roles["prior"]
+                yield f"{name} has no prior, so the inspector's is taken to be its truth."
+            for role, world in roles.items():
                 if (share := cut_off(world, name)) >= _CUT_OFF_WORTH_SAYING:
-                    yield f"The values of {name} cut off {100 * share:.3g}% of its {role}; the rest is rescaled."
+                    yield (
+                        f"The values of {name} cut off {100 * share:.3g}% of its {role}; "
+                        "the rest is rescaled."
+                    )
 
 
 def _check_priors(model: Model) -> None:

@@ -106,20 +106,22 @@ def _check_size(points: int, by_case: bool) -> None:
 
 
 def _warnings(learning: Array) -> tuple[str, ...]:
-    if np.isfinite(learning).all():
-        return ()
-    return (IMPOSSIBLE,) * bool(np.isnan(learning).any()) + (REFUTED,) * bool(
-        np.isneginf(learning).any()
-    )
+    found = {IMPOSSIBLE: np.isnan(learning), REFUTED: np.isneginf(learning)}
+    return tuple(warning for warning, cases in found.items() if cases.any())
 
 
 def _trajectories(
     paths: Paths, index: int, secret: Secret, items: int, nats: float
 ) -> Trajectories:
-    values, mode, actual = np.array(secret.values), paths.mode[index], paths.actual[index]
-    numeric, undefined = secret.numbers is not None, np.isnan(paths.entropy_drop[index])
+    values = np.array(secret.values)
+    mode = paths.mode[index]
+    actual = paths.actual[index]
+    numeric = secret.numbers is not None
+    undefined = np.isnan(paths.entropy_drop[index])
     guess = values[mode]
-    error, learning, drop = np.empty(mode.shape), paths.learning[index], paths.entropy_drop[index]
+    error = np.empty(mode.shape)
+    learning = paths.learning[index]
+    drop = paths.entropy_drop[index]
     for step in range(len(mode)):
         error[step] = np.abs(guess[step] - values[actual]) if numeric else mode[step] != actual
         for measure in (learning[step], drop[step]):
@@ -166,7 +168,7 @@ def _summary_rows(found: Trajectories, keys: list[dict[str, Any]]) -> list[Simul
             "corr_learning_span": learning.correlation(span),
             "corr_entropy_span": drop.correlation(span),
         }
-        values = {name: defined(value) for name, (value, _) in pairs.items()}
+        values: dict[str, Any] = {name: defined(value) for name, (value, _) in pairs.items()}
         if len(found.actual) < 30:
             key["warnings"] += ("With under 30 cases, the standard errors are rough. Draw more.",)
         rows.append(

@@ -1,4 +1,4 @@
-"""Summaries of cases that were drawn in stratified pairs, with standard errors. Undefined is NaN."""
+"""Summaries, with standard errors, of cases drawn in stratified pairs. Undefined is NaN."""
 
 import math
 

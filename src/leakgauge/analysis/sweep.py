@@ -175,10 +175,8 @@ class _Job:
     def rows(self, task: _Task) -> list[SweepRow]:
         protocol, point = task
         with Workers(self.settings.workers.jobs) as workers:
-            study, settings = (
-                self.study.with_constants(dict(point)),
-                replace(self.settings, workers=workers),
-            )
+            study = self.study.with_constants(dict(point))
+            settings = replace(self.settings, workers=workers)
             request = Request(study, [protocol], self.secrets, self.unit, settings)
             try:
                 found = assessed(request, self.measurements, self.items)

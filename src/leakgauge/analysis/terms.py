@@ -21,7 +21,8 @@ REFUTED = (
 )
 IMPOSSIBLE = (
     "The data can be impossible under the inspector's model, which then has no posterior. So "
-    "corrective and mismatch are inf and total is undefined. Check 'assumed', the scopes and the priors."
+    "corrective and mismatch are inf and total is undefined. Check 'assumed', "
+    "the scopes and the priors."
 )
 
 
@@ -82,9 +83,8 @@ def fields_of(
     stderr = dict(zip(TERMS, errors, strict=True))
     values |= {"initial_inaccuracy": initial, "final_inaccuracy": initial - values["total"]}
     stderr |= {"initial_inaccuracy": 0.0, "final_inaccuracy": stderr["total"]}
-    return {k: defined(v / nats) for k, v in values.items()}, {
-        k: float(v / nats) for k, v in stderr.items()
-    }
+    scaled = {name: defined(value / nats) for name, value in values.items()}
+    return scaled, {name: float(error / nats) for name, error in stderr.items()}
 
 
 def rows_of(

@@ -24,7 +24,8 @@ class Beliefs:
 
     @staticmethod
     def of(scores: Scores, secret: Secret) -> "Beliefs":
-        rows, likelihood = np.arange(secret.size)[scores.rows(secret)], scores.given(secret, BELIEF)
+        rows = np.arange(secret.size)[scores.rows(secret)]
+        likelihood = scores.given(secret, BELIEF)
         return Beliefs(secret, rows, likelihood, Posterior(likelihood, secret.logs[BELIEF][rows]))
 
     @property
@@ -82,7 +83,8 @@ def shortest_span(chances: Array, mode: Array, values: Array, left: Array, right
     above = np.cumsum(chances, axis=1)
     centre = values[mode]
     at_mode = above[columns, mode] - peak[hard] * (right[mode] - centre) / widths[mode]
-    low, high = np.maximum(at_mode - SPAN_MASS, 0), np.minimum(at_mode, 1 - SPAN_MASS)
+    low = np.maximum(at_mode - SPAN_MASS, 0)
+    high = np.minimum(at_mode, 1 - SPAN_MASS)
     owner, edge = np.nonzero(
         (above > low[:, None] + 1e-9) & (above < high[:, None] + SPAN_MASS - 1e-9)
     )

@@ -139,7 +139,7 @@ def kinds_of(world: World, states: Frame, names: tuple[str, ...]) -> dict[str, K
 def build_channel(
     world: World, states: Frame, names: tuple[str, ...], depths: tuple[float, ...]
 ) -> tuple[Channel, Array]:
-    """The channel, and each state's unit. Hidden counts go to the first depth that is affordable."""
+    """The channel, and each state's unit. Hidden counts go to the first affordable depth."""
     kinds = kinds_of(world, states, names)
     for depth in depths[:-1]:
         try:
@@ -174,7 +174,8 @@ def _build(
         order = dict.fromkeys([*random, *names])
         return {n: law_of(world, n) for n in order if not roots.isdisjoint(world.ancestors([n]))}
 
-    simulated, dependent = after(uncountable - set(names)), after(uncountable & set(names))
+    simulated = after(uncountable - set(names))
+    dependent = after(uncountable & set(names))
     if both := [name for name in simulated if name in dependent]:
         raise InputError(
             simulated[both[-1]].where,

@@ -165,10 +165,8 @@ def _secret(
             )
         values.append(both.spread(both.merged(part)))
     grids = [truth.variables[n].points if (n := part.bare_name) in used else None for part in parts]
-    keys = (
-        locate(grid, value)
-        if grid is not None and is_text(grid)
-        else value  # labels keep their order
+    keys = (  # labels keep their order
+        locate(grid, value) if grid is not None and is_text(grid) else value
         for grid, value in zip(grids, values, strict=True)
     )
     first, index = distinct(keys, size)

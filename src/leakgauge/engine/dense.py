@@ -78,10 +78,8 @@ def dense_terms(
     if assumed is None:
         mass, terms, safe = _in_linear(true, p, q, workers)
         terms[-1] += prior_entropy
-        tallies, rest = (
-            [Tally.of(Terms(np.log(mass[safe]), terms[:, safe]), mass[safe])],
-            rest[~safe],
-        )
+        tallies = [Tally.of(Terms(np.log(mass[safe]), terms[:, safe]), mass[safe])]
+        rest = rest[~safe]
     blocks = [rest[part] for part in slices(len(rest), BLOCK // len(p))]
     terms = reduce(operator.add, [*tallies, *workers.here(in_logs, None, blocks, held=2**22)]).mean
     terms[1:5] = np.maximum(terms[1:5], 0)
@@ -89,7 +87,7 @@ def dense_terms(
 
 
 def _in_linear(rows: _Rows, p: Array, q: Array, workers: Workers) -> tuple[Array, Array, Array]:
-    """p(o), the terms but for the prior's entropy, and the outcomes for which they can be trusted."""
+    """p(o), the terms but for the prior's entropy, and the outcomes where they can be trusted."""
     matrix = rows.matrix
     log_totals, log_q = np.log(rows.totals), finite_or_zero(np.log(q))
     weights = np.stack([p, q, p * log_totals, p * log_q, q * (log_q - log_totals)]) / rows.totals

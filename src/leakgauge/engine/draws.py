@@ -73,7 +73,8 @@ class Sampler:
         if screen:
             rank = np.argsort(screen.neighbourly_order())
             cells = np.argsort(rank[population.kernel_of_cell], kind="stable")
-        chances, proposal = np.exp(population.log_cells[cells]), _proposal(model, world)[cells]
+        chances = np.exp(population.log_cells[cells])
+        proposal = _proposal(model, world)[cells]
         numbers, terms = np.sum([(1, 1), *(factor.cost(n) for factor in model.factors)], axis=0)
         if numbers > limits.NUMBERS_PER_DRAW:
             raise TooLargeError(
@@ -124,7 +125,8 @@ class Sampler:
     def scored(self, round_number: int, draws: int, block: slice) -> tuple[Scores, Array]:
         """One block of a round: its scores, and each draw's weight."""
         model, population = self.model, self.model.worlds[self.world]
-        rng, count = generator(*self.seed, round_number, block.start), block.stop - block.start
+        rng = generator(*self.seed, round_number, block.start)
+        count = block.stop - block.start
         points = (np.arange(block.start, block.stop) // 2 + rng.random(count)) / (draws // 2)
         places = np.minimum(np.searchsorted(self.edges, points, side="right"), len(self.cells) - 1)
         places = np.repeat(places, self.twins)
@@ -165,7 +167,7 @@ class Sampler:
 
 
 def _proposal(model: Model, world: int) -> Array:
-    """Mostly the truth; the rest goes evenly to all cells, and to those that would surprise most."""
+    """Mostly the truth; the rest goes evenly to all cells, and to the most surprising."""
     population = model.worlds[world]
     chances, surprise = np.exp(population.log_cells), 1 - population.log_cells
     if world == TRUTH:

@@ -85,10 +85,7 @@ class Alphabet:
 
     @cached_property
     def mixtures(self) -> tuple[Mixture, ...]:
-        entries = [np.nonzero(logs > -np.inf) for logs in self.logs]
-        return tuple(
-            Mixture(*at, logs[at], logs.shape) for at, logs in zip(entries, self.logs, strict=True)
-        )
+        return tuple(map(Mixture.from_dense, self.logs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -88,7 +88,7 @@ def _linear(logs: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class BestGuess(Question):
-    """The chance of guessing the secret in one try, over that chance before; under a given prior."""
+    """The chance of guessing the secret in one try, over that chance under the prior alone."""
 
     log_prior: Array
 

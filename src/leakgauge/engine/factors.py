@@ -38,9 +38,8 @@ class Factor:
     def sufficient(self) -> tuple[tuple[Direct, ...], float] | None:
         """Where the sum of the readings is sufficient: the leaves, and their scatter divergence."""
         leaves = tuple(leaf for c in self.channels for leaf in c.leaves if isinstance(leaf, Direct))
-        if any(c.stages or len(c.leaves) > 1 for c in self.channels) or len(leaves) < len(
-            self.channels
-        ):
+        plain = all(not c.stages and len(c.leaves) == 1 for c in self.channels)
+        if not plain or len(leaves) < len(self.channels):
             return None
         true, assumed = leaves[0], leaves[-1]
         if type(true.law.family) is not type(assumed.law.family):
@@ -179,10 +178,8 @@ class Factor:
                 chances = np.exp(logs - logsumexp(logs, axis=1)[:, None])
                 counts = evidence.counts() + _multinomial(rng, n - 1, chances)
                 even = np.log(counts / np.isfinite(logs).sum(axis=1, keepdims=True))
-                evidence, ratios = (
-                    Histograms(table, counts),
-                    np.where(counts > 0, even - logs, -np.inf),
-                )
+                evidence = Histograms(table, counts)
+                ratios = np.where(counts > 0, even - logs, -np.inf)
         if flat is None:
             return evidence, 1.0
         mean_ratio = np.exp(ratios.reshape(count, -1)).sum(axis=1) / n

@@ -53,7 +53,8 @@ class Dependent(Chain):
         scores = np.empty((self.frame.size, count))
         for part in slices(self.frame.size, BLOCK // (count * self.width * (64 if hidden else 1))):
             states, outcomes = ranges(np.full(part.stop - part.start, count))
-            frame, pairs = self.frame.take(states + part.start), np.arange(len(states))
+            frame = self.frame.take(states + part.start)
+            pairs = np.arange(len(states))
             logs = np.zeros(len(pairs))
             for name, law in self.laws.items():
                 if not len(pairs):
@@ -61,11 +62,13 @@ class Dependent(Chain):
                 if name in self.names:
                     seen = readings[name][outcomes[pairs]]
                     logs = logs + law.log_density(frame, seen)
-                    rows, frame = np.flatnonzero(logs > -np.inf), self._including(frame, name, seen)
+                    rows = np.flatnonzero(logs > -np.inf)
+                    frame = self._including(frame, name, seen)
                     frame, logs = frame.take(rows), logs[rows]
                 else:
                     rows, values, added = law.branches(frame, 2 * DEPTH, limits.STATES)
-                    frame, logs = frame.take(rows).including(name, values), logs[rows] + added
+                    frame = frame.take(rows).including(name, values)
+                    logs = logs[rows] + added
                 pairs = pairs[rows]
             scores[part] = logsumexp_by(pairs, logs, len(states)).reshape(-1, count)
         return scores
@@ -171,6 +174,7 @@ def _check_few(chain: Chain, values: int) -> None:
             chain.laws[chain.names[-1]].where,
             "is computed from a hidden output that cannot be summed over (a vector, a continuous "
             f"reading or a huge count), so it must have few values, and it has more than "
-            f"{limits.SIMULATED_VALUES}. Round it or compare it with a threshold, reveal what it is "
+            f"{limits.SIMULATED_VALUES}. Round it or compare it with a threshold, "
+            "reveal what it is "
             "computed from, or make that a measurement-scope variable.",
         )

@@ -56,74 +56,49 @@ class Inspections:
 
     @property
     def _keeps_sums(self) -> bool:
-        return (
-            self.items == 1
-            and len(self.model.factors) == 1
-            and bool(self.model.factors[0].sufficient)
-        )
+        factors = self.model.factors
+        return self.items == 1 and len(factors) == 1 and bool(factors[0].sufficient)
 
     @property
     def _sums_repeat(self) -> bool:
         """Then cases that have counted the same so far are scored once."""
-        kind = (
-            next(iter(self.model.factors[0].channels[0].kinds.values()))
-            if self._keeps_sums
-            else None
-        )
-        return kind is not None and not (kind.length or kind.continuous)
+        kinds = self.model.kinds.values()
+        return self._keeps_sums and not any(kind.length or kind.continuous for kind in kinds)
 
     def run(self, workers: Workers) -> Paths:
-        cases = len(self.states)
-        breadth = self.model.breadth(self.items) + sum(
-            f.cost(self.n if self.items > 1 else 1)[0] for f in self.model.factors
-        )
-        block = (
-            2**14
-            if self._sums_repeat
-            else int(np.clip(BLOCK // 2 // breadth, min(64, 2**23 // breadth + 1), 4096))
-        )
-        held = breadth * (16 if self._sums_repeat else block)
-        parts = list(
-            workers.map(Inspections._follow, self, slices(cases, block), "simulating", held)
-        )
-        if len(parts) == 1:
-            return parts[0]
-        return Paths(
-            *(
-                np.concatenate(arrays, axis=-1)
-                for arrays in zip(*(vars(p).values() for p in parts), strict=True)
-            )
-        )
+        step = self.n if self.items > 1 else 1
+        breadth = self.model.breadth(self.items) + sum(f.cost(step)[0] for f in self.model.factors)
+        if self._sums_repeat:
+            block, held = 2**14, 16 * breadth
+        else:
+            block = int(np.clip(BLOCK // 2 // breadth, min(64, 2**23 // breadth + 1), 4096))
+            held = block * breadth
+        blocks = list(slices(len(self.states), block))
+        paths = self._blank(self.states)
+        followed = workers.map(Inspections._follow, self, blocks, "simulating", held)
+        for cases, part in zip(blocks, followed, strict=True):
+            for whole, piece in zip(vars(paths).values(), vars(part).values(), strict=True):
+                whole[..., cases] = piece
+        return paths
+
+    def _blank(self, states: Array) -> Paths:
+        actual = np.array([secret.of_state[TRUTH][states] for secret in self.model.secrets])
+        shape = (len(actual), self.items if self.items > 1 else self.n, len(states))
+        return Paths(actual, *(np.empty(shape, kind) for kind in (float, float, np.int32, float)))
 
     @quiet
     def _follow(self, block: slice) -> Paths:
-        model, truth = self.model, self.model.worlds[TRUTH]
-        rng, count = generator(*self.seed, 3, block.start), block.stop - block.start
-        states = self.states[block]
-        cells = truth.cell_of_state[states]
-        actual = np.array([secret.of_state[TRUTH][states] for secret in model.secrets])
-        shape = (len(model.secrets), self.items if self.items > 1 else self.n, count)
-        paths = Paths(
-            actual, np.empty(shape), np.empty(shape), np.empty(shape, int), np.empty(shape)
-        )
-        steps = (
-            self._by_item
-            if self.items > 1
-            else self._by_sum
-            if self._keeps_sums
-            else self._by_reading
-        )
+        rng, states = generator(*self.seed, 3, block.start), self.states[block]
+        cells, paths = self.model.worlds[TRUTH].cell_of_state[states], self._blank(states)
+        by_measurement = self._by_sum if self._keeps_sums else self._by_reading
+        steps = self._by_item if self.items > 1 else by_measurement
         for step, blocks in enumerate(steps(rng, cells)):
             for scores, cases, columns in blocks:
-                for index, secret in enumerate(model.secrets):
+                for index, secret in enumerate(self.model.secrets):
                     beliefs, at = Beliefs.of(scores, secret), (index, step, cases)
-                    paths.learning[at] = beliefs.learning(actual[index, cases], columns)
-                    drop, mode, span = beliefs.summary()
-                    paths.entropy_drop[at], paths.mode[at], paths.span[at] = (
-                        drop[columns],
-                        mode[columns],
-                        span[columns],
-                    )
+                    paths.learning[at] = beliefs.learning(paths.actual[index, cases], columns)
+                    summary = (values[columns] for values in beliefs.summary())
+                    paths.entropy_drop[at], paths.mode[at], paths.span[at] = summary
         return paths
 
     def _by_sum(self, rng: Generator, cells: Array) -> Iterator[_Step]:
@@ -138,9 +113,11 @@ class Inspections:
         order = np.argsort(sums.values[:, 0] if self._sums_repeat else kernels)
         values = sums.values[order]
         new = np.append(True, values[1:, 0] != values[:-1, 0]) if self._sums_repeat else order >= 0
-        starts, columns = np.append(np.flatnonzero(new), len(new)), np.cumsum(new) - 1
+        starts = np.append(np.flatnonzero(new), len(new))
+        columns = np.cumsum(new) - 1
         for part in slices(len(starts) - 1, max(16, BLOCK // self.model.breadth(1))):
-            first, cases = starts[part], slice(starts[part.start], starts[part.stop])
+            first = starts[part]
+            cases = slice(starts[part.start], starts[part.stop])
             evidence = [Sums(sums.leaves, values[first], sums.n)]
             scores = Scores.of(
                 self.model,
@@ -157,11 +134,9 @@ class Inspections:
         return kernel_logs(self.model, evidence, len(kernels), True, self.model.worlds[BELIEF].side)
 
     def _by_reading(self, rng: Generator, cells: Array) -> Iterator[_Step]:
-        kernels, cases, logs = (
-            self.model.worlds[TRUTH].kernel_of_cell[cells],
-            np.arange(len(cells)),
-            0.0,
-        )
+        kernels = self.model.worlds[TRUTH].kernel_of_cell[cells]
+        cases = np.arange(len(cells))
+        logs = 0.0
         for _ in range(self.n):
             logs = logs + self._logs(rng, kernels, 1)
             yield iter([(Scores.from_logs(self.model, logs), cases, cases)])

@@ -107,7 +107,8 @@ def fixed_channel(model: Model, settings: Settings) -> Model:
     leaf = fitted.simulated[0]
     note = (
         f"The chances of {leaf.names[0]} were estimated from {leaf.draws:,} simulated measurements "
-        f"in each state, to ±{0.5 / leaf.draws**0.5:.1g} or better. The standard errors leave that out."
+        f"in each state, to ±{0.5 / leaf.draws**0.5:.1g} or better. "
+        "The standard errors leave that out."
     )
     return replace(fitted, warnings=(*model.warnings, note, *_channel_warnings(fitted, met=True)))
 

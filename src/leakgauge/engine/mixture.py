@@ -47,6 +47,11 @@ class Mixture:
         rows, columns = np.divmod(keys, shape[1])
         return Mixture(rows, columns, logs - logsumexp_by(rows, logs, shape[0])[rows], shape)
 
+    @staticmethod
+    def from_dense(logs: Array) -> "Mixture":
+        rows, columns = np.nonzero(logs > -np.inf)
+        return Mixture(rows, columns, logs[rows, columns], logs.shape)
+
     def equals(self, other: "Mixture") -> bool:
         return (
             np.array_equal(self.rows, other.rows)
@@ -112,7 +117,8 @@ class Mixture:
             doubtful &= (
                 self._matrix(np.ones(len(self.rows))) @ np.isfinite(values).astype(float) > 0
             )
-        rows, outcomes = np.flatnonzero(doubtful.any(axis=1)), np.flatnonzero(doubtful.any(axis=0))
+        rows = np.flatnonzero(doubtful.any(axis=1))
+        outcomes = np.flatnonzero(doubtful.any(axis=0))
         entries = np.flatnonzero(_places(rows, self.shape[0])[self.rows] >= 0)
         if not len(entries):
             return

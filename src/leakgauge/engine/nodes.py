@@ -63,16 +63,8 @@ def axes_covering(
         return [Nodes.plain(values)]
     low, high, scale = np.concatenate([[w.low, w.high, w.scale] for w in windows], axis=1)
     place = _whole_numbers if windows[0].discrete else _quadrature
-    return [
-        place(
-            low[:, i],
-            high[:, i],
-            scale[:, i],
-            np.hstack([extra, *(v[:, i] for v in lists)]),
-            resolution,
-        )
-        for i in range(low.shape[1])
-    ]
+    extras = (np.hstack([extra, *(v[:, i] for v in lists)]) for i in range(low.shape[1]))
+    return [place(*entry, resolution) for entry in zip(low.T, high.T, scale.T, extras, strict=True)]
 
 
 def too_many(digits: float, what: str = "outcomes") -> TooLargeError:
@@ -123,10 +115,8 @@ def _quadrature(
     low: Array, high: Array, scale: Array, extra: Array, resolution: Resolution
 ) -> Nodes:
     """Gauss-Legendre panels no wider than two of the local scale, split at the `extra` points."""
-    widths, edges = (
-        2 ** np.floor(np.log2(2 * scale)),
-        [extra[(extra > low.min()) & (extra < high.max())]],
-    )
+    widths = 2 ** np.floor(np.log2(2 * scale))
+    edges = [extra[(extra > low.min()) & (extra < high.max())]]
     for width in np.unique(widths):  # powers of two, so that states share their edges
         chosen = widths == width
         ends = np.floor(low[chosen] / width) * width, np.ceil(high[chosen] / width) * width

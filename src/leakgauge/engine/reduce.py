@@ -99,9 +99,10 @@ class Question:
         parts = [self(piece) for piece in scores.pieces()]
         if len(parts) == 1:
             return parts[0]
-        shares = None if parts[0].shares is None else np.hstack([part.shares for part in parts])
         log_mass = np.hstack([part.log_mass for part in parts])
-        return Terms(log_mass, np.hstack([part.values for part in parts]), shares)
+        values = np.hstack([part.values for part in parts])
+        shares = [part.shares for part in parts if part.shares is not None]
+        return Terms(log_mass, values, np.hstack(shares) if shares else None)
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,10 @@ class _Cluster:
     def __init__(self, address: str) -> None:
         with needs_extra("cluster", "--scheduler"):
             from distributed import Client
-        self.where, self.shared, self.key, self.packed = f"--scheduler {address}", None, "", None
+        self.where = f"--scheduler {address}"
+        self.shared = None
+        self.key = ""
+        self.packed = None
         log = logging.getLogger("distributed")
         level = log.level
         log.setLevel(logging.CRITICAL)  # it would print the traceback of a refused connection

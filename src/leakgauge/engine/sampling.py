@@ -22,7 +22,7 @@ _TERMS_PER_TASK = 1e6
 
 @dataclass(frozen=True)
 class Batch:
-    """Whole blocks of one round. How they are cut depends on the model alone, not on the workers."""
+    """Whole blocks of one round. The model alone decides the cuts, never the workers."""
 
     round_number: int
     draws: int
@@ -57,7 +57,9 @@ class Rounds:
     def __iter__(self) -> Iterator[tuple[int, int]]:
         number = 0
         while (draws := min(self.wanted, self.most - self.done)) > 0:
-            self.done, self.largest, self.wanted = self.done + draws, max(self.largest, draws), 0
+            self.done = self.done + draws
+            self.largest = max(self.largest, draws)
+            self.wanted = 0
             yield number, draws
             number += 1
 

@@ -133,7 +133,8 @@ class Scores:
         if skipping is None or others is not None:
             return Scores(model, count, source, others, None, evidence)
         if near is not None and (kept := skipping.before_scoring(evidence[0], near)) is not None:
-            assert isinstance(sums := evidence[0], Sums)
+            (sums,) = evidence
+            assert isinstance(sums, Sums)
             logs = sums.leaves[0].score(sums.values, sums.n, relative, kept)
         else:
             logs = source(0)

@@ -42,7 +42,8 @@ class Screen:
         def project(_: None, rows: slice) -> tuple[Array, Array, Array]:
             slopes, offsets, _walls = leaf.slopes(rows)
             whitened = slopes * scale
-            coordinates, squares = whitened @ basis, np.einsum("ij,ij->i", whitened, whitened)
+            coordinates = whitened @ basis
+            squares = np.einsum("ij,ij->i", whitened, whitened)
             remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
             packed = np.column_stack([coordinates, np.sqrt(remainder), np.ones(len(squares))])
             return packed.astype(np.float32), np.sqrt(squares), slopes @ centre - offsets
@@ -61,7 +62,8 @@ class Screen:
         to_beat = np.einsum("ij,ij->i", slopes[index], features) - n * offsets[index]
         to_beat += least[near]
         whitened = (features - n * self.centre) / self.scale
-        coordinates, squares = whitened @ self.basis, np.einsum("ij,ij->i", whitened, whitened)
+        coordinates = whitened @ self.basis
+        squares = np.einsum("ij,ij->i", whitened, whitened)
         remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
         block = np.column_stack([coordinates, np.sqrt(remainder), -to_beat]).astype(np.float32)
         rounding = _FLOAT32_ERROR * (self.lengths * np.sqrt(squares.max()) + np.abs(to_beat).max())
@@ -88,9 +90,9 @@ class Screen:
         order = np.arange(len(points))
         for level in range(min(9, len(points).bit_length() - 2)):
             group = np.arange(len(points)) * 2**level // len(points)
-            starts, ordered = np.searchsorted(group, np.arange(2**level)), points[order]
+            starts = np.searchsorted(group, np.arange(2**level))
+            ordered = points[order]
             extent = np.maximum.reduceat(ordered, starts) - np.minimum.reduceat(ordered, starts)
-            order = order[
-                np.lexsort((ordered[np.arange(len(points)), extent.argmax(axis=1)[group]], group))
-            ]
+            along_widest = ordered[np.arange(len(points)), extent.argmax(axis=1)[group]]
+            order = order[np.lexsort((along_widest, group))]
         return order

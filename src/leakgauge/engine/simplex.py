@@ -78,7 +78,8 @@ def maximise(problem: Problem) -> tuple[float, float]:
     def settled(r: Array) -> tuple[bool, Array]:
         nonlocal low, high
         value, gradient, _ = problem.parts(r)
-        low, high = max(low, value), min(high, value + gradient.max() - r @ gradient)
+        low = max(low, value)
+        high = min(high, value + gradient.max() - r @ gradient)
         return high - low <= GAP, gradient
 
     for _ in range(20 if size <= _NEWTON_ROWS else 300):
@@ -100,7 +101,8 @@ def maximise(problem: Problem) -> tuple[float, float]:
         helpful = np.flatnonzero(gradient > r[active] @ problem.on(active).parts(r[active])[1])
         if done or not len(helpful):
             break
-        count, ranked = max(50, len(active) // 4), helpful[np.argsort(-gradient[helpful])]
+        count = max(50, len(active) // 4)
+        ranked = helpful[np.argsort(-gradient[helpful])]
         active = np.union1d(active, [*ranked[:count], *helpful[:: 1 + len(helpful) // count]])
     return low, max(high - low, 0)
 

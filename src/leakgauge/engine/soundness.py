@@ -45,7 +45,8 @@ class Rejection(Question):
         kinds = scores.model.kinds
         means = {n: x if kinds[n].length else x[:, 0] for n, x in scores.means().items()}
         log_mass = np.zeros(scores.count) if drawn else scores.given(anything, TRUTH)[0]
-        possible, rejected = np.flatnonzero(log_mass > -np.inf), np.zeros((1, scores.count))
+        possible = np.flatnonzero(log_mass > -np.inf)
+        rejected = np.zeros((1, scores.count))
         if len(possible):
             rejected[0, possible] = self.rejects(
                 {n: x[possible] for n, x in means.items()}, len(possible)
@@ -77,7 +78,8 @@ class Rejection(Question):
         for _ in range(40 * bool(len(flips))):
             middle = (low + high) / 2
             unchanged = self.rejects({name: middle}, len(middle)) == verdicts[flips]
-            low, high = np.where(unchanged, middle, low), np.where(unchanged, high, middle)
+            low = np.where(unchanged, middle, low)
+            high = np.where(unchanged, high, middle)
         return {name: low}
 
 
@@ -199,14 +201,9 @@ class BestTest:
             )
             power, slopes = roc.at(self.rates)
             variance = np.zeros(len(power))
-            for index, slope in enumerate(
-                slopes
-            ):  # power = min over t of t * rate + sum (h - t p)+
-                gain = (
-                    np.maximum(hoax - slope * genuine, 0)
-                    if self.rates[index]
-                    else 1.0 * (genuine == 0)
-                )
+            # The power is the least, over t, of t * rate + sum of max(hoax - t * genuine, 0).
+            for index, (rate, slope) in enumerate(zip(self.rates, slopes, strict=True)):
+                gain = np.maximum(hoax - slope * genuine, 0) if rate else 1.0 * (genuine == 0)
                 centred = weights * (gain - (weights * gain).sum(axis=1, keepdims=True))
                 variance[index] = np.square(pair_differences(centred, samplers[TRUTH].twins)).sum()
             rounds.reached(np.sqrt(variance.max()), settings.tolerance)

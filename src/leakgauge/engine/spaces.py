@@ -60,7 +60,7 @@ class Multisets:
             )
 
     def at(self, index: Array) -> tuple[Array, Array]:
-        """Sorted letters [outcomes, n] or counts [outcomes, letters], and the log of their orders."""
+        """Sorted letters [outcomes, n] or counts [outcomes, letters], and their log orderings."""
         chosen = np.empty((len(index), len(self._ranks)), np.int64)
         for place in reversed(range(len(self._ranks))):
             chosen[:, place] = np.searchsorted(self._ranks[place], index, side="right") - 1
@@ -68,7 +68,8 @@ class Multisets:
         if not self.lists_letters:
             counts = np.diff(chosen, axis=1, prepend=0, append=self.n)
             return counts, gammaln(self.n + 1) - gammaln(counts + 1).sum(axis=1)
-        run, log_orders = np.ones(len(chosen)), np.full(len(chosen), gammaln(self.n + 1))
+        run = np.ones(len(chosen))
+        log_orders = np.full(len(chosen), gammaln(self.n + 1))
         for place in range(1, self.n):
             run = np.where(chosen[:, place] == chosen[:, place - 1], run + 1, 1)
             log_orders -= np.log(run)

@@ -36,7 +36,8 @@ def list_states(worlds: Sequence[World], names: Collection[str]) -> States:
             states, values, added = beliefs[0].branches(frame)
         else:
             states, values, added = _joint_branches(beliefs, frame, logs)
-        frame, logs = frame.take(states).including(name, values), logs[:, states] + added
+        frame = frame.take(states).including(name, values)
+        logs = logs[:, states] + added
         classes = np.arange(frame.size) if beliefs[0].scope == "class" else classes[states]
     return States(frame, logs, classes)
 

@@ -31,7 +31,7 @@ def generator(*seed: int) -> Generator:
 
 
 def keep_freed_memory() -> None:
-    """glibc maps every large array anew, which halves our speed, until it has freed a larger one."""
+    """Until it has freed a larger one, glibc maps each large array anew, at half our speed."""
     np.empty(30 * 2**20, np.uint8)
 
 
@@ -135,11 +135,12 @@ class Workers:
         held: float = 1,
     ) -> Iterator[_Result]:
         """The same, always in this process."""
-        listed, window = list(tasks), int(min(4 * self.jobs, _HELD_BY_THREADS / held))
+        listed = list(tasks)
+        window = int(min(4 * self.jobs, _HELD_BY_THREADS / held))
         alone = self.jobs == 1 and self._threads is not self._executor
         if alone or min(len(listed), window) <= 1:
             return tracked(map(partial(function, shared), listed), len(listed), label)
-        results = _in_order(partial(self._threads.submit, function, shared), listed, window)
+        results = _in_order(lambda t: self._threads.submit(function, shared, t), listed, window)
         return tracked(results, len(listed), label)
 
 

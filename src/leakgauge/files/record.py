@@ -126,6 +126,7 @@ def read_record(source: Source, names: Collection[str]) -> Record:
     if len(paths) > 1:
         raise InputError(
             "data",
-            f"is several files, which must all be spectra ({listed(PARSERS)}). Join tables into one.",
+            f"is several files, which must all be spectra ({listed(PARSERS)}). "
+            "Join tables into one.",
         )
     return TableRecord(read_sheet(paths[0], [*names, *(f"{name}[0]" for name in names)]))

@@ -41,7 +41,8 @@ def read_samples(
     if own in columns or not columns:
         raise InputError(
             str(sheet.path),
-            f"the observation must be columns other than the secret's, {sheet.name(own)}. Name them with --observed.",
+            f"the observation must be columns other than the secret's, {sheet.name(own)}. "
+            "Name them with --observed.",
         )
     name = sheet.header[own] if sheet.header else f"column {own + 1}"
     return Samples(

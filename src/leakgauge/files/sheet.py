@@ -120,7 +120,7 @@ class Sheet:
     def numbers(self, column: int) -> Array:
         cells = self.texts(column)
         values = self._parsed(cells)
-        for row in np.flatnonzero(~np.isfinite(values)):
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
             if (truth := _TRUTH_VALUES.get(cells[row].casefold())) is None:
                 advice = "Write a plain number"
                 if looks_numeric(cells[row]):

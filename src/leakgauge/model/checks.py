@@ -62,7 +62,9 @@ class _Names:
     def __init__(
         self, study: Study, variables: Mapping[str, Variable], places: Mapping[str, str] = {}
     ) -> None:
-        self.study, self.variables, self.places = study, dict(variables), dict(places)
+        self.study = study
+        self.variables = dict(variables)
+        self.places = dict(places)
 
     @property
     def usable(self) -> list[str]:
@@ -177,10 +179,10 @@ class _Names:
         if self._awaits_file(variable):
             return
         labels = self._labels(variable, where)
-        if labels is not None and isinstance(given, str) and given not in labels:
-            if given.isidentifier() and given not in self.places:
-                advice = suggest(given, labels.tolist())
-                raise InputError(where, f"{shown(given)} is no value of {name}. {advice}")
+        is_word = isinstance(given, str) and given.isidentifier() and given not in self.places
+        if labels is not None and is_word and given not in labels:
+            advice = suggest(given, labels.tolist())
+            raise InputError(where, f"{shown(given)} is no value of {name}. {advice}")
         if (expression := expression_of(given, labels, where)) is None:
             return
         own = [name] if called(expression.tree) == "weights" else []

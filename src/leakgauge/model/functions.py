@@ -23,7 +23,7 @@ def truth_of(result: Array, *operands: Array) -> Array:
 
 
 def _where(condition: Array, a: Array, b: Array) -> Array:
-    chosen = np.where(condition != 0, a, b)
+    chosen: Array = np.where(condition != 0, a, b)
     return np.where(np.isnan(condition), np.nan, chosen) if chosen.dtype.kind == "f" else chosen
 
 

@@ -128,7 +128,8 @@ class Law:
         states, steps = ranges(counts.astype(np.int64))
         values = np.floor(low)[states] + steps
         if (outcomes := self.outcomes(frame)) is not None:
-            log_mass, values = np.log(frame.spread(args[0])).ravel(), outcomes[steps]
+            log_mass = np.log(frame.spread(args[0])).ravel()
+            values = outcomes[steps]
         else:
             log_mass = self.family.log_mass(values, tuple(frame.spread(a)[states, 0] for a in args))
         possible = log_mass > -np.inf

@@ -156,9 +156,13 @@ class Variable(_Part):
         ),
     ] = Field(description="a list, { from, to, step }, { from, to, cells } or { rows }")
     truth: _Belief = Field(description='the true distribution, such as "normal(40, 7)"')
-    prior: _Belief | None = Field(None, description="the inspector's belief; default: the truth")
+    prior: _Belief | None = Field(
+        default=None, description="the inspector's belief; default: the truth"
+    )
     scope: Scope = Field("item", description="when it is drawn")
-    assumed_scope: Scope | None = Field(None, description="the scope that the inspector assumes")
+    assumed_scope: Scope | None = Field(
+        default=None, description="the scope that the inspector assumes"
+    )
 
 
 class Protocol(_Part):
@@ -180,11 +184,13 @@ class Protocol(_Part):
         Any,
         PlainValidator(lambda names: names if names is None else _as_texts(names) if names else ()),
         _schema("string", "array", items={"type": "string"}),
-    ] = Field(None, description="what the inspector sees; default: every output")
+    ] = Field(default=None, description="what the inspector sees; default: every output")
     assumed: Annotated[dict[str, _Text], _NAMES] = Field(
         {}, description="the inspector's wrong versions of outputs"
     )
-    accept: _Text | None = Field(None, description="a condition on the revealed names' means")
+    accept: _Text | None = Field(
+        default=None, description="a condition on the revealed names' means"
+    )
 
     @property
     def revealed(self) -> tuple[str, ...]:
@@ -198,9 +204,11 @@ class DataFile(_Part):
     file: Annotated[str, BeforeValidator(lambda p: str(p) if isinstance(p, os.PathLike) else p)] = (
         Field(description="the file's path, relative to the study")
     )
-    column: str | int | None = Field(None, description="one column, by name or number from 1")
-    sheet: str | None = Field(None, description="a sheet of a workbook")
-    index: int | None = Field(None, ge=0, description="one of several spectra, from 0")
+    column: str | int | None = Field(
+        default=None, description="one column, by name or number from 1"
+    )
+    sheet: str | None = Field(default=None, description="a sheet of a workbook")
+    index: int | None = Field(default=None, ge=0, description="one of several spectra, from 0")
 
 
 @dataclass(frozen=True)
@@ -228,7 +236,9 @@ class Study(_Part):
     format: Annotated[int, PlainValidator(_as_format), WithJsonSchema({"const": FORMAT})] = FORMAT
     title: str = Field("", description="text for tables and reports")
     unit: Literal["bits", "nats"] = "bits"
-    utility: _Text | None = Field(None, description="an expression over the secrets' totals")
+    utility: _Text | None = Field(
+        default=None, description="an expression over the secrets' totals"
+    )
     constants: Annotated[dict[str, _Constant], _NAMES] = Field(
         {}, description="numbers, vectors, matrices and tables"
     )
@@ -244,7 +254,7 @@ class Study(_Part):
     )
     protocols: dict[str, Protocol] = Field(description="[protocols.NAME] with its outputs")
     functions: SkipJsonSchema[Annotated[dict[str, Callable[..., Any]], _NAMES]] = {}
-    text: SkipJsonSchema[str | None] = Field(None, repr=False)
+    text: SkipJsonSchema[str | None] = Field(default=None, repr=False)
 
     def __init__(self, /, **given: Any) -> None:
         from leakgauge.model.checks import check_study  # it reads a Study, so it imports this file
@@ -298,7 +308,8 @@ class Study(_Part):
             f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>"
             for name, text in self.outline()
         )
-        return f'<table class="tex2jax_ignore"><caption>{html.escape(self.title)}</caption>{rows}</table>'
+        caption = f"<caption>{html.escape(self.title)}</caption>"
+        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
 
 
 def _describe(variable: Variable) -> str:

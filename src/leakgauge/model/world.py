@@ -60,7 +60,8 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
     """The truth and the inspector's belief for one protocol."""
     protocol, own = study.protocols[name], frozenset(study.functions)
     base = namespace_of(study, [*study.variables, *protocol.variables, *protocol.outputs])
-    truths, priors = {}, {}
+    truths: dict[str, Belief] = {}
+    priors: dict[str, Belief] = {}
     for key, variable in (study.variables | protocol.variables).items():
         where = (
             f"variables.{key}" if key in study.variables else f"protocols.{name}.variables.{key}"
@@ -72,13 +73,16 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
         prior = replace(truth, scope=variable.assumed_scope or variable.scope)
         if variable.prior is not None:
             prior = replace(prior, where=f"{where}.prior", given=variable.prior)
-        elif key in study.variables and truth.names.isdisjoint(truths):
-            if truth.is_fixed(Frame(base, {})):
-                raise InputError(
-                    f"{where}.prior",
-                    "is missing. The truth is one fixed value, and an inspector who knew it would "
-                    'have nothing to learn. Add a prior, such as prior = "uniform()".',
-                )
+        elif (
+            key in study.variables
+            and truth.names.isdisjoint(truths)
+            and truth.is_fixed(Frame(base, {}))
+        ):
+            raise InputError(
+                f"{where}.prior",
+                "is missing. The truth is one fixed value, and an inspector who knew it would "
+                'have nothing to learn. Add a prior, such as prior = "uniform()".',
+            )
         truths[key], priors[key] = truth, prior
 
     def laws(table: str, texts: Mapping[str, str]) -> dict[str, Law]:

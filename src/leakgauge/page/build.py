@@ -39,38 +39,22 @@ def report(
     The page holds the owner's true distributions, and is as sensitive as they are.
     Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
     """
-    doubt, false_alarm = (
-        checked_number("doubt", doubt, 0, 1),
-        checked_number("false-alarm", false_alarm, 0, 1),
-    )
+    doubt = checked_number("doubt", doubt, 0, 1)
+    false_alarm = checked_number("false-alarm", false_alarm, 0, 1)
     if output is not None:
         if Path(output).suffix.lower() not in (".html", ".htm"):
             raise InputError(str(output), "is not the name of a page. End it in .html.")
         check_writable(Path(output))
     with opened(study, options) as request:
         findings = find(request, measurements, items, doubt, false_alarm, options)
-    asked = {
-        "measurements": measurements,
-        "items": items,
-        "doubt": doubt,
-        "false_alarm": false_alarm,
+    asked: dict[str, Any] = {"measurements": measurements, "items": items, "doubt": doubt}
+    asked |= {"false_alarm": false_alarm, "method": "auto", "tolerance": 0.005, **options}
+    given = {
+        name: value
+        for name, value in asked.items()
+        if name not in ("jobs", "executor", "seed") and str(value) not in ("None", "[]", "{}")
     }
-    asked |= {
-        "method": "auto",
-        "tolerance": 0.005,
-        **options,
-        "jobs": None,
-        "executor": None,
-        "seed": None,
-    }
-    page = _render(
-        findings,
-        {
-            name: value
-            for name, value in asked.items()
-            if value is not None and str(value) not in ("[]", "{}")
-        },
-    )
+    page = _render(findings, given)
     if output is not None:
         write_whole(Path(output), page.encode())
     return page

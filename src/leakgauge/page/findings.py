@@ -57,7 +57,8 @@ def find(
     false_alarm: float,
     given: Mapping[str, Any],
 ) -> Findings:
-    study, options = request.study, {**given, "constants": None}
+    study = request.study
+    options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
     for secret in request.model(request.protocols[0]).secrets:
         findings.distributions[secret.name] = Distributions(secret.values, *np.exp(secret.logs))
@@ -67,10 +68,8 @@ def find(
         if 1 < (found.truth > 0).sum() <= MOST_VALUES
     ]
     for protocol in request.protocols:
-        last, own = (
-            findings.campaign(protocol, request.secrets[0]),
-            options | {"protocol": protocol},
-        )
+        last = findings.campaign(protocol, request.secrets[0])
+        own = options | {"protocol": protocol}
         counts = {"measurements": last.measurements, "items": last.items}
         if few:  # each value needs draws of its own, and these are only drawn, not quoted
             rough = own | {
@@ -87,7 +86,8 @@ def find(
         lasting = request.class_secrets(protocol) if last.items > 1 else []
         steps = {"measurements": min(max(last.measurements, 10), MOST_STEPS)}
         if lasting:
-            own, steps = own | {"secret": lasting}, counts | {"items": min(last.items, MOST_STEPS)}
+            own = own | {"secret": lasting}
+            steps = counts | {"items": min(last.items, MOST_STEPS)}
         findings.simulated += findings.attempt(
             f"The simulation of {protocol}", simulate, cases=CASES, **steps, **own
         )

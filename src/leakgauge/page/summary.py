@@ -22,9 +22,11 @@ def sentences(findings: Findings) -> list[str]:
         row.utility is not None and not _is_misled(findings, row.protocol) for row in by_utility
     ):
         best = min(by_utility, key=lambda row: row.utility or 0.0)
-        value, protocol = rounded(best.utility, best.stderr["utility"]), best.protocol
+        value = rounded(best.utility, best.stderr["utility"])
+        protocol = best.protocol
         found.append(
-            f"By the owner's utility, which weighs the secrets together, “{protocol}” is the most private, at {value}."
+            "By the owner's utility, which weighs the secrets together, "
+            f"“{protocol}” is the most private, at {value}."
         )
     found += _detects(findings, protocol)
     return [*found, _meaning(first, request.unit, request.nats)]
@@ -55,7 +57,10 @@ def _least(rows: list[AssessRow], unit: str) -> str:
     if len(rows) == 1:
         text = f"The protocol “{least.protocol}” leaks {_amount(least, unit)} about {least.secret}."
     else:
-        text = f"The protocol “{least.protocol}” leaks least about {least.secret}: {_amount(least, unit)}."
+        text = (
+            f"The protocol “{least.protocol}” leaks least about {least.secret}: "
+            f"{_amount(least, unit)}."
+        )
         tied = [
             r
             for r in rows[1:]
@@ -74,7 +79,8 @@ def _least(rows: list[AssessRow], unit: str) -> str:
             else f"only {rounded(row.total, row.stderr['total'])} {unit}"
         )
         text += (
-            f" Under “{row.protocol}” the inspector's model is wrong and the total is {total}; it is "
+            f" Under “{row.protocol}” the inspector's model is wrong and the total is {total}; "
+            "it is "
             "ranked by its natural learning, since the inspector may mend the model."
         )
     return text
@@ -94,21 +100,29 @@ def _detects(findings: Findings, protocol: str) -> list[str]:
             else "The study describes no hoax"
         )
         return [f"{cause}, so this page does not say whether a protocol can catch a cheat."]
-    rows, found = [row for row in findings.compared.rows if row.protocol == protocol], []
+    rows = [row for row in findings.compared.rows if row.protocol == protocol]
+    found = []
     for row in (row for row in rows if row.measurements == max(r.measurements for r in rows)):
         text = (
-            f"On one item, “{protocol}” can catch the hoax “{row.hoax}” at best {_percent(row.best_detection)} "
+            f"On one item, “{protocol}” can catch the hoax “{row.hoax}” at best "
+            f"{_percent(row.best_detection)} "
             f"of the time, if {100 * row.false_alarm:g}% of genuine items may be rejected."
         )
         if row.detection is not None and row.completeness is not None:
-            text += f" Its own rule catches {_percent(row.detection)}, and passes {_percent(row.completeness)} of genuine items."
+            text += (
+                f" Its own rule catches {_percent(row.detection)}, "
+                f"and passes {_percent(row.completeness)} of genuine items."
+            )
         found.append(text)
     return found
 
 
 def _meaning(row: AssessRow, unit: str, nats: float) -> str:
     one = "One bit doubles" if unit == "bits" else "One nat multiplies by 2.72"
-    text = f"{one} the probability that the inspector gives to the true value of {row.secret}, on a geometric average."
+    text = (
+        f"{one} the probability that the inspector gives to the true value of {row.secret}, "
+        "on a geometric average."
+    )
     if _leak(row) == 0:
         return f"{text} Under “{row.protocol}”, that probability does not rise at all."
     power = _leak(row) * nats / math.log(10)

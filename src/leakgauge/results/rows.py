@@ -6,6 +6,7 @@ from typing import ClassVar
 
 Number = float | None
 Value = float | str
+Columns = tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -14,7 +15,7 @@ class Row:
     stderr: Mapping[str, float]
     warnings: tuple[str, ...]
 
-    shown: ClassVar[tuple[str, ...]] = ()
+    shown: ClassVar[Columns] = ()
     """The columns of the table for people."""
 
 
@@ -43,7 +44,7 @@ class AssessRow(_Setting):
     utility: Number = None
     grid_error: Number = None
 
-    shown = (*_SETTING, *_SPLIT, "remaining", "utility", "grid_error", "method")
+    shown: ClassVar[Columns] = (*_SETTING, *_SPLIT, "remaining", "utility", "grid_error", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -51,7 +52,7 @@ class SweepRow(AssessRow):
     settings: Mapping[str, float]
     error: str | None = None
 
-    shown = ("settings", *_SETTING, *_SPLIT, "utility", "method")
+    shown: ClassVar[Columns] = ("settings", *_SETTING, *_SPLIT, "utility", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -60,7 +61,7 @@ class ValueRow(_Setting):
     probability: float
     total: Number
 
-    shown = (*_SETTING, "value", "probability", "total", "method")
+    shown: ClassVar[Columns] = (*_SETTING, "value", "probability", "total", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -75,7 +76,7 @@ class BoundsRow(_Setting):
     min_entropy_leakage: Number
     epsilon: Number
 
-    shown = (
+    shown: ClassVar[Columns] = (
         *_SETTING,
         "least",
         "total",
@@ -99,7 +100,15 @@ class BudgetRow(Row):
     total: Number
     """At `max_measurements`, or at the most that were tried where that is None."""
 
-    shown = ("protocol", "secret", "items", "limit", "max_measurements", "total", "method")
+    shown: ClassVar[Columns] = (
+        "protocol",
+        "secret",
+        "items",
+        "limit",
+        "max_measurements",
+        "total",
+        "method",
+    )
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -108,14 +117,14 @@ class CompareRow(Row):
     hoax: str
     measurements: int
     leak: Number
-    completeness: Number
-    detection: Number
-    rule_ceiling: Number
+    completeness: Number = None
+    detection: Number = None
+    rule_ceiling: Number = None
     false_alarm: float
     best_detection: float
-    pareto: bool
+    pareto: bool = True
 
-    shown = (
+    shown: ClassVar[Columns] = (
         "protocol",
         "hoax",
         "measurements",
@@ -142,7 +151,7 @@ class SimulateRow(_Setting):
     corr_learning_span: Number
     corr_entropy_span: Number
 
-    shown = (
+    shown: ClassVar[Columns] = (
         *_SETTING,
         "learning_mean",
         "entropy_drop_mean",
@@ -162,7 +171,15 @@ class CaseRow(_Setting):
     map: Value | None
     span: Number
 
-    shown = (*_SETTING, "case", "actual", "learning", "entropy_drop", "map", "span")
+    shown: ClassVar[Columns] = (
+        *_SETTING,
+        "case",
+        "actual",
+        "learning",
+        "entropy_drop",
+        "map",
+        "span",
+    )
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -178,7 +195,7 @@ class ObserveRow(Row):
     span: Number
     posterior: Mapping[str, float] | None
 
-    shown = (
+    shown: ClassVar[Columns] = (
         "secret",
         "item",
         "measurements",
@@ -202,7 +219,7 @@ class EstimateRow(Row):
     model: str
     still_rising: bool
 
-    shown = (
+    shown: ClassVar[Columns] = (
         "secret",
         "samples",
         "estimate",
@@ -219,4 +236,4 @@ class ExampleRow(Row):
     name: str
     title: str
 
-    shown = ("name", "title")
+    shown: ClassVar[Columns] = ("name", "title")

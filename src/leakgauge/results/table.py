@@ -97,10 +97,12 @@ class Grid:
         return "\n".join([*lines, *([""] if notes else []), *notes])
 
     def as_html(self, notes: bool = True) -> str:
+        sides = ["right" if numeric else "left" for numeric in self.numeric]
+
         def line(row: list[str], tag: str) -> str:
             cells = (
-                f'<{tag} style="text-align:{"right" if right else "left"}">{html.escape(cell)}</{tag}>'
-                for cell, right in zip(row, self.numeric, strict=True)
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for cell, side in zip(row, sides, strict=True)
             )
             return f"<tr>{''.join(cells)}</tr>"
 

@@ -18,7 +18,7 @@ _SHARPNESS = (0.12, 0.25, 0.45, 0.7, 0.85, 1.0, 1.2, 1.6, 2.5)
 
 @dataclass(frozen=True)
 class Choice:
-    """q(s | o) is (1 - caution) times the model's answer, sharpened, plus caution times the prior."""
+    """q(s | o) = (1 - caution) * the model's answer, sharpened + caution * the prior."""
 
     learner: str = PRIOR_ALONE
     variant: object = None
@@ -28,7 +28,7 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """For each held-out row: k at each of the `SHARES`, k made safe for a bound, and a wrong guess."""
+    """For each row: k at each of the `SHARES`, k made safe for a bound, and a wrong guess."""
 
     learner: str
     learning: Array
@@ -47,7 +47,7 @@ def _sharpened(scores: Array, prior: Array, sharpness: float) -> Array:
 
 
 def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> Choice:
-    """The best on a quarter of the rows, less one standard error; the prior alone must be beaten."""
+    """The best on a quarter of the rows, less one standard error, if it beats the prior."""
     count = min(len(x) // 4, max(2000, 32 * BLOCK // size))
     check, train, truths = x[:count], x[count:], secrets[:count]
     prior, rows = _prior(secrets[count:], size), np.arange(count)
@@ -73,7 +73,8 @@ def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> 
 def _score(
     choice: Choice, x: Features, secrets: Array, size: int, held: Features, truths: Array
 ) -> Array:
-    prior, frequencies = _prior(secrets, size), np.bincount(truths, minlength=size) / len(truths)
+    prior = _prior(secrets, size)
+    frequencies = np.bincount(truths, minlength=size) / len(truths)
     predict = LEARNERS[choice.learner](x, secrets, prior) if choice.learner in LEARNERS else None
     found = np.zeros((3, len(truths)))
     for part in slices(len(truths), min(4096, 4 * BLOCK // size)):
@@ -94,7 +95,10 @@ def held_out(data: tuple[Features, Array], fold: int) -> HeldOut:
     """The rows must be in random order."""
     x, secrets = data
     size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold
-    train, labels, held, truths = x[~is_held], secrets[~is_held], x[is_held], secrets[is_held]
+    train = x[~is_held]
+    labels = secrets[~is_held]
+    held = x[is_held]
+    truths = secrets[is_held]
     choice = _choose(train, labels, size, list(LEARNERS))
     learning, bounded, wrong = _score(choice, train, labels, size, held, truths)
     curve = np.zeros((len(SHARES), len(truths)))

@@ -19,14 +19,14 @@ Predictor = Callable[[Features], Mapping[object, Array]]
 Learner = Callable[[Features, Array, Array], Predictor]
 """Fits a model to features, secrets and the prior."""
 
+_BINS = (2, 4, 8, 16, 32, 64, 256)
 _NEIGHBOURS = (8, 24, 72, 200)
 _NEIGHBOUR_DIMENSIONS = 4
 
 
 def _tally(cells: Array, secrets: Array, shape: tuple[int, int]) -> Array:
-    return np.bincount((cells * shape[1] + secrets).ravel(), minlength=shape[0] * shape[1]).reshape(
-        shape
-    )
+    keys = (cells * shape[1] + secrets).ravel()
+    return np.bincount(keys, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def smoothed_counts(x: Features, secrets: Array, prior: Array) -> Predictor:
@@ -39,10 +39,7 @@ def smoothed_counts(x: Features, secrets: Array, prior: Array) -> Predictor:
         return np.minimum(x.ranks * bins, bins - 1).astype(int) @ bins ** np.arange(dimensions)
 
     tables = {}
-    for bins in (
-        0,
-        *(b for b in (2, 4, 8, 16, 32, 64, 256) if dimensions * np.log(b) <= np.log(len(x) / 4)),
-    ):
+    for bins in (0, *(b for b in _BINS if dimensions * np.log(b) <= np.log(len(x) / 4))):
         seen, cells = np.unique(cells_of(x, bins), return_inverse=True)
         if len(seen) <= 0.9 * len(x) and len(seen) * len(prior) <= 2e7:
             tables[bins] = seen, _tally(cells, secrets, (len(seen), len(prior)))
@@ -60,12 +57,14 @@ def smoothed_counts(x: Features, secrets: Array, prior: Array) -> Predictor:
 
 
 def _discriminants(x: Array, secrets: Array, size: int, correlated: bool) -> tuple[Array, Array]:
-    """Fisher's directions, best first, in which the noise is 1; and each secret's mean along them."""
-    counts, order = np.bincount(secrets, minlength=size), np.argsort(secrets, kind="stable")
+    """Fisher's directions, best first and with unit noise; and each secret's mean along them."""
+    counts = np.bincount(secrets, minlength=size)
+    order = np.argsort(secrets, kind="stable")
     means = np.zeros((size, x.shape[1]))
     starts = (np.cumsum(counts) - counts)[counts > 0]
     means[counts > 0] = np.add.reduceat(x[order], starts, dtype=float) / counts[counts > 0, None]
-    noise, freedom = x - means[secrets].astype(x.dtype), max(len(x) - len(starts), 1)
+    noise = x - means[secrets].astype(x.dtype)
+    freedom = max(len(x) - len(starts), 1)
     variance = np.einsum("ij,ij->j", noise, noise, dtype=float) / freedom + 1e-6
     if correlated:
         shrink = max(x.shape[1] / (x.shape[1] + freedom), 1e-4)
@@ -102,7 +101,7 @@ def linear(x: Features, secrets: Array, prior: Array) -> Predictor:
 
 
 def neighbours(x: Features, secrets: Array, prior: Array) -> Predictor:
-    """The secrets of the nearest samples: along the best discriminants, if there are many columns."""
+    """The secrets of the nearest samples: with many columns, along the best discriminants."""
     dimensions, rng = x.standard.shape[1], np.random.default_rng(0)
     directions = np.eye(dimensions, min(dimensions, _NEIGHBOUR_DIMENSIONS))
     if dimensions > _NEIGHBOUR_DIMENSIONS:

@@ -91,10 +91,8 @@ def value_panels(rows: Sequence[ValueRow], unit: str) -> list[Panel]:
 def _values(rows: Sequence[ValueRow], unit: str, axes: Axes) -> None:
     groups = grouped(rows, "measurements", "items")
     for index, (counts, series) in enumerate(groups.items()):
-        x, look = (
-            value_axis(axes, [row.value for row in series], f"true {rows[0].secret}"),
-            style(index),
-        )
+        x = value_axis(axes, [row.value for row in series], f"true {rows[0].secret}")
+        look = style(index)
         if len(series) > 8:
             line(axes, x, series, "total", label=counted(*counts), **look | {"markevery": 0.1})
         else:

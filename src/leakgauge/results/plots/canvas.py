@@ -43,17 +43,18 @@ class _Figure(Figure):
 
 
 def plain(text: object, width: int = 44) -> str:
-    """Users' text for a plot: no mathtext, no control characters, and never hidden from a legend."""
+    """Users' text for a plot: no mathtext or control characters, and no leading _ to hide it."""
     text = printable(label_of(text) if isinstance(text, float) else str(text))
     lines = textwrap.wrap(text, width, max_lines=3, placeholder="...")
     return " " * text.startswith("_") + "\n".join(lines).replace("$", r"\$")
 
 
-def style(index: int) -> dict[str, Any]:
+def style(index: int, **changes: Any) -> dict[str, Any]:
     return {
         "color": COLOURS[index % len(COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
         "markersize": 4,
+        **changes,
     }
 
 

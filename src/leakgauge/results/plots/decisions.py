@@ -52,7 +52,7 @@ def _trade_off(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> No
     )
     for index, ((protocol,), series) in enumerate(grouped(rows, "protocol").items()):
         x, y = column(series, "leak"), column(series, "best_detection")
-        look = style(index) | {"markersize": 6, "linestyle": "none"}
+        look = style(index, markersize=6, linestyle="none")
         axes.errorbar(
             x,
             y,
@@ -100,7 +100,7 @@ def _roc(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> None:
             axes.plot(
                 max(1 - row.completeness, rates[0]),
                 row.detection,
-                **look | {"markersize": 9, "markerfacecolor": "none"},
+                **style(index, markersize=9, markerfacecolor="none"),
             )
     if any(row.detection is not None for row in drawn):
         axes.plot([], [], "o", color=BLACK, markerfacecolor="none", label="its accept rule")
@@ -118,7 +118,9 @@ def bounds_panels(rows: Sequence[BoundsRow], unit: str) -> list[Panel]:
 
 
 def _bounds(rows: Sequence[BoundsRow], unit: str, axes: Axes) -> None:
-    y, least, most = np.arange(len(rows)), column(rows, "least"), column(rows, "most")
+    y = np.arange(len(rows))
+    least = column(rows, "least")
+    most = column(rows, "most")
     if np.isfinite(most).any():
         axes.hlines(
             y,
@@ -191,9 +193,5 @@ def estimation_panels(result: Estimation) -> list[Panel]:
         legend(axes)
 
     (row,) = result.rows
-    return [
-        Panel(
-            f"{row.secret}: {'still' if row.still_rising else 'not measurably'} rising with more data",
-            draw,
-        )
-    ]
+    trend = "still" if row.still_rising else "not measurably"
+    return [Panel(f"{row.secret}: {trend} rising with more data", draw)]

@@ -31,7 +31,8 @@ _MOST_CASES = 10_000
 def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None:
     values = getattr(found, measure)
     steps, drawn = np.arange(1, values.shape[1] + 1), values[:_MOST_CASES]
-    drawn, dot = np.where(np.isfinite(drawn), drawn, np.nan), "o" if len(steps) == 1 else None
+    drawn = np.where(np.isfinite(drawn), drawn, np.nan)
+    dot = "o" if len(steps) == 1 else None
     faint = float(np.clip(100 / len(drawn), 0.12, 0.9))
     lines = np.stack(np.broadcast_arrays(steps, drawn), axis=2)
     axes.add_collection(

@@ -37,7 +37,8 @@ def _scatter(result: Simulation, measure: str, against: str, axes: Axes) -> None
 def _means(result: Simulation, measures: list[str], against: str, axes: Axes) -> None:
     x = column(result.rows, f"{against}_mean")
     for measure in measures:
-        y, (colour, dashes) = column(result.rows, f"{measure}_mean"), _LOOKS[measure]
+        y = column(result.rows, f"{measure}_mean")
+        (colour, dashes) = _LOOKS[measure]
         axes.plot(
             x,
             y,
