@@ -1,0 +1,34 @@
+"""Short ways to write the studies that tests need."""
+
+import sys
+from pathlib import Path
+
+import leakgauge as lg
+
+ROOT = Path(__file__).parents[1]
+FORMAT1 = ROOT / "tests" / "format1"
+EXAMPLES = Path(lg.__file__).with_name("examples")
+COMMAND = [sys.executable, "-m", "leakgauge"]
+
+
+def stored(name):
+    return lg.load(FORMAT1 / f"{name}.toml")
+
+
+def study_of(output, values=(0, 1), truth="uniform()", prior=None, protocol=None, **top):
+    """One secret s, and one protocol p whose only output is x, in nats."""
+    outputs = {"x": output} if isinstance(output, str) else output
+    return lg.Study(
+        variables={"s": lg.Variable(values=values, truth=truth, prior=prior or truth)},
+        protocols={"p": lg.Protocol(outputs=outputs, **(protocol or {}))},
+        **{"unit": "nats", **top},
+    )
+
+
+def only(result):
+    (row,) = result.rows
+    return row
+
+
+def assessed(study, **options):
+    return only(lg.assess(study, **options))
