@@ -3,152 +3,113 @@
 import csv
 import io
 import re
-import zipfile
-import zlib
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-from leakgauge import limits
-from leakgauge.errors import InputError, TooLargeError, shown, suggest
-from leakgauge.files.disk import decode
-from leakgauge.files.numbers import looks_numeric
-from leakgauge.numerics import label_of
+from leakgauge.errors import InputError
+from leakgauge.files.disk import check_cells, decode
+from leakgauge.files.separator import find_separator
 
 WORKBOOK = ""
-_NONE = "\0"
-_PAIR = re.compile(r"^[ \t]*\((.*)\)[ \t]*\r?$", re.MULTILINE)
-_ONE_NUMBER = re.compile(r"[+-]?\d+(,\d+([eE][+-]?\d+)?)?")
-_FRACTION = re.compile(r"[+-]?\d+,0\d+.*|-0,\d.*")
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".npy", ".parquet", ".json", ".gz", ".zip")
+_DECLARED_SEPARATOR = re.compile(r'"?sep=([^"\n])"?(?=\n)')  # Excel's hint, on the first line
+
+Row = list[str]
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Row i of the file, counted from 1, is rows[i - 1], without its trailing empty cells."""
+    """`rows` have no trailing empty cells, and the first of them is row `first` of the file."""
 
-    rows: list[list[str]]
+    rows: list[Row]
     separator: str
+    first: int = 1
 
 
-def read_cells(data: bytes, path: Path, sheet: str | None, wanted: frozenset[str]) -> Cells:
-    """`wanted` holds the folded names of columns that the header should have."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return Cells(_workbook_rows(data, path, sheet), WORKBOOK)
+def read_cells(
+    data: bytes, path: Path, sheet: str | None, is_wanted: Callable[[str], bool]
+) -> Cells:
+    """`is_wanted` tells the names of the columns that the header should have."""
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        from leakgauge.files.workbook import read_workbook
+
+        first, rows = read_workbook(data, path, sheet, is_wanted)
+        return Cells(list(map(_trimmed, rows)), WORKBOOK, first)
+    if suffix in _OTHER_FORMATS:
+        raise InputError(str(path), "is of a type that is not read here. Save it as CSV or .xlsx.")
     if sheet is not None:
         raise InputError(str(path), "has no sheets. Remove 'sheet', or use an .xlsx file.")
-    text = decode(data, path)
-    if max(map(text.count, ",;\t|\n")) > limits.TABLE_CELLS:
-        raise _too_many_cells(path)
-    if _PAIR.fullmatch(
-        text[-2000:].rstrip().rpartition("\n")[2]
-    ):  # LeakiEst's (secret, observation)
-        text = _PAIR.sub(r"\1", re.sub(r"^//.*$", "", text, flags=re.MULTILINE))
-    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):
+    text = decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
+    if declared := _DECLARED_SEPARATOR.match(text):
         text, separator = text[declared.end() :], declared[1]
     else:
-        separator = _separator(text, path, wanted)
+        separator = find_separator(text, path, is_wanted)
+    return Cells(_without_brackets(_split(text, separator, path), path), separator)
+
+
+def _split(text: str, separator: str, path: Path) -> list[Row]:
     if separator == " ":
-        return Cells([line.split() for line in text.splitlines()], separator)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        text = _without_alignment(text)
+    check_cells(path, text.count(separator) + text.count("\n"))
+    # The added empty line comes back as an empty row, unless an open quote swallows it.
+    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
     try:
-        return Cells([_trimmed(row) for row in reader], separator)
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {reader.line_num}", f"{error}. Look for a quote that is never closed."
-        ) from None
+        rows.extend(map(_trimmed, reader))
+    except csv.Error:
+        raise _open_quote(path, len(rows) + 1) from None
+    if rows[-1]:
+        raise _open_quote(path, len(rows))
+    return rows
 
 
-def _trimmed(row: list[str]) -> list[str]:
-    row = [cell.strip() for cell in row]
+def _without_alignment(text: str) -> str:
+    """One space between cells, and no comment lines, whose words would pass for a header."""
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return re.sub(r"\n#.*", "\n", "\n" + text)[1:]
+
+
+def _open_quote(path: Path, row: int) -> InputError:
+    return InputError(
+        f"{path}, row {row}",
+        "has a cell that does not end. Look for a quote that is never closed.",
+    )
+
+
+def _trimmed(cells: Row) -> Row:
+    row = list(map(str.strip, cells))
     while row and not row[-1]:
         row.pop()
     return row
 
 
-def _separator(text: str, path: Path, wanted: frozenset[str]) -> str:
-    lines = list(islice(filter(None, map(str.strip, io.StringIO(text[:2_000_000], None))), 200))
-    body = lines[len(lines) // 2 :]
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in body]
-    for separator in "\t;|":
-        if 2 * sum(separator in line for line in unquoted) > len(body):
-            return separator
-    if (
-        path.suffix.lower() == ".txt"
-        and body
-        and all(
-            " " in line and looks_numeric(line.split()[-1]) and ", " not in line
-            for line in unquoted
-            if line
-        )
-        and any(unquoted)
-        and not any(re.search(r"[^\d\s],|,[^\d\s]", line) for line in unquoted)
-    ):
-        return " "
-    if not all(map(_ONE_NUMBER.fullmatch, body)) or "," not in "".join(body):
-        return ","
-    # Lines such as 0,5 are two whole numbers, or one with a decimal comma.
-    numbers = [line for line in lines if _ONE_NUMBER.fullmatch(line)]
-    above = lines[lines.index(numbers[0]) - 1] if lines[0] != numbers[0] else None
-    if above is not None and "," in above and above.strip('"').casefold() not in wanted:
-        return ","
-    if above is not None and above.strip('"').casefold() in wanted:
-        return _NONE
-    if any(map(_FRACTION.fullmatch, numbers)) or Counter("," in n for n in numbers)[False] > 1:
-        return _NONE
-    if above is None:
-        return ","
-    raise InputError(
-        str(path),
-        f"{shown(numbers[0])} under {shown(above)} can be two numbers under a title, or one with a "
-        "decimal comma. Remove the title, or write decimal points.",
-    )
+def _is_pair(row: Row) -> bool:
+    return len(row) > 1 and row[0].startswith("(") and row[-1].endswith(")")
 
 
-def _too_many_cells(path: Path) -> TooLargeError:
-    return TooLargeError(str(path), f"has more cells than the limit of {limits.TABLE_CELLS:,}.")
+def _is_comment(row: Row) -> bool:
+    return not row or row[0].startswith("//")
 
 
-def _workbook_rows(data: bytes, path: Path, name: str | None) -> list[list[str]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > 2 * limits.DATA_BYTES:
-                raise _too_many_cells(path)
-            for member in archive.namelist():  # calamine allocates the whole rectangle
-                if (
-                    member.startswith("xl/worksheets/")
-                    and _area(archive.read(member)) > limits.TABLE_CELLS
-                ):
-                    raise _too_many_cells(path)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        if name is None:
-            sheet = book.get_sheet_by_index(0)
-        elif found := [
-            s for s in book.sheet_names if s.strip().casefold() == name.strip().casefold()
-        ]:
-            sheet = book.get_sheet_by_name(found[0])
-        else:
+def _without_brackets(rows: list[Row], path: Path) -> list[Row]:
+    """LeakiEst's files have lines of (secret, observation), and comments after //."""
+    sample = [row for row in rows[:400] if not _is_comment(row)]
+    if 2 * sum(map(_is_pair, sample)) <= len(sample):
+        return rows
+    bare: list[Row] = []
+    for number, row in enumerate(rows, 1):
+        if _is_pair(row):
+            inner = [row[0][1:], *row[1:-1], row[-1][:-1]]
+            bare.append([cell.strip(' \t"') for cell in inner])
+        elif _is_comment(row):
+            bare.append([])
+        elif row[0].startswith("(") or (len(row) > 1 and row[-1].endswith(")")):
             raise InputError(
-                str(path), f"has no sheet {shown(name)}. {suggest(name, book.sheet_names)}"
+                f"{path}, row {number}", "is not a whole (secret, observation) line. Complete it."
             )
-        rows = sheet.to_python()
-    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, EOFError) as error:
-        raise InputError(
-            str(path), f"is not a readable workbook ({error}). Save it again as .xlsx or CSV."
-        ) from None
-    above: list[list[str]] = [[] for _ in range(sheet.start[0] if sheet.start else 0)]
-    return above + [
-        _trimmed([label_of(c) if type(c) is float else str(c) for c in row]) for row in rows
-    ]
-
-
-def _area(sheet_xml: bytes) -> int:
-    columns, rows = 0, 0
-    for cell in re.finditer(
-        rb'<(?:\w+:)?c [^>]*?r="([A-Z]{1,3})(\d{1,9})"[^>]*[^/>]?(?<!/)>', sheet_xml
-    ):
-        column = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(cell[1])))
-        columns, rows = max(columns, column), max(rows, int(cell[2]))
-    return columns * rows
+        else:
+            bare.append(row)
+    return bare

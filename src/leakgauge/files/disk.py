@@ -4,13 +4,17 @@ import os
 import secrets
 from pathlib import Path
 
+from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, suggest
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_bytes(path: Path, most: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(most + 1) if path.stat().st_size <= most else None
+            size = path.stat().st_size  # 0 for a pipe, hence the bounded read
+            data = file.read(most + 1) if size <= most else b""
     except FileNotFoundError:
         nearby = [p.name for p in path.parent.glob("*") if p.suffix.lower() == path.suffix.lower()]
         advice = suggest(path.name, sorted(nearby)) if nearby else "Check the path."
@@ -18,15 +22,27 @@ def read_bytes(path: Path, most: int) -> bytes:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(str(path), f"cannot be read ({reason}). Name a readable file.") from None
-    if data is None or len(data) > most:
-        raise TooLargeError(str(path), f"is larger than the limit of {most // 10**6} MB. Trim it.")
+    check_size(path, max(size, len(data)), most)
     return data
+
+
+def check_size(path: Path, size: int, most: int) -> None:
+    if size > most:
+        raise TooLargeError(str(path), f"is larger than the limit of {most // 10**6} MB. Trim it.")
+
+
+def check_cells(path: Path, cells: int) -> None:
+    if cells > limits.TABLE_CELLS:
+        raise TooLargeError(
+            str(path), f"has more cells than the limit of {limits.TABLE_CELLS:,}. Trim it."
+        )
 
 
 def decode(data: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    # Judged on one byte, no text looks odd, so valid UTF-8 is never passed over for cp1252.
+    match = from_bytes(data, steps=1, chunk_size=1, threshold=1.0, cp_isolation=_ENCODINGS).best()
     if match is None or "\0" in (text := str(match)):
         raise InputError(str(path), "is not text that can be read. Save it as UTF-8.")
     return text.removeprefix("\ufeff")

@@ -3,38 +3,67 @@
 import re
 from collections.abc import Iterable
 
-_GROUPS = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
-_STYLES = {
-    point: re.compile(
-        rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)"
-        r"(?:[eE][+-]?\d+)?",
-        re.ASCII,
-    )
-    for point, group in (".,", ",.")
+import numpy as np
+
+from leakgauge.numerics import Array
+
+MARKS = ".,"
+_SPACERS = " \u00a0\u202f'\u2019"
+_END = "\0"  # joins a column's cells, so that one regular expression checks them all
+
+
+def _pattern(mark: str, group: str) -> str:
+    whole = rf"[1-9][0-9]{{0,2}}(?:[{group}{_SPACERS}][0-9]{{3}})+|[0-9]+"
+    return rf"[+\u2212-]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_NUMBER = {mark: re.compile(pattern) for mark, pattern in _PATTERNS.items()}
+_OTHER_CELL = {mark: re.compile(rf"{_END}(?!{p}{_END}|\Z)") for mark, p in _PATTERNS.items()}
+_PLAIN = {mark: re.compile(rf"[0-9eE{mark}{_END}+-]*") for mark in MARKS}
+_TO_PYTHON = {
+    mark: str.maketrans(f"{mark}\u2212", ".-", group + _SPACERS) for mark, group in (".,", ",.")
 }
+_MISSING = re.compile(r"[+-]?(?i:nan|inf|infinity|null|n/a)|NA|None|#[A-Z/0]+[!?]|#N/A")
 
 
-def as_number(cell: str, point: str) -> float | None:
-    """The cell's value if `point` is the decimal mark, or None."""
-    cell = _GROUPS.sub("", cell).replace("\u2212", "-")
-    if not _STYLES[point].fullmatch(cell):
-        return None
-    value = float(cell.replace("," if point == "." else ".", "").replace(",", "."))
-    return value if abs(value) < float("inf") else None
+def marks_of(cell: str) -> set[str]:
+    """The decimal marks with which the cell is a number."""
+    return {mark for mark in MARKS if _NUMBER[mark].fullmatch(cell)}
 
 
 def looks_numeric(cell: str) -> bool:
-    return as_number(cell, ".") is not None or as_number(cell, ",") is not None
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
 
 
-def decimal_mark(cells: Iterable[str], point_is_usual: bool) -> tuple[str, str | None]:
-    """The decimal mark that the cells show; and a cell that reads two ways, if none shows it."""
-    doubtful = None
-    for cell in cells:
-        if "," in cell or "." in cell:
-            with_point, with_comma = as_number(cell, "."), as_number(cell, ",")
-            if (with_point is None) != (with_comma is None):
-                return ("," if with_point is None else "."), None
-            if with_point != with_comma and not (point_is_usual and "." in cell):
-                doubtful = doubtful or cell
-    return ".", doubtful
+def is_missing(cell: str) -> bool:
+    """What programs write where they have no number."""
+    return bool(_MISSING.fullmatch(cell))
+
+
+def is_name(cell: str) -> bool:
+    """A word, as opposed to a number, a mistyped one or the stand-in for one."""
+    return any(map(str.isalpha, cell)) and not looks_numeric(cell) and not is_missing(cell)
+
+
+def parsed(cells: list[str], mark: str) -> Array | None:
+    """The cells' values with this decimal mark, or None unless every cell is a number."""
+    joined = _END.join(cells)
+    if not _PLAIN[mark].fullmatch(joined) and _OTHER_CELL[mark].search(_END + joined + _END):
+        return None
+    plain = joined.translate(_TO_PYTHON[mark])
+    try:
+        values = np.array(cells if plain == joined else plain.split(_END), float)
+    except ValueError:
+        return None
+    return values if len(values) == len(cells) else None
+
+
+def marks_shown(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that some cell leaves no doubt about: 0,5 does, and 1,234 does not."""
+    joined = _END + _END.join(cells) + _END
+    return {
+        mark
+        for mark, other in (".,", ",.")
+        if re.search(f"{_END}(?!{_PATTERNS[other]}{_END}){_PATTERNS[mark]}{_END}", joined)
+    }

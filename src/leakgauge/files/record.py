@@ -1,7 +1,7 @@
 """What an inspector saw: a table with one row for each measurement, or spectrum files."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.disk import read_bytes
-from leakgauge.files.sheet import Sheet, folded, read_sheet, sheet_of
+from leakgauge.files.sheet import Sheet, read_sheet, sheet_of
 from leakgauge.files.spectra import PARSERS, read_spectrum
 from leakgauge.numerics import Array
 
@@ -45,15 +45,14 @@ class TableRecord:
 
     def values(self, name: str, as_typed: bool = False) -> Array:
         column = self._column(name)
-        return np.array(self.sheet.texts(column)) if as_typed else self.sheet.labels(column)
+        return self.sheet.texts(column) if as_typed else self.sheet.labels(column)
 
     def readings(self, name: str, length: int | None, text: bool) -> Array:
         """[measurements, length or 1]"""
         if length is None:
-            return (self.values(name, True) if text else self.sheet.numbers(self._column(name)))[
-                :, None
-            ]
-        found = sum(folded(cell).startswith(folded(f"{name}[")) for cell in self.header)
+            column = self._column(name)
+            return (self.sheet.texts(column) if text else self.sheet.numbers(column))[:, None]
+        found = len(self.sheet.channels(name))
         if found != length:
             raise InputError(
                 f"{self.sheet.path}, header row",
@@ -63,7 +62,7 @@ class TableRecord:
         return np.hstack([self.readings(f"{name}[{entry}]", None, text) for entry in range(length)])
 
     def notices(self) -> list[str]:
-        ignored = [name for column, name in enumerate(self.header) if column not in self._used]
+        ignored = [self.header[c] or c + 1 for c in range(self.sheet.width) if c not in self._used]
         notices = [f"These columns were ignored: {listed(ignored)}."] if ignored else []
         if self.sheet.width == 1 and self.sheet.gaps:
             notices.append(f"Empty rows were skipped: {listed(self.sheet.gaps)}.")
@@ -117,7 +116,9 @@ def read_record(source: Source, names: Collection[str]) -> Record:
     """`names` are those that the header may hold."""
     if hasattr(source, "keys"):
         return TableRecord(sheet_of(source, "data"))
-    given = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if isinstance(source, str) or not isinstance(source, Iterable):
+        source = [source]
+    given = list(source)
     if not given or not all(isinstance(path, str | os.PathLike) for path in given):
         raise InputError("data", "must be a file, several spectrum files, or columns by name.")
     paths = [Path(path) for path in given]

@@ -1,9 +1,10 @@
-"""The one table reader: find the header under any titles, and read columns as numbers or labels."""
+"""The one table reader: a header and rows, whose columns are read as numbers or labels."""
 
+import math
+import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
@@ -12,14 +13,15 @@ from typing import Any
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.errors import InputError, listed, shown
-from leakgauge.files.cells import WORKBOOK, read_cells
+from leakgauge.errors import InputError, TooLargeError, listed, shown
+from leakgauge.files.cells import WORKBOOK, Cells, Row, read_cells
 from leakgauge.files.disk import read_bytes
-from leakgauge.files.numbers import as_number, decimal_mark, looks_numeric
+from leakgauge.files.header import find_top
+from leakgauge.files.numbers import MARKS, is_name, looks_numeric, marks_of, marks_shown, parsed
 from leakgauge.numerics import Array
 
-_TITLE_ROWS = 50
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_TRUTH_VALUES = {"true": "1", "false": "0"}
+_TOTAL = re.compile(r"(grand)?totals?:?|sum(me)?:?|gesamt:?")
 
 
 def folded(name: str) -> str:
@@ -31,8 +33,8 @@ class Sheet:
     """`lines` holds each row's number in the file; `gaps`, those of empty rows among them."""
 
     path: Path
-    header: list[str] | None
-    rows: list[list[str]]
+    header: Row | None
+    rows: list[Row]
     lines: list[int]
     gaps: list[int]
     separator: str
@@ -48,10 +50,13 @@ class Sheet:
             found.setdefault(folded(name), []).append(column)
         return found
 
+    def under_first_row(self) -> "Sheet":
+        """The same table, with its first row taken as the header."""
+        return replace(self, header=self.rows[0], rows=self.rows[1:], lines=self.lines[1:])
+
     def name(self, column: int) -> str:
-        return (
-            shown(self.header[column]) if self.header and self.header[column] else str(column + 1)
-        )
+        name = self.header[column] if self.header else ""
+        return shown(name) if name else str(column + 1)
 
     def place(self, row: int, column: int | None = None) -> str:
         within = "" if column is None else f", column {self.name(column)}"
@@ -71,7 +76,7 @@ class Sheet:
         """The column with this name, or else with this number from 1."""
         if isinstance(name, str) and (found := self.find(name)) is not None:
             return found
-        if str(name).strip().isdecimal() and 1 <= int(name) <= self.width:
+        if re.fullmatch(r"\s*\d{1,9}\s*", str(name)) and 1 <= int(name) <= self.width:
             return int(name) - 1
         known = f"Its columns are {listed(self.header, 30)}" if self.header else "It has no header"
         raise InputError(
@@ -79,154 +84,218 @@ class Sheet:
             f"has no column {shown(name)}. {known}; a number from 1 to {self.width} also works.",
         )
 
-    def texts(self, column: int) -> list[str]:
+    def channels(self, name: str) -> list[int]:
+        """The columns NAME[0], NAME[1] and so on, in the file's order."""
+        start = folded(f"{name}[")
+        return [c for c, cell in enumerate(self.header or ()) if folded(cell).startswith(start)]
+
+    def numbers(self, column: int) -> Array:
+        cells = self._filled(column)
+        values = self._parsed(cells, column)
+        if values is None:
+            values = self._parsed([_TRUTH_VALUES.get(c.casefold(), c) for c in cells], column)
+        if values is None:
+            raise self._no_number(cells, column)
+        if len(huge := np.flatnonzero(np.isinf(values))):
+            row = int(huge[0])
+            raise InputError(
+                self.place(row, column), f"{shown(cells[row])} is too large. Change the unit."
+            )
+        return values
+
+    def labels(self, column: int) -> Array:
+        """Numbers if every cell is one, else the cells as typed."""
+        cells = self._filled(column)
+        values = self._parsed(cells, column)
+        if values is None or not np.isfinite(values).all():
+            return self.texts(column)
+        # Long serial numbers must not be rounded into one another.
+        if np.abs(values).max() >= limits.COUNT and len(np.unique(values)) < len(set(cells)):
+            return self.texts(column)
+        return values
+
+    def texts(self, column: int) -> Array:
+        cells = self._filled(column)
+        longest = max(cells, key=len)
+        if len(longest) * len(cells) > limits.DATA_BYTES:  # an array pads all to the longest
+            raise TooLargeError(
+                self.place(cells.index(longest), column), "is too long for a label. Shorten it."
+            )
+        return np.array([unicodedata.normalize("NFC", cell) for cell in cells])
+
+    def _filled(self, column: int) -> list[str]:
         cells = [row[column] if column < len(row) else "" for row in self.rows]
-        if "" in cells:
+        if not all(cells):
             raise InputError(
                 self.place(cells.index(""), column),
                 "the cell is empty (or holds a formula's error). Fill it in, or remove the row.",
             )
         return cells
 
+    def _parsed(self, cells: list[str], column: int) -> Array | None:
+        """The cells' values, or None unless all are numbers with the same decimal mark."""
+        with_point, joined = parsed(cells, "."), "".join(cells)
+        if "." not in joined and "," not in joined:
+            return with_point
+        if "," not in joined and self.separator != ";" and not self._has_commas:
+            return with_point
+        with_comma = parsed(cells, ",")
+        if with_point is None or with_comma is None:
+            return with_comma if with_point is None else with_point
+        row = next(row for row, cell in enumerate(cells) if "." in cell or "," in cell)
+        return with_point if self._mark_in(cells[row], row, column) == "." else with_comma
+
+    def _mark_in(self, cell: str, row: int, column: int) -> str:
+        """The decimal mark of a column such as 1,234 that reads two ways: the other cells tell."""
+        if self.separator == ";" or "," in cell:
+            if len(self._marks) == 1:
+                return min(self._marks)
+        elif self._marks != {","}:
+            return "."
+        raise InputError(
+            self.place(row, column),
+            f"{shown(cell)} can have a decimal mark or a thousands separator, and the other cells "
+            "do not say which. Save the file with decimal points and no thousands separators.",
+        )
+
     @cached_property
-    def _point(self) -> str:
-        if self.separator == WORKBOOK:  # only numbers that were stored as text have commas
-            cells: Iterable[str] = (c for row in self.rows for c in row if "," in c)
-        else:
-            cells = chain.from_iterable(self.rows)
-        point, doubtful = decimal_mark(cells, point_is_usual=self.separator != ";")
-        if doubtful is not None:
-            row = next(i for i, row in enumerate(self.rows) if doubtful in row)
-            raise InputError(
-                self.place(row, self.rows[row].index(doubtful)),
-                f"{shown(doubtful)} can have a decimal mark or a thousands separator, and no other "
-                "cell says which. Save the file with decimal points and no thousands separators.",
-            )
-        return point
+    def _has_commas(self) -> bool:
+        return any("," in "".join(row) for row in self.rows)
 
-    def _parsed(self, cells: list[str]) -> Array:
-        """NaN for a cell that is no number."""
-        joined = "".join(cells)
-        marks = "," in joined or ("." in joined and self.separator != WORKBOOK)
-        point = self._point if marks and any(map(looks_numeric, cells)) else "."
-        if point == "." and joined.isascii() and "_" not in joined:
-            try:
-                return np.array(cells, float)
-            except ValueError:
-                pass
-        values = {cell: as_number(cell, point) for cell in set(cells)}
-        return np.array([values[cell] for cell in cells], float)
+    @cached_property
+    def _marks(self) -> set[str]:
+        cells: Iterable[str] = chain.from_iterable(self.rows)
+        if self.separator == WORKBOOK:  # its true numbers say nothing of those stored as text
+            cells = (cell for cell in cells if "," in cell)
+        return marks_shown(cells)
 
-    def numbers(self, column: int) -> Array:
-        cells = self.texts(column)
-        values = self._parsed(cells)
-        for row in np.flatnonzero(~np.isfinite(values)).tolist():
-            if (truth := _TRUTH_VALUES.get(cells[row].casefold())) is None:
-                advice = "Write a plain number"
-                if looks_numeric(cells[row]):
-                    advice = "The file mixes decimal commas and points; use one of them"
-                elif row == 0:
-                    advice += "; if the row above is a title, leave an empty row under it"
-                raise InputError(
-                    self.place(row, column), f"{shown(cells[row])} is no number. {advice}."
-                )
-            values[row] = truth
-        return values
+    def _no_number(self, cells: list[str], column: int) -> InputError:
+        """The error for the first cell that does not read like those above it."""
+        possible = set(MARKS)
+        for row, cell in enumerate(cells):
+            possible &= marks_of(_TRUTH_VALUES.get(cell.casefold(), cell))
+            if not possible:
+                return InputError(self.place(row, column), _number_advice(cell, row == 0))
+        raise AssertionError("every cell is a number")
 
-    def labels(self, column: int) -> Array:
-        """Numbers if every cell is one, else the cells as typed."""
-        cells = self.texts(column)
-        if looks_numeric(cells[0]) and np.isfinite(values := self._parsed(cells)).all():
-            return values
-        return np.array([unicodedata.normalize("NFC", cell) for cell in cells])
+
+def _number_advice(cell: str, is_first: bool) -> str:
+    if looks_numeric(cell):
+        return f"{shown(cell)} has another decimal mark than the cells above. Use one throughout."
+    advice = f"{shown(cell)} is no number. Write a plain number."
+    if is_first and is_name(cell):
+        advice += " Remove a row of units; under a title, leave an empty row."
+    return advice
 
 
 def read_sheet(
     path: Path, wanted: Iterable[str] = (), sheet: str | None = None, data: bytes | None = None
 ) -> Sheet:
     """`wanted` names columns that the caller will look for, which settles where the header is."""
-    names = frozenset(map(folded, wanted))
-    cells = read_cells(
-        read_bytes(path, limits.DATA_BYTES) if data is None else data, path, sheet, names
-    )
-    lines = [number for number, row in enumerate(cells.rows, 1) if row]
+    names = {folded(name) for name in wanted if name.strip() and not looks_numeric(name.strip())}
+
+    def is_wanted(cell: str) -> bool:
+        return folded(cell) in names
+
+    if data is None:
+        data = read_bytes(path, limits.DATA_BYTES)
+    cells = read_cells(data, path, sheet, is_wanted)
+    lines = [number for number, row in enumerate(cells.rows, cells.first) if row]
     if not lines:
         raise InputError(str(path), "is empty. Check that it is the right file.")
-    rows = [cells.rows[number - 1] for number in lines]
-    start, has_header = _find_top(rows, lines, names)
-    rows, lines = rows[start:], lines[start:]
-    while len(rows[0]) > 1 and not any(row[0] for row in rows):  # an empty margin
-        rows = [row[1:] for row in rows]
-    header = rows[0] if has_header else None
-    rows, lines = rows[has_header:], lines[has_header:]
-    if not rows:
-        raise InputError(str(path), "has a header and no rows under it. Add the data.")
-    if header and max(map(len, rows)) > len(header):
-        row = next(i for i, row in enumerate(rows) if len(row) > len(header))
+    rows = _without_margin(list(filter(None, cells.rows)))
+    top, has_header = find_top(rows, lines, is_wanted)
+    rows, lines = _without_margin(rows[top:]), lines[top:]
+    gaps = _gaps(cells, lines, is_bare=top == 0 and not has_header)
+    found = Sheet(path, None, rows, lines, gaps, cells.separator)
+    if has_header:
+        found = found.under_first_row()
+        check_under_header(found)
+    _check_no_totals(found)
+    return found
+
+
+def _without_margin(rows: list[Row]) -> list[Row]:
+    if any(row[0] for row in rows):
+        return rows
+    margin = min(next((c for c, cell in enumerate(row) if cell), 0) for row in rows)
+    return [row[margin:] for row in rows]
+
+
+def _gaps(cells: Cells, lines: list[int], is_bare: bool) -> list[int]:
+    """The first row of each run of empty ones in the table."""
+    if len(lines) > 2 and all(below - above == 2 for above, below in pairwise(lines)):
+        return []  # double spacing, as Python's csv module writes on Windows
+    if cells.separator == WORKBOOK:  # a formula's error looks empty, also in the first or last row
+        lines = [*([cells.first - 1] if is_bare else []), *lines, cells.first + len(cells.rows)]
+    return [above + 1 for above, below in pairwise(lines) if below > above + 1]
+
+
+def check_under_header(sheet: Sheet) -> None:
+    if not sheet.rows:
+        raise InputError(str(sheet.path), "has a header and no rows under it. Add the data.")
+    for row, cells in enumerate(sheet.rows):
+        if len(cells) > sheet.width:
+            raise InputError(
+                sheet.place(row),
+                f"has {len(cells)} cells, and the header has {sheet.width}. Name every column, "
+                "and leave an empty row under a title; with decimal commas, separate the cells by "
+                "semicolons.",
+            )
+        if cells == sheet.header:
+            raise InputError(sheet.place(row), "repeats the header. Remove the row.")
+
+
+def _check_no_totals(sheet: Sheet) -> None:
+    """A last row that is called a total, and adds up a column, would pass for data."""
+    last = sheet.rows[-1]
+    if len(sheet.rows) < 3 or not any(_TOTAL.fullmatch(folded(cell)) for cell in last):
+        return
+    columns = ([row[c] for row in sheet.rows if c < len(row)] for c in range(len(last)))
+    if any(_ends_in_its_sum(parsed(cells, mark)) for cells in columns for mark in MARKS):
         raise InputError(
-            f"{path}, row {lines[row]}",
-            f"has {len(rows[row])} cells, and the header has {len(header)}. Name every column; "
-            "with decimal commas, separate the cells by semicolons.",
+            sheet.place(-1),
+            "holds the totals of the rows above. Remove it; or, if it is data, rename it.",
         )
-    ends = [*lines, len(cells.rows) + 1] if cells.separator == WORKBOOK else lines
-    gaps = [above + 1 for above, below in pairwise(ends) if below > above + 1]
-    double_spaced = len(gaps) == len(lines) - 1 > 1
-    return Sheet(path, header, rows, lines, [] if double_spaced else gaps, cells.separator)
 
 
-def _find_top(rows: list[list[str]], lines: list[int], names: frozenset[str]) -> tuple[int, bool]:
-    """The first row of the table, and whether it is a header."""
-    top = rows[:_TITLE_ROWS]
-    hits = [sum(folded(cell) in names and not looks_numeric(cell) for cell in row) for row in top]
-    if max(hits):
-        return hits.index(max(hits)), True
-    body = rows[len(rows) // 2 :][:200]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    numeric = [
-        2 * sum(column < len(row) and looks_numeric(row[column]) for row in body) > len(body)
-        for column in range(width)
-    ]
-
-    def is_heading(row: list[str]) -> bool:
-        cells = [cell for cell, number in zip(row, numeric, strict=False) if number and cell]
-        return bool(cells) and not looks_numeric(cells[0])
-
-    start = 0
-    while start + 1 < len(top):
-        row = top[start]
-        short = (
-            len(row) < width
-            and not looks_numeric(row[0])
-            and (is_heading(top[start + 1]) or not any(map(looks_numeric, row)) or len(row) == 1)
-        )
-        apart = lines[start + 1] > lines[start] + 1 and is_heading(top[start + 1])
-        uneven = len(row) > width and is_heading(top[start + 1])
-        if not (short or apart or uneven):
-            break
-        start += 1
-    return start, is_heading(rows[start]) or (len(rows) == 1 and not any(numeric))
+def _ends_in_its_sum(values: Array | None) -> bool:
+    if values is None or not values[-1]:
+        return False
+    return math.isclose(sum(values[:-1].tolist()), values[-1], rel_tol=1e-3)
 
 
 def sheet_of(columns: Any, where: str) -> Sheet:
     """Columns by name, from Python. A two-dimensional one becomes NAME[0], NAME[1] and so on."""
     flat: dict[str, list[Any]] = {}
     for name in columns:
-        try:
-            values = np.atleast_1d(columns[name])
-        except ValueError:
-            raise InputError(
-                where, f"the rows of {shown(name)} differ in length. Make them equal."
-            ) from None
-        if values.ndim == 1:
-            flat[str(name)] = values.tolist()
-        else:
-            flat |= {f"{name}[{entry}]": column for entry, column in enumerate(values.T.tolist())}
-    if len(lengths := set(map(len, flat.values()))) != 1 or 0 in lengths:
+        flat |= _flattened(name, columns[name], where)
+    lengths = set(map(len, flat.values()))
+    if len(lengths) != 1 or 0 in lengths:
         raise InputError(
             where, f"has columns of the lengths {listed(lengths)}. Give equal, filled ones."
         )
-    rows = [
-        ["" if c is None or c != c else str(c) for c in row]
-        for row in zip(*flat.values(), strict=True)
-    ]
+    rows = [list(map(_as_cell, row)) for row in zip(*flat.values(), strict=True)]
     return Sheet(Path(where), list(flat), rows, list(range(1, len(rows) + 1)), [], WORKBOOK)
+
+
+def _flattened(name: object, given: Any, where: str) -> dict[str, list[Any]]:
+    try:
+        values = np.atleast_1d(given)
+    except ValueError:
+        raise InputError(
+            where, f"the rows of {shown(name)} differ in length. Make them equal."
+        ) from None
+    if values.dtype.kind == "U":  # NumPy would spell a NaN among labels as the label "nan"
+        values = np.atleast_1d(np.array(given, object))
+    if values.ndim > 2:
+        raise InputError(where, f"{shown(name)} has {values.ndim} dimensions. Give one or two.")
+    if values.ndim == 1:
+        return {str(name): values.tolist()}
+    return {f"{name}[{entry}]": column for entry, column in enumerate(values.T.tolist())}
+
+
+def _as_cell(value: object) -> str:
+    """None, NaN, and pandas' NA and NaT are empty cells."""
+    text = str(value)
+    return "" if text in ("None", "nan", "<NA>", "NaT") and not isinstance(value, str) else text

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed
@@ -13,22 +15,30 @@ from leakgauge.model.study import FORMAT, DataFile, Loaded, Study
 from leakgauge.model.table import Table
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_KEY_DEPTH = 32
+_KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*{_KEY_PART}[ \t]*){{{_KEY_DEPTH}}}")
 
 
 def load(path: str | os.PathLike[str]) -> Study:
     """Read a study file. The paths in it are relative to the file."""
     path = Path(path)
     text = decode(read_bytes(path, limits.STUDY_BYTES), path)
-    if (
-        max(
-            (line.partition("=")[0].count(".") for line in text.split("\n") if "," not in line),
-            default=0,
+    given = _parsed(text, path)
+    if "format" not in given:
+        raise InputError(
+            "format", f"is missing. Put format = {FORMAT} on the first line of {path}."
         )
-        > 500
-    ):
-        raise TooLargeError(str(path), "has a key nested more than 500 deep. Remove it.")
+    if given["format"] == FORMAT and (python_only := sorted(given.keys() & {"functions", "text"})):
+        raise InputError(python_only[0], "is not a known key in a study file. Remove it.")
+    return with_data(Study(**given | {"text": text}), path.parent)
+
+
+def _parsed(text: str, path: Path) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):  # tomllib's time and memory grow with the square of a key's depth
+        raise TooLargeError(str(path), f"has a key nested more than {_KEY_DEPTH} deep. Remove it.")
     try:
-        given = tomllib.loads(text)
+        return tomllib.loads(text)
     except RecursionError:
         raise TooLargeError(
             str(path), "nests lists or tables too deeply. Two levels are enough."
@@ -39,13 +49,6 @@ def load(path: str | os.PathLike[str]) -> Study:
             f"is not valid TOML: {error}. Look there, and on the line above, for a missing quote, "
             "bracket or comma; expressions and labels go in quotes.",
         ) from None
-    if "format" not in given:
-        raise InputError(
-            "format", f"is missing. Put format = {FORMAT} on the first line of {path}."
-        )
-    if given["format"] == FORMAT and (python_only := sorted(given.keys() & {"functions", "text"})):
-        raise InputError(python_only[0], "is not a known key in a study file. Remove it.")
-    return with_data(Study(**given | {"text": text}), path.parent)
 
 
 def with_data(study: Study, folder: Path = Path()) -> Study:
@@ -67,12 +70,16 @@ def _read(entry: DataFile, path: Path) -> Loaded:
     from leakgauge.files.spectra import PARSERS, read_spectrum
     from leakgauge.files.tables import read_array, read_table
 
-    suffix, known = path.suffix.lower(), [*_TABLES, ".npy", *PARSERS]
-    if suffix not in known:
-        raise InputError(str(path), f"is of no known type. Use one of {listed(known)}.")
-    options = ("column", "sheet") if suffix in _TABLES else ("index",) if suffix in PARSERS else ()
+    suffix = path.suffix.lower()
+    options = {
+        **dict.fromkeys(_TABLES, ("column", "sheet")),
+        ".npy": (),
+        **dict.fromkeys(PARSERS, ("index",)),
+    }
+    if suffix not in options:
+        raise InputError(str(path), f"is of no known type. Use one of {listed(options)}.")
     for key in ("column", "sheet", "index"):
-        if getattr(entry, key) is not None and key not in options:
+        if getattr(entry, key) is not None and key not in options[suffix]:
             raise InputError(str(path), f"'{key}' does not apply to a {suffix} file. Remove it.")
     data = read_bytes(path, limits.DATA_BYTES)
     if suffix in PARSERS:

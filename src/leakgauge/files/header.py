@@ -1,0 +1,106 @@
+"""Find where a table starts, under any titles, and whether it starts with a header.
+
+Only rows that cannot be data are passed over. A doubtful row stays in the table, where reading it
+as numbers fails with its place.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import takewhile
+
+from leakgauge.files.cells import Row
+from leakgauge.files.numbers import is_name, looks_numeric
+
+_TITLE_ROWS = 50
+_SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class _Body:
+    """What the rows of data look like: their usual width, and the columns that hold numbers."""
+
+    width: int
+    numeric: list[int]
+
+    @classmethod
+    def of(cls, rows: list[Row]) -> "_Body":
+        middle = len(rows) // 2
+        sample = rows[middle : middle + _SAMPLE_ROWS]
+        sample = [row for row in sample if any(map(looks_numeric, row))] or sample
+        widths = Counter(map(len, sample))
+        width = max(widths, key=lambda width: (widths[width], width))
+        numbers = Counter(c for row in sample for c, cell in enumerate(row) if looks_numeric(cell))
+        return cls(width, [c for c in range(width) if 2 * numbers[c] >= len(sample)])
+
+    def above_numbers(self, row: Row) -> Row:
+        return [row[c] for c in self.numeric if c < len(row) and row[c]]
+
+    def is_data(self, row: Row) -> bool:
+        if not self.numeric:
+            return len(row) == self.width
+        return len(row) >= self.width and any(map(looks_numeric, self.above_numbers(row)))
+
+    def is_heading(self, row: Row) -> bool:
+        cells = self.above_numbers(row)
+        return any(map(is_name, cells)) and not any(map(looks_numeric, cells))
+
+
+def find_top(
+    rows: list[Row], lines: list[int], is_wanted: Callable[[str], bool]
+) -> tuple[int, bool]:
+    """The index of the table's first row, and whether it is a header."""
+    if (named := _row_with_names(rows, is_wanted)) is not None:
+        return named, True
+    body = _Body.of(rows)
+    if len(rows) == 1:
+        return 0, not body.numeric
+    lead = list(takewhile(lambda row: not body.is_data(row), rows[:-1][:_TITLE_ROWS]))
+    if (header := _best_heading(lead, lines, body)) is not None:
+        return header, True
+    return len(list(takewhile(lambda row: _is_title(row, rows), lead))), False
+
+
+def comes_again(rows: list[Row], row: Row, column: int) -> bool:
+    """A cell that another row repeats in its column is a value, not a name."""
+    cell = row[column : column + 1]
+    return any(other[column : column + 1] == cell for other in rows if other is not row)
+
+
+def _row_with_names(rows: list[Row], is_wanted: Callable[[str], bool]) -> int | None:
+    """The row with the most wanted names; of equals, the first that holds no number."""
+    top, sample = rows[:_TITLE_ROWS], rows[:_SAMPLE_ROWS]
+
+    def rank(row: Row) -> tuple[int, bool]:
+        return sum(map(is_wanted, row)), not any(map(looks_numeric, row))
+
+    best = max(top, key=rank)
+    named = (column for column, cell in enumerate(best) if is_wanted(cell))
+    return None if all(comes_again(sample, best, c) for c in named) else top.index(best)
+
+
+def _best_heading(lead: list[Row], lines: list[int], body: _Body) -> int | None:
+    """Of the headings above the data, the one that names the most columns."""
+
+    def is_header(index: int) -> bool:
+        row, apart = lead[index], lines[index + 1] > lines[index] + 1
+        is_short_title = len(row) < body.width and (len(row) == 1 or apart)
+        return body.is_heading(row) and not is_short_title
+
+    def rank(index: int) -> tuple[int, int, bool, bool]:
+        row, empty_rows_above = lead[index], lines[index] - index
+        is_comment = row[0].startswith("#")
+        named = len(body.above_numbers(row))
+        return named, empty_rows_above, not is_comment, len(row) == body.width
+
+    return max(filter(is_header, range(len(lead))), key=rank, default=None)
+
+
+def _is_title(row: Row, rows: list[Row]) -> bool:
+    """Words alone, which are not a row's label with its numbers missing."""
+    column = next(column for column, cell in enumerate(row) if cell)
+    return (
+        is_name(row[column])
+        and not any(map(looks_numeric, row))
+        and not comes_again(rows[:_SAMPLE_ROWS], row, column)
+    )
