@@ -20,6 +20,7 @@ PARSERS = {
     ".spc": "Spc",
     ".pcf": "Pcf",
 }
+_CHN_HEADER_BYTES = 32
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -46,6 +47,8 @@ def read_spectrum(data: bytes, path: Path, index: int | None = None) -> Array:
             f"N from 0 to {len(spectra) - 1}; for observe, save each in a file of its own.",
         )
     counts = spectra[index or 0]
+    if suffix == ".chn":  # SpecUtils sets the two channels at each end to zero
+        counts = np.frombuffer(data, "<i4", len(counts), _CHN_HEADER_BYTES).astype(float)
     if not (np.isfinite(counts) & (counts >= 0)).all():
         raise _damaged(path, "some counts are negative or not numbers")
     if counts.max() > 2**24:
