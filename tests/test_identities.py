@@ -100,7 +100,9 @@ def test_plain_arrays_give_what_a_study_gives(seed, wrong, order):
     assumed, (truth, prior) = rng.dirichlet(np.ones(6), 4), rng.dirichlet(np.ones(4), 2)
     protocol = {"assumed": {"x": "categorical(q[s])"}} if wrong else {}
     tables = {"t": channel, "q": assumed}
-    row = assessed(study_of("categorical(t[s])", range(4), truth, list(prior), protocol, constants=tables))
+    row = assessed(
+        study_of("categorical(t[s])", range(4), truth, list(prior), protocol, constants=tables)
+    )
     plain = lg.learning(channel, truth, prior, assumed if wrong else None, unit="nats")
     for name in row.stderr:
         assert getattr(plain, name) == approx(getattr(row, name), abs=1e-11), name

@@ -82,7 +82,10 @@ def two_state_terms(p, q, total):
         ("binomial(5 + 3 * s, 0.5)", lambda s: stats.binom(5 + 3 * s, 0.5)),
         ("bernoulli(0.5 * s)", lambda s: stats.bernoulli(0.5 * s)),
         ("negative_binomial(2 + 3 * s, 4)", lambda s: stats.nbinom(4, 4 / (6 + 3 * s))),
-        ("negative_binomial(3, 2 + 9 * s)", lambda s: stats.nbinom(2 + 9 * s, (2 + 9 * s) / (5 + 9 * s))),
+        (
+            "negative_binomial(3, 2 + 9 * s)",
+            lambda s: stats.nbinom(2 + 9 * s, (2 + 9 * s) / (5 + 9 * s)),
+        ),
         ("discrete_laplace(3 * s, 0.7)", lambda s: stats.dlaplace(0.7, 3 * s)),
     ],
 )
@@ -138,7 +141,9 @@ def test_a_tiny_leak_is_an_eighth_of_the_squared_distance():
 
 
 def test_huge_counts_are_a_normal_channel():
-    counted, gauged = (assessed(study_of(x)) for x in ("poisson(1e12 + 2e6 * s)", "normal(2 * s, 1)"))
+    counted, gauged = (
+        assessed(study_of(x)) for x in ("poisson(1e12 + 2e6 * s)", "normal(2 * s, 1)")
+    )
     assert counted.natural == approx(gauged.natural, abs=1e-6)
 
 

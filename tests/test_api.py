@@ -1,0 +1,151 @@
+"""The public names, arguments, flags and fields. Add to these lists; never remove from them."""
+
+import dataclasses
+import inspect
+import json
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+from studies import assessed, stored, study_of
+from typer.main import get_command
+
+import leakgauge as lg
+from leakgauge.cli.commands import app
+from leakgauge.results import rows
+
+PARAMETERS = {
+    "assess": "study measurements items by_value refine options",
+    "bounds": "study doubt measurements items options",
+    "budget": "study limit max items options",
+    "compare": "study measurements false_alarm options",
+    "estimate": "samples secret observed bins unit seed jobs",
+    "example": "name folder",
+    "learning": "channel truth prior assumed unit",
+    "load": "path",
+    "observe": "study data actual options",
+    "paper": "folder cases seed",
+    "report": "study output measurements items doubt false_alarm options",
+    "simulate": "study cases measurements items by_case options",
+    "sweep": "study vary measurements items output options",
+}
+CLASSES = "InputError Protocol Result Study SweepInterrupted TooLargeError Variable"
+SELECT, PRINT = "protocol secret set unit seed jobs", "json csv plot"
+SAMPLE = f"{SELECT} method tolerance scheduler"
+FLAGS = {
+    "assess": f"{SAMPLE} {PRINT} measurements items by-value refine",
+    "simulate": f"{SELECT} {PRINT} scheduler measurements items cases by-case",
+    "observe": f"{SELECT} {PRINT} actual",
+    "compare": f"{SAMPLE} {PRINT} measurements false-alarm",
+    "bounds": f"{SAMPLE} {PRINT} measurements items doubt",
+    "budget": f"{SAMPLE} {PRINT} items limit max",
+    "sweep": f"{SAMPLE} {PRINT} measurements items vary output o",
+    "estimate": f"{PRINT} secret observed bins unit seed jobs",
+    "report": f"{SAMPLE} measurements items doubt false-alarm output o",
+    "example": "json csv",
+    "paper": "json csv cases seed",
+}
+SETTING = "protocol secret measurements items"
+TERMS = """total natural corrective mismatch initial_inaccuracy final_inaccuracy remaining
+    entropy_drop utility grid_error"""
+FIELDS = {
+    rows.AssessRow: f"{SETTING} {TERMS}",
+    rows.SweepRow: f"{SETTING} {TERMS} settings error",
+    rows.ValueRow: f"{SETTING} value probability total",
+    rows.BoundsRow: f"""{SETTING} doubt least total most most_at ceiling capacity
+        min_entropy_leakage epsilon""",
+    rows.BudgetRow: "protocol secret items limit max_measurements total",
+    rows.CompareRow: """protocol hoax measurements leak completeness detection rule_ceiling
+        false_alarm best_detection pareto""",
+    rows.SimulateRow: f"""{SETTING} learning_mean learning_median entropy_drop_mean
+        entropy_drop_median map_error_mean span_mean corr_learning_error corr_entropy_error
+        corr_learning_span corr_entropy_span""",
+    rows.CaseRow: f"{SETTING} case actual learning entropy_drop map span",
+    rows.ObserveRow: """protocol secret item measurements learning class_learning entropy_drop map
+        span posterior""",
+    rows.EstimateRow: """secret samples estimate lower_bound p_value bayes_risk guess_risk model
+        still_rising""",
+    rows.ExampleRow: "name title",
+}
+
+
+def test_names_and_arguments():
+    assert set(lg.__all__) == {*PARAMETERS, *CLASSES.split(), "__version__"}
+    assert all(inspect.isclass(getattr(lg, name)) for name in CLASSES.split())
+    found = {name: " ".join(inspect.signature(getattr(lg, name)).parameters) for name in PARAMETERS}
+    assert found == PARAMETERS
+
+
+def test_commands_and_flags():
+    found = {
+        name: {flag.lstrip("-") for p in command.params for flag in p.opts if flag[0] == "-"}
+        for name, command in get_command(app).commands.items()
+    }
+    assert found == {name: set(flags.split()) for name, flags in FLAGS.items()}
+
+
+@pytest.mark.parametrize("row", FIELDS)
+def test_fields(row):
+    names = {field.name for field in dataclasses.fields(row)}
+    assert names == {*FIELDS[row].split(), "method", "stderr", "warnings"}
+
+
+def test_a_study_in_code_with_scipy_arrays_and_a_function_equals_the_file():
+    study = lg.Study(
+        constants={"gain": np.array([0.25, 0.75])},
+        functions={"halve": lambda x: x / 2},
+        variables={
+            "theta": lg.Variable(
+                values=np.arange(1, 101), truth=stats.norm(40, 7), prior=stats.randint(1, 101)
+            )
+        },
+        protocols={
+            "open": lg.Protocol(outputs={"counts": "poisson(halve(2 * theta) * sum(gain))"})
+        },
+    )
+    assert assessed(study).total == approx(assessed(stored("counts"), measurements=1).total, 1e-12)
+
+
+def test_a_result_is_frozen_and_the_same_in_every_form():
+    result = lg.assess(stored("counts"))
+    totals = [row.total for row in result.rows]
+    assert list(result.to_pandas()["total"]) == totals
+    assert [row["total"] for row in json.loads(result.to_json())["results"]] == totals
+    assert f"{totals[0]:.4f}" in repr(result)
+    assert f"{totals[0]:.4f}" in result._repr_html_()
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.rows[0].total = 0
+
+
+def test_notebook_displays_keep_text_as_text():
+    study = study_of("poisson(1 + s)", title="<b>bold</b>")
+    for shown in (study, lg.assess(study)):
+        assert "&lt;b&gt;bold" in shown._repr_html_()
+
+
+def test_a_misspelt_option_is_not_ignored():
+    with pytest.raises(TypeError, match="Did you mean 'tolerance'"):
+        lg.assess(stored("counts"), tolerence=0.1)
+
+
+def test_assess_imports_no_heavy_library_and_a_missing_extra_is_named():
+    program = """
+        import sys, leakgauge as lg
+        lg.assess(lg.Study(variables={"s": {"values": [1, 2], "truth": "uniform()"}},
+                           protocols={"p": {"outputs": {"x": "poisson(s)"}}}))
+        print({"scipy.stats", "matplotlib", "sklearn", "distributed", "pandas"} & set(sys.modules))
+        sys.modules["sklearn"] = None
+        try:
+            lg.estimate({"s": [0, 1] * 20, "x": range(40)}, secret="s")
+        except lg.InputError as error:
+            print(error)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(program)], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.startswith("set()\n")
+    assert 'pip install ".[samples]"' in done.stdout

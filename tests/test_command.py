@@ -1,0 +1,116 @@
+"""What every command does: its forms of output, its exit codes and its files."""
+
+import csv
+import io
+import json
+import math
+from pathlib import Path
+
+import pytest
+from pytest import approx
+from studies import EXAMPLES, FORMAT1
+
+import leakgauge as lg
+
+COUNTS, LIGHT = FORMAT1 / "counts.toml", EXAMPLES / "light.toml"
+HOSTILE = """
+format = 1
+title = "a \\u001b[2J $x_$ <i>title</i>"
+[variables.s]
+values = ["=1+1", "$\\\\frac{$"]
+truth = "uniform()"
+[protocols."@p"]
+outputs.x = "bernoulli(where(s == '=1+1', 0, 0.5))"
+assumed.x = "bernoulli(where(s == '=1+1', 0.5, 0))"
+"""
+
+
+def rows_of(done):
+    assert (done.code, done.err) == (0, "")
+    return json.loads(done.out, parse_constant=pytest.fail)["results"]
+
+
+def test_version_and_help(command):
+    assert command("--version").out == f"leakgauge {lg.__version__}\n"
+    assert "leakgauge example counts" in command("--help").out
+
+
+def test_json_and_csv_hold_the_same_rows(command):
+    done = command("assess", COUNTS, "--json", "--unit", "nats", "--seed", "3")
+    head = {"format": 1, "version": lg.__version__, "unit": "nats", "seed": 3}
+    assert json.loads(done.out).items() >= head.items()
+    table = csv.DictReader(io.StringIO(command("assess", COUNTS, "--csv").out))
+    bits = [float(row["total"]) for row in table]
+    assert bits == approx([row["total"] / math.log(2) for row in rows_of(done)])
+
+
+def test_set_changes_a_constant(command):
+    (row,) = rows_of(
+        command("assess", LIGHT, "--set", "threshold=0", "--measurements", "1", "--json")
+    )
+    assert row["total"] == 0
+
+
+def test_users_text_stays_text(command):
+    Path("s.toml").write_text(HOSTILE)
+    assert "\x1b" not in command("assess", "s.toml").out
+    rows = list(csv.DictReader(io.StringIO(command("assess", "s.toml", "--by-value", "--csv").out)))
+    assert (rows[0]["protocol"], rows[0]["value"]) == ("'@p", "'=1+1")
+    assert rows_of(command("assess", "s.toml", "--json"))[0]["total"] == "-inf"
+    assert command("assess", "s.toml", "--by-value", "--plot", "p.png").code == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["assess", "none.toml"], "no such file"),
+        (["assess", COUNTS, "--json", "--csv"], "Choose one"),
+        (["assess", COUNTS, "--measurements", "1.5"], "whole numbers"),
+        (["assess", COUNTS, "--measurements", "0"], "whole numbers from 1"),
+        (["assess", COUNTS, "--secret", "thetta"], "Did you mean 'theta'"),
+        (["assess", COUNTS, "--method", "montecarlo"], "Did you mean 'monte-carlo'"),
+        (["assess", COUNTS, "--tolerance", "nan"], "tolerance: is nan"),
+        (["assess", COUNTS, "--plot", "p.docx"], ".png"),
+        (["assess", COUNTS, "--plot", "nowhere/p.png"], "writable"),
+        (["assess", LIGHT, "--set", "treshold=3"], "Did you mean 'threshold'"),
+        (["assess", LIGHT, "--set", "threshold=0,5"], "such as 0.5"),
+        (["bounds", COUNTS, "--doubt", "10"], "from 0 to 1"),
+        (["compare", EXAMPLES / "keyed.toml"], "[hoaxes.NAME]"),
+        (["sweep", LIGHT, "--vary", "threshold=1:5"], "FROM:TO:COUNT"),
+        (["simulate", COUNTS, "--cases", "1000000000"], "the limit is"),
+        (["simulate", COUNTS, "--items", "5"], "class-scope"),
+        (["report", COUNTS, "-o", "counts.toml"], ".html"),
+        (["example", "cuonts"], "Did you mean 'counts'"),
+    ],
+)
+def test_a_mistake_gets_one_message_with_the_fix(command, arguments, words):
+    done = command(*arguments)
+    assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)
+    assert words in done.err
+
+
+def test_example_never_writes_over_a_file(command):
+    assert "tradeoff" in command("example").out
+    assert command("example", "counts").code == 0
+    assert Path("counts.toml").read_text() == (EXAMPLES / "counts.toml").read_text()
+    Path("counts.toml").write_text("mine")
+    assert command("example", "counts").code == 2
+    assert Path("counts.toml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "file", "start"),
+    [
+        (["assess", COUNTS], "p.pdf", b"%PDF"),
+        (["simulate", COUNTS, "--cases", "40", "--measurements", "5"], "p.png", b"\x89PNG"),
+        (["observe", COUNTS, FORMAT1 / "counts_seen.csv"], "p.svg", b"<?xml"),
+        (["compare", LIGHT], "p.svg", b"<?xml"),
+        (["bounds", LIGHT], "p.svg", b"<?xml"),
+        (["budget", COUNTS, "--limit", "4"], "p.svg", b"<?xml"),
+        (["sweep", LIGHT, "--vary", "threshold=20:50:3"], "p.svg", b"<?xml"),
+    ],
+)
+def test_plots_are_written(command, arguments, file, start):
+    assert command(*arguments, "--plot", file).code == 0
+    assert Path(file).read_bytes().startswith(start)
+    assert [path.name for path in Path().iterdir()] == [file]

@@ -1,0 +1,74 @@
+"""`estimate`, on samples from channels whose leak is known."""
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+from studies import assessed, only, study_of
+
+import leakgauge as lg
+
+
+def estimated(secrets, observed, **options):
+    columns = observed if isinstance(observed, dict) else {"x": observed}
+    return only(lg.estimate({"s": secrets, **columns}, secret="s", unit="nats", **options))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_a_normal_channel_gives_its_leak_and_its_bayes_risk(rng):
+    secrets = rng.integers(2, size=2000)
+    row = estimated(secrets, rng.normal(2 * secrets, 1))
+    exact = assessed(study_of("normal(2 * s, 1)")).natural
+    assert row.estimate == approx(exact, abs=3 * row.stderr["estimate"])
+    assert 0.8 * exact < row.lower_bound < exact
+    assert (row.bayes_risk, row.guess_risk) == approx((stats.norm.cdf(-1), 0.5), abs=0.03)
+    assert row.p_value < 1e-6
+
+
+def test_no_leak_is_invented_from_many_distinct_readings(rng):
+    row = estimated(rng.integers(2, size=600), rng.integers(10**6, size=600))
+    assert (row.lower_bound, row.estimate) == approx((0, 0), abs=0.01)
+    assert row.p_value > 0.05
+    assert "does not prove" in row.warnings[0]
+
+
+def test_a_leak_that_no_single_column_shows(rng):
+    label, number = rng.choice(["up", "down"], 800), rng.normal(size=800)
+    row = estimated((label == "up") ^ (number > 0), {"label": label, "number": number})
+    assert row.lower_bound > 0.8 * np.log(2)
+    assert row.model != "linear"
+
+
+def test_units_and_the_order_of_the_rows_do_not_matter(rng):
+    secrets, order = rng.integers(3, size=300), rng.permutation(300)
+    readings = rng.normal(secrets[:, None], 1, (300, 2))
+    first = estimated(secrets, readings)
+    second = estimated(secrets[order], readings[order] * [1e-9, 1000] + [0, 273], jobs=1)
+    assert second.estimate == approx(first.estimate, abs=1e-4)
+
+
+def test_a_numeric_secret_in_bins_and_a_plot(rng):
+    secrets = rng.random(600)
+    result = lg.estimate({"s": secrets, "x": np.exp(secrets)}, secret="s", bins=4)
+    assert 1.7 < only(result).estimate <= 2
+    assert "bits" in result.plot().axes[0].get_ylabel()
+
+
+def test_secrets_seen_once_do_not_break_it(rng):
+    secrets = np.r_[rng.integers(2, size=300), 2:12]
+    row = estimated(secrets, secrets + rng.normal(0, 0.1, 310))
+    assert 0.4 < row.lower_bound < stats.entropy(np.bincount(secrets))
+    assert "10 values" in row.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("secrets", "words"),
+    [([0, 1] * 5, "too few rows"), ([7] * 50, "single value"), (range(50), "--bins")],
+)
+def test_samples_that_cannot_show_a_leak_are_refused(secrets, words):
+    with pytest.raises(lg.InputError, match=words):
+        estimated(secrets, range(len(secrets)))
