@@ -40,6 +40,7 @@ def chance_of_one(counts, rate=1):
         "\ufeff X \r\n3\r\n0\r\n2\r\n\r\n",
         "Bench 4, Tuesday\nx\n3.0\n0.0\n2.0\n",
         "time;X;note\n0,5;3;\n1,0;0;lid open, briefly\n\n1,5;2;\n",
+        "# x,time\n3.0e+00,0.5\n0.0e+00,1.0\n2.0e+00,1.5\n",
         ",x\n0,3\n1,0\n2,2\n",
     ],
 )
@@ -168,6 +169,19 @@ def test_faulty_samples_are_refused_with_their_place(text, secret, observed, mes
     with pytest.raises(InputError, match=r"^d\.csv") as error:
         samples(text, secret, observed)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize("form", ["({}.5)", "{}.5-", "{}%", "{}.5 ms", "{}ms"])
+def test_dressed_numbers_do_not_pass_for_labels(form):
+    with pytest.raises(InputError, match=r"row 2, column 't': .* is no number"):
+        samples("key,t\n" + "".join(f"{n % 2},{form.format(n)}\n" for n in range(30)))
+
+
+@pytest.mark.parametrize(
+    "labels", [["<5", "5", "6", ">6"], [f"{n:02x}" for n in range(256)]], ids=["few", "bytes"]
+)
+def test_labels_may_hold_digits(labels):
+    assert samples("key,t\n" + "".join(f"a,{label}\n" for label in labels), "key")[1] == [labels]
 
 
 def test_the_command_gives_one_message_for_an_unknown_column(command):

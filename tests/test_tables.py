@@ -105,7 +105,13 @@ def test_a_labelled_table_reads_the_same_however_it_is_saved(read, form):
         ("0,5;1\n2;1,5e-3\n", [[0.5, 1], [2, 0.0015]]),
         ("Joint counts\n1,2,3\n\n4,5,6\n", [[1, 2, 3], [4, 5, 6]]),
         ("# saved by NumPy\n1.0e+00 2.5e-01\n3.0e+00 4.0e+00\n", [[1, 0.25], [3, 4]]),
+        ("0,1,2\n1,0,1\n", [[0, 1, 2], [1, 0, 1]]),
+        ("0.0,1,2\n0.5,0,1\n", [[0, 1, 2], [0.5, 0, 1]]),
         ("3\n1\n2\n", [3, 1, 2]),
+        ("# Bench 4\n# rate\n3\n1\n2\n", [3, 1, 2]),
+        ('Bench 4\n""\nrate\n3\n1\n2\n', [3, 1, 2]),
+        ("Cs137\n3\n1\n2\n", [3, 1, 2]),
+        ("2024 survey\n\nrate\n3\n1\n2\n", [3, 1, 2]),
         ("rate\n0.5\n\u22122\n", [0.5, -2]),
         ("rate\n0,05\n1,5\n2\n", [0.05, 1.5, 2]),
         ('rate\n"1,234.5"\n7\n', [1234.5, 7]),
@@ -139,6 +145,10 @@ def test_a_header_may_number_its_columns(read, corner):
     assert table.values.tolist() == [[0.25, 0.75], [0.5, 0.5]]
 
 
+def test_a_column_that_is_asked_for_may_start_with_a_digit(read):
+    assert read("662 keV\n3\n1\n", column="662 keV").values.tolist() == [3, 1]
+
+
 @pytest.mark.parametrize("column", ["rate", " RATE", 3])
 def test_one_column_is_picked_by_name_or_number(read, column):
     table = read("id,note,Rate\na,,1.5\nb,checked; fine,2\n", column=column)
@@ -155,6 +165,13 @@ def test_one_column_is_picked_by_name_or_number(read, column):
         (",2,3\n4,5,6\n", "row 1, column 1: the cell is empty"),
         ("rate\n1\n\n2\n3\n", "row 3, column 'rate': the row is empty"),
         (CHANNEL.replace("0.75", "O.75"), "row 2, column 'bright': 'O.75' is no number"),
+        ('rate\n1\n2\n""\n', "row 4, column 1: the cell is empty"),
+        ('""\n1\n2\n', "row 1, column 1: the cell is empty"),
+        ("4O\n41\n39\n", "row 1, column 1: '4O' is no number"),
+        ("O.1,0.2,0.7\n0.3,0.4,0.3\n", "row 1: starts with a label"),
+        ("about 1,2,7\n3,4,3\n", "row 1: starts with a label"),
+        ("0,1,2\n0.5,1.5,4\n", "row 1: counts 0, 1, 2"),
+        ("k,rate,note\na,1,ok\nb,2,ok\n", "column 'note': 'ok' is no number, nor is any cell"),
         ("nan\n1\n2\n", "row 1, column 1: 'nan' is no number"),
         ("rate\n1\n1e999\n", "row 3, column 'rate': '1e999' is too large"),
         ("k;rate\na;0,5\nb;0.5\n", "row 3, column 'rate': '0.5' has another decimal mark"),

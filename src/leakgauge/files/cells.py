@@ -12,8 +12,11 @@ from leakgauge.files.disk import check_cells, decode
 from leakgauge.files.separator import find_separator
 
 WORKBOOK = ""
+EMPTY_CELL = "the cell is empty (or holds a formula's error). Fill it in, or remove the row."
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".npy", ".parquet", ".json", ".gz", ".zip")
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([^"\n])"?(?=\n)')  # Excel's hint, on the first line
+# How pandas saves a NaN in a single column. Above a word, it only sets off a title.
+_LONE_EMPTY_CELL = re.compile(r'(?m)^""$(?![\n"]{0,12}[^\W\d])')
 
 Row = list[str]
 
@@ -50,9 +53,12 @@ def read_cells(
 
 
 def _split(text: str, separator: str, path: Path) -> list[Row]:
-    if separator == " ":
-        text = _without_alignment(text)
+    if separator == " ":  # no alignment, and no comments, whose words would pass for a header
+        text = re.sub(r"(?m)^#.*", "", re.sub("  +", " ", text))
     check_cells(path, text.count(separator) + text.count("\n"))
+    if empty := _LONE_EMPTY_CELL.search(text):
+        row = text.count("\n", 0, empty.start()) + 1
+        raise InputError(f"{path}, row {row}, column 1", EMPTY_CELL)
     # The added empty line comes back as an empty row, unless an open quote swallows it.
     reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
@@ -63,13 +69,6 @@ def _split(text: str, separator: str, path: Path) -> list[Row]:
     if rows[-1]:
         raise _open_quote(path, len(rows))
     return rows
-
-
-def _without_alignment(text: str) -> str:
-    """One space between cells, and no comment lines, whose words would pass for a header."""
-    while "  " in text:
-        text = text.replace("  ", " ")
-    return re.sub(r"\n#.*", "\n", "\n" + text)[1:]
 
 
 def _open_quote(path: Path, row: int) -> InputError:

@@ -56,6 +56,8 @@ def find_top(
     if len(rows) == 1:
         return 0, not body.numeric
     lead = list(takewhile(lambda row: not body.is_data(row), rows[:-1][:_TITLE_ROWS]))
+    if lead and body.width == 1 and lead[-1][0][:1].isdecimal():
+        lead.pop()  # 4O or 44 cps: taken as a header, it would shift the whole vector
     if (header := _best_heading(lead, lines, body)) is not None:
         return header, True
     return len(list(takewhile(lambda row: _is_title(row, rows), lead))), False
@@ -87,11 +89,10 @@ def _best_heading(lead: list[Row], lines: list[int], body: _Body) -> int | None:
         is_short_title = len(row) < body.width and (len(row) == 1 or apart)
         return body.is_heading(row) and not is_short_title
 
-    def rank(index: int) -> tuple[int, int, bool, bool]:
+    def rank(index: int) -> tuple[int, int, int, bool]:
         row, empty_rows_above = lead[index], lines[index] - index
-        is_comment = row[0].startswith("#")
-        named = len(body.above_numbers(row))
-        return named, empty_rows_above, not is_comment, len(row) == body.width
+        comment_order = index if row[0].startswith("#") else len(lead)  # plain rows, else the last
+        return len(body.above_numbers(row)), empty_rows_above, comment_order, len(row) == body.width
 
     return max(filter(is_header, range(len(lead))), key=rank, default=None)
 

@@ -16,6 +16,7 @@ from leakgauge.numerics import Array, is_text
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
 _FEW_CATEGORIES = 10
+_DRESSED_NUMBER = re.compile(r"\W*\d+([.,]\d+)?(\W*| \w+|[mnµ]?s)")  # (1.5), 15%, 1.5 ms
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,5 +110,7 @@ def _observed(sheet: Sheet, column: int) -> Array:
     distinct = set(values.tolist())
     words = [cell for cell in distinct if not looks_numeric(cell)]
     numbers = len(distinct) - len(words)
-    is_faulty = numbers > _FEW_CATEGORIES or all(map(is_missing, words))
-    return sheet.numbers(column) if numbers > len(words) and is_faulty else values
+    has_gaps = numbers > len(words) and all(map(is_missing, words))
+    numbers += sum(bool(_DRESSED_NUMBER.fullmatch(word)) for word in words)
+    is_measured = numbers > max(_FEW_CATEGORIES, len(distinct) / 2)
+    return sheet.numbers(column) if has_gaps or is_measured else values

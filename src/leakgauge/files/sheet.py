@@ -14,7 +14,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown
-from leakgauge.files.cells import WORKBOOK, Cells, Row, read_cells
+from leakgauge.files.cells import EMPTY_CELL, WORKBOOK, Cells, Row, read_cells
 from leakgauge.files.disk import read_bytes
 from leakgauge.files.header import find_top
 from leakgauge.files.numbers import MARKS, is_name, looks_numeric, marks_of, marks_shown, parsed
@@ -25,7 +25,8 @@ _TOTAL = re.compile(r"(grand)?totals?:?|sum(me)?:?|gesamt:?")
 
 
 def folded(name: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """Without case, spaces, or the # that numpy.savetxt puts before a header."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).removeprefix("#")
 
 
 @dataclass(frozen=True)
@@ -126,10 +127,7 @@ class Sheet:
     def _filled(self, column: int) -> list[str]:
         cells = [row[column] if column < len(row) else "" for row in self.rows]
         if not all(cells):
-            raise InputError(
-                self.place(cells.index(""), column),
-                "the cell is empty (or holds a formula's error). Fill it in, or remove the row.",
-            )
+            raise InputError(self.place(cells.index(""), column), EMPTY_CELL)
         return cells
 
     def _parsed(self, cells: list[str], column: int) -> Array | None:
@@ -175,16 +173,20 @@ class Sheet:
         for row, cell in enumerate(cells):
             possible &= marks_of(_TRUTH_VALUES.get(cell.casefold(), cell))
             if not possible:
-                return InputError(self.place(row, column), _number_advice(cell, row == 0))
+                return InputError(self.place(row, column), _number_advice(cells, row))
         raise AssertionError("every cell is a number")
 
 
-def _number_advice(cell: str, is_first: bool) -> str:
+def _number_advice(cells: list[str], row: int) -> str:
+    cell = cells[row]
     if looks_numeric(cell):
         return f"{shown(cell)} has another decimal mark than the cells above. Use one throughout."
+    if len(cells) > 1 and all(map(is_name, cells)):
+        return f"{shown(cell)} is no number, nor is any cell below it. Only numbers can stand here."
     advice = f"{shown(cell)} is no number. Write a plain number."
-    if is_first and is_name(cell):
+    if row == 0 and is_name(cell):
         advice += " Remove a row of units; under a title, leave an empty row."
+        advice += " Start a header with a letter." if cell[0].isdecimal() else ""
     return advice
 
 

@@ -37,7 +37,8 @@ def read_table(data: bytes, path: Path, entry: DataFile) -> Table:
 
 
 def _matrix(sheet: Sheet) -> Table:
-    if is_name(sheet.rows[0][0]):
+    first = sheet.rows[0]
+    if is_name(first[0]):
         raise InputError(
             sheet.place(0),
             "starts with a label and goes on with numbers, so it may be data or a header. Add a "
@@ -48,8 +49,14 @@ def _matrix(sheet: Sheet) -> Table:
     if fractions and not values[:, 0].any() and all(row[1].isdecimal() for row in sheet.rows):
         raise InputError(
             sheet.place(0),
-            f"'{','.join(sheet.rows[0])}' can be one number or two. For one, write decimal "
+            f"'{','.join(first)}' can be one number or two. For one, write decimal "
             "points. For two, separate them by a semicolon.",
+        )
+    if first == list(map(str, range(max(sheet.width, 3)))) and (values % 1).any():
+        raise InputError(
+            sheet.place(0),
+            "counts 0, 1, 2, as pandas names columns, so it may be data or a header. Remove it; "
+            "or, if it is data, write its 0 as 0.0.",
         )
     return Table(values)
 
@@ -83,6 +90,8 @@ def _starts_with_labels(sheet: Sheet) -> bool:
     if len(sheet.rows) == 1 or len(names) < sheet.width - 1 or (corner and not is_name(corner)):
         return False
     over_labels = not looks_numeric(sheet.rows[1][0])
+    if not over_labels and any(map(str.isdecimal, corner)):  # a matrix's first cell, mistyped
+        return False
     if over_labels and not corner:
         return True
     labels = _numeric_labels(names)
