@@ -94,6 +94,23 @@ def test_natural_is_under_capacity_and_total_under_the_ceiling(case, n):
     assert row.least - 1e-7 <= terms["total"] <= min(row.most, row.ceiling) + 1e-9
 
 
+def test_only_the_first_items_secret_is_the_channels_input():
+    """A second item tells of the shared gain, by the stated truth of its own s."""
+    study = lg.Study(
+        unit="nats",
+        variables={
+            "gain": lg.Variable(values=[0.5, 1], truth="uniform()", scope="class"),
+            "s": lg.Variable(values=[0.3, 0.8], truth=[0.95, 0.05], prior=[0.6, 0.4]),
+        },
+        protocols={"p": lg.Protocol(outputs={"x": "bernoulli(gain * s)"}, items=2)},
+    )
+    one = stats.bernoulli.pmf([0, 1], np.outer([0.5, 1], [0.3, 0.8])[..., None])
+    channel = np.einsum("gsx,gty,t->sxy", one, one, [0.95, 0.05]).reshape(2, 4)
+    row = only(lg.bounds(study, secret="s", doubt=0))
+    assert (row.least, row.most) == approx((row.total, row.total))
+    assert row.epsilon == approx(np.abs(np.log(channel[0] / channel[1])).max())
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_neighbouring_measures_against_qif(seed):
     rng = np.random.default_rng(seed)

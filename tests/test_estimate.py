@@ -54,7 +54,7 @@ def test_units_and_the_order_of_the_rows_do_not_matter(rng):
 def test_a_numeric_secret_in_bins_and_a_plot(rng):
     secrets = rng.random(600)
     result = lg.estimate({"s": secrets, "x": np.exp(secrets)}, secret="s", bins=4)
-    assert 1.7 < only(result).estimate <= 2
+    assert only(result).estimate == approx(2, abs=0.05)
     assert "bits" in result.plot().axes[0].get_ylabel()
 
 

@@ -116,7 +116,7 @@ def test_a_state_that_neither_model_allows_raises_nothing():
         ({"output": "s.real"}, "protocols.p.outputs.x", "attribute"),
         ({"output": "1 if s else 2"}, "protocols.p.outputs.x", "where("),
         ({"output": "__import__('os')"}, "protocols.p.outputs.x", "not a known function"),
-        ({"output": "v[9]"}, "protocols.p.outputs.x", "9"),
+        ({"output": "s * v[9]"}, "protocols.p.outputs.x", "9"),
         ({"output": "interp(t, s)"}, "protocols.p.outputs.x", "outside"),
         ({"output": "categorical(v)"}, "protocols.p.outputs.x", "normalize("),
         ({"output": "s == 'B'", "values": ["a", "b"]}, "protocols.p.outputs.x", "mean 'b'"),

@@ -69,6 +69,16 @@ def _log_weights(world: World, values: Mapping[str, Array]) -> Array:
     )
 
 
+def _with_other_items_as_stated(model: Model, worlds: tuple[World, World], own: list[str]) -> Model:
+    """Only the first item's secret is the channel's input, so only it is drawn evenly."""
+    populations = []
+    for population, world in zip(model.worlds, worlds, strict=True):
+        redrawn = [name for name in own if world.variables[name].scope == "item"]
+        stated = _log_weights(world, {name: population.frame.columns[name] for name in redrawn})
+        populations.append(population.with_other_items(population.logs + stated))
+    return model.reweighted(model.secrets[0], tuple(populations))
+
+
 @dataclass(frozen=True)
 class _Channel:
     """A model with a row for as many of the secret's values as can be given one."""
@@ -108,6 +118,7 @@ class _Channel:
             else:
                 values = dict(zip(own, model.secrets[0].parts, strict=True))
                 log_p, log_q = (_log_weights(world, values) for world in worlds)
+                model = _with_other_items_as_stated(model, worlds, own)
                 return _Channel(request, model, log_p, log_q, tuple(warnings))
         model = request.model(protocol, [name], "anything")
         log_p, log_q = model.secrets[0].logs

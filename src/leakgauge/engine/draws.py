@@ -5,7 +5,7 @@ equal strata and draws two cells from each, so the pairs give an unbiased varian
 that spans a stratum is certain to be met. Each block has its own random stream.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
@@ -48,14 +48,14 @@ class Sampler:
     seed: tuple[int, ...]
     skipping: Skipping | None
     cells: Array
+    chances: Array
     edges: Array
-    weights: Array
-    """Each cell's probability over its proposal probability."""
     block: int
     held: float
     """The numbers that one block holds at a time."""
     terms: float
     """The work in one draw."""
+    _lines: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @staticmethod
     @quiet
@@ -101,8 +101,8 @@ class Sampler:
             seed,
             skipping,
             cells,
+            chances,
             edges / edges[-1],
-            chances / proposal,
             block,
             held,
             terms,
@@ -117,9 +117,23 @@ class Sampler:
 
     def missed(self, draws: int) -> tuple[int, float]:
         """The cells that a round of this size is not certain to meet, and their probability."""
-        proposal = np.diff(self.edges, prepend=0)
-        uncertain = proposal * draws < 4
-        return int(uncertain.sum()), float((proposal * self.weights)[uncertain].sum())
+        uncertain = np.diff(self.edges, prepend=0) * draws < 4
+        return int(uncertain.sum()), float(self.chances[uncertain].sum())
+
+    def _line(self, strata: int) -> tuple[Array, Array]:
+        """The cells' far ends, counted in strata, and their importance weights.
+
+        A long cell ends where a stratum does. Otherwise one pair of draws would have to measure
+        the step between two cells, and would mostly miss it.
+        """
+        if strata not in self._lines:
+            ends = self.edges * strata
+            is_long = np.diff(ends, prepend=0) >= 2
+            before, after = is_long, np.append(is_long[1:], False)
+            rounded = [np.round(ends), np.floor(ends), np.ceil(ends)]
+            ends = np.select([before & after, before, after], rounded, ends)
+            self._lines[strata] = ends, self.chances * strata / np.diff(ends, prepend=0)
+        return self._lines[strata]
 
     @quiet
     def scored(self, round_number: int, draws: int, block: slice) -> tuple[Scores, Array]:
@@ -127,8 +141,9 @@ class Sampler:
         model, population = self.model, self.model.worlds[self.world]
         rng = generator(*self.seed, round_number, block.start)
         count = block.stop - block.start
-        points = (np.arange(block.start, block.stop) // 2 + rng.random(count)) / (draws // 2)
-        places = np.minimum(np.searchsorted(self.edges, points, side="right"), len(self.cells) - 1)
+        ends, cell_weights = self._line(draws // 2)
+        points = np.arange(block.start, block.stop) // 2 + rng.random(count)
+        places = np.minimum(np.searchsorted(ends, points, side="right"), len(self.cells) - 1)
         places = np.repeat(places, self.twins)
         cells, count = self.cells[places], len(places)
         kernels = population.kernel_of_cell[cells]
@@ -145,7 +160,7 @@ class Sampler:
             skipping=self.skipping,
             near=kernels,
         )
-        return scores, weights * self.weights[places]
+        return scores, weights * cell_weights[places]
 
     def _others(self, rng: Generator, classes: Array) -> list[Array]:
         model, population = self.model, self.model.worlds[self.world]

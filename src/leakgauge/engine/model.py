@@ -43,6 +43,12 @@ class Population:
         within = Mixture.of(classes, kernels, logs, (int(classes[-1]) + 1, count))
         return Population(side, frame, logs, cells, classes[first], kernels[first], within)
 
+    def with_other_items(self, logs: Array) -> "Population":
+        """The items after the first are drawn by these log weights of the states."""
+        cells, shape = self.cell_of_state[logs > -np.inf], self.within_class.shape
+        rows, columns = self.class_of_cell[cells], self.kernel_of_cell[cells]
+        return replace(self, within_class=Mixture.of(rows, columns, logs[logs > -np.inf], shape))
+
     @property
     def classes(self) -> int:
         return self.within_class.shape[0]
@@ -181,5 +187,8 @@ class Model:
         """The model for one secret, with each of its possible true values equally likely."""
         log_p, truth = secret.logs[TRUTH], self.worlds[TRUTH]
         logs = truth.logs - log_p[secret.of_state[TRUTH]] - np.log(np.isfinite(log_p).sum())
-        worlds = (replace(truth, logs=logs), self.worlds[BELIEF])
+        return self.reweighted(secret, (replace(truth, logs=logs), self.worlds[BELIEF]))
+
+    def reweighted(self, secret: Secret, worlds: tuple[Population, ...]) -> "Model":
+        """The model for one secret, with other weights on the same states."""
         return replace(self, worlds=worlds, secrets=(replace(secret, worlds=worlds),))

@@ -32,7 +32,7 @@ def list_states(worlds: Sequence[World], names: Collection[str]) -> States:
     classes = np.zeros(1, int)
     for name in ordered:
         beliefs = [world.variables[name] for world in worlds]
-        if len(worlds) == 1:
+        if all(belief is beliefs[0] for belief in beliefs):
             states, values, added = beliefs[0].branches(frame)
         else:
             states, values, added = _joint_branches(beliefs, frame, logs)
