@@ -149,3 +149,31 @@ def test_budget_finds_a_peak_between_powers_of_two():
     assert math.log2(peak + 1) % 1
     assert only(lg.budget(study, limit=totals[peak] - 1e-7)).max_measurements == peak
     assert only(lg.budget(study, limit=totals[peak] + 1e-7)).max_measurements is None
+
+
+def test_a_mean_that_falls_on_the_rules_threshold():
+    outputs, protocol = {"c": "poisson(s)", "x": "c / 10"}, {"reveal": "x", "accept": "x <= 1.2"}
+    study = study_of(outputs, [10, 12], protocol=protocol, hoaxes={"h": {"s": 12}})
+    row = only(lg.compare(study, measurements=2))
+    assert row.completeness == approx(stats.poisson.cdf(24, [20, 24]).mean())
+
+
+@pytest.mark.parametrize(
+    ("outputs", "epsilon"),
+    [
+        ({"k": "bernoulli(0.2 + s / 2)", "x": "normal(k, 1)"}, approx(math.log(3.5), abs=1e-6)),
+        ({"k": "bernoulli(0.2 + s / 2)", "x": "normal(k, 50)"}, None),
+        ({"k": "bernoulli(0.2)", "x": "normal(k + s, 50)"}, math.inf),
+        ({"k": "bernoulli(0.2)", "x": "poisson(1 + k + s)"}, math.inf),
+        ({"x": "laplace(s, 4)"}, approx(0.25)),
+    ],
+)
+def test_epsilon_is_infinite_only_if_the_ratio_has_no_bound(outputs, epsilon):
+    assert only(lg.bounds(study_of(outputs, protocol={"reveal": "x"}))).epsilon == epsilon
+
+
+def test_an_undefined_total_sets_no_budget():
+    study = study_of("poisson(1 + s)", protocol={"assumed": {"x": "binomial(9, (1 + s) / 9)"}})
+    result = lg.budget(study, limit=0.1)
+    assert "sets no budget" in only(result).warnings[-1]
+    assert "not reached" not in repr(result)

@@ -72,3 +72,16 @@ def test_secrets_seen_once_do_not_break_it(rng):
 def test_samples_that_cannot_show_a_leak_are_refused(secrets, words):
     with pytest.raises(lg.InputError, match=words):
         estimated(secrets, range(len(secrets)))
+
+
+def test_copied_rows_and_row_numbers_get_a_warning(rng):
+    secrets, readings = np.repeat([0, 1], 20), rng.random(40)
+    assert "2 times" in estimated(np.tile(secrets, 2), np.tile(readings, 2)).warnings[0]
+    assert "row number" in estimated(secrets, np.arange(40)).warnings[0]
+
+
+def test_time_stamps_too_long_for_a_float_keep_their_leak(rng):
+    secrets = rng.integers(2, size=200)
+    assert (
+        estimated(secrets, 17 * 10**17 + 20 * secrets + rng.integers(10, size=200)).estimate > 0.6
+    )

@@ -1,4 +1,4 @@
-"""Any study gives sound numbers or a clear error. CONTRIBUTING.md says how to run this for longer."""
+"""Any study gives sound numbers or a clear error. CONTRIBUTING.md says how to run more."""
 
 import os
 import random
@@ -14,11 +14,13 @@ from leakgauge.model.functions import FUNCTIONS
 
 SEEDS = range(int(os.environ.get("FUZZ_SEEDS", "4")))
 CONSTANTS = {"v": [0.2, 0.3, 0.5], "m": [[1, 2], [3, 4], [0, 0]], "t": {"0": 1, "2": 3}}
-ATOMS = [*CONSTANTS, *"s s s s 0 1 2 0.5 -1 1e308 1e-320 1e15 pi 'a' True [] [s,1] ['a']".split()]
-OPERATORS = "+ - * / // % ** < == != and or".split()
+ATOMS = [*CONSTANTS, *"ssss012", "0.5", "-1", "1e308", "1e-320", "1e15", "pi", "'a'", "True"]
+ATOMS += ["[]", "[s, 1]", "['a']"]
+OPERATORS = ["+", "-", "*", "/", "//", "%", "**", "<", "==", "!=", "and", "or"]
 CALLS = [name for name in [*FUNCTIONS, "interp"] if name.isidentifier()]
-VALUES = """0 -1 2 1.5 1e400 nan inf true "" "a" "s" [] [[]] [1,"a"] [[1],[1,2]] {} {a=1} {a={b=1}}
-    1979-05-27 "uniform()" "class" "measurement" 99999999999999999999 "\\u0000" """.split()
+VALUES = ["0", "-1", "2", "1.5", "1e400", "nan", "inf", "true", "1979-05-27", "9" * 20]
+VALUES += ['""', '"a"', '"s"', '"uniform()"', '"class"', '"measurement"', '"\\u0000"']
+VALUES += ["[]", "[[]]", '[1, "a"]', "[[1], [1, 2]]", "{}", "{a = 1}", "{a = {b = 1}}"]
 TEXTS = [
     (EXAMPLES / f"{name}.toml").read_text()
     for name in ("counts", "light", "medical", "noisy_count", "single_pixel", "complementary")
@@ -65,8 +67,7 @@ def outcome(make):
     try:
         rows = lg.assess(make(), measurements=2, tolerance=1, jobs=1).rows
     except lg.InputError as error:
-        assert error.where, error
-        return "refused"
+        return "refused" if error.where else f"no place in: {error}"
     assert all(row.natural >= 0 and (row.total is not None or row.warnings) for row in rows)
     return "assessed"
 

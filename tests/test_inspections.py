@@ -104,3 +104,22 @@ def test_a_revealed_key_and_a_vector():
     row = lg.observe(study, {"k": keys, "x": counts, "s": [1, 1]}).rows[-1]
     assert row.learning == approx(math.log(2 * odds[1] / sum(odds)))
     assert row.entropy_drop == approx(assessed(study_of("s")).total - stats.entropy(odds))
+
+
+def test_a_column_stands_for_one_name_when_two_differ_by_case():
+    assert only(lg.observe(study_of({"S": "poisson(1 + s)"}), {"S": [1]})).learning is None
+
+
+def test_a_revealed_number_stands_for_its_cell():
+    key = lg.Variable(values={"from": 0, "to": 1, "cells": 4}, truth="uniform()")
+    study = study_of("poisson(k + s)", protocol={"variables": {"k": key}, "reveal": ["k", "x"]})
+    row = only(lg.observe(study, {"k": [0.3], "x": [1]}))
+    odds = stats.poisson.pmf(1, [0.375, 1.375])
+    assert row.posterior["1"] == approx(odds[1] / odds.sum())
+
+
+def test_observe_carries_the_error_of_a_simulated_channel():
+    study = study_of({"h": "normal(s, 1)", "x": "h > 3"}, protocol={"reveal": "x"})
+    row, odds = only(lg.observe(study, {"x": [1]}, actual={"s": 0})), stats.norm.sf([3, 2])
+    assert 0.02 < row.stderr["learning"] < 0.2
+    assert row.learning == approx(math.log(odds[0] / odds.mean()), abs=4 * row.stderr["learning"])

@@ -126,3 +126,39 @@ def test_at_the_cap_on_work_the_row_gives_the_error_reached(monkeypatch):
     assert row.stderr["total"] > 1e-6
     assert "cap on work" in row.warnings[-1]
     assert close_to(row, assessed(stored("counts"), measurements=1).total)
+
+
+@pytest.mark.parametrize(
+    ("output", "assumed"),
+    [
+        ("poisson(1e-4 + 0 * s)", "poisson(where(s, 1e-4, 1e-100))"),
+        ("bernoulli(1 - 1e-4 * s)", None),
+        ("poisson([1e-5, 3, 1e-4] * (1 + s))", "poisson([1e-90, 3, 1e-4] * (1 + s) ** [9, 1, 1])"),
+    ],
+)
+def test_a_rare_reading_is_not_missed(output, assumed):
+    study = study_of(output, protocol={"assumed": {"x": assumed or output}})
+    exact, row = assessed(study), assessed(study, method="monte-carlo")
+    assert close_to(row, exact.total)
+    assert row.mismatch == approx(exact.mismatch, rel=0.3)
+    assert row.total == approx(exact.total, rel=0.3)
+
+
+def test_a_rare_state_of_another_item_is_not_missed():
+    variables = {
+        "m": lg.Variable(values=[0, 1], truth="uniform()", scope="class"),
+        "k": lg.Variable(values=[0, 1], truth=[1 - 1e-5, 1e-5], prior=0),
+    }
+    protocols = {"p": lg.Protocol(outputs={"x": "normal(m + 1e4 * k, 1)"}, items=2)}
+    study = lg.Study(variables=variables, protocols=protocols, secrets={"m": "m"})
+    assert close_to(assessed(study, method="monte-carlo"), assessed(study, method="exact").total)
+
+
+@pytest.mark.parametrize("assumed", ["poisson(e * (1 + s) * (e > 0.01))", "binomial(30, e / 30)"])
+def test_an_impossible_spectrum_is_found_however_rare(assumed):
+    output, protocol = (
+        "poisson(e * (1 + s) * where(e > 0.01, 1, 1e-9))",
+        {"assumed": {"x": assumed}},
+    )
+    row = assessed(study_of(output, protocol=protocol, constants={"e": BINS}), tolerance=0.5)
+    assert (row.total, row.mismatch) == (None, math.inf)

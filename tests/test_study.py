@@ -6,6 +6,7 @@ import tomllib
 
 import jsonschema
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy import stats
@@ -29,6 +30,7 @@ def truth_of(values, truth, **top):
         ("-2 ** 2", -4),
         ("7 // 2 + 7 % 2 + 1 / 4", 4.25),
         ("(1 < 2) + (2 < 3)", 2),
+        ("(0.1 + 0.2 > 0.3) + 2 * (0.1 + 0.2 == 0.3) + floor(0.29 * 100)", 31),
         ("1 < 2 < 2 or not 1", 0),
         ("round(2.5) + round(3.5) + floor(-0.5)", 5),
         ("min(3, 1, 2) + max(3, 4) + clip(9, 0, 2) + abs(-1)", 8),
@@ -123,6 +125,29 @@ def test_a_state_that_neither_model_allows_raises_nothing():
         ({"output": {"x": "y", "y": "s"}}, "protocols.p.outputs.x", "defined later"),
         ({"output": {"v": "s"}}, "protocols.p.outputs.v", "used twice"),
         ({"truth": [0.5, 0.6]}, "variables.s.truth", "1.1"),
+        ({"truth": "uniform(1, 0)"}, "variables.s.truth", "must allow one of the values"),
+        ({"truth": "weights(s > 5)"}, "variables.s.truth", "must allow one of the values"),
+        ({"truth": stats.norm([0, 5], 1)}, "variables.s.truth", "scalar"),
+        ({"output": "f(s * v)", "functions": {"f": np.sum}}, "protocols.p.outputs.x", "axis=1"),
+        (
+            {"output": "f(s + 1)", "functions": {"f": lambda x: x / x.sum()}},
+            "protocols.p.outputs.x",
+            "each state on its own",
+        ),
+        (
+            {"output": {"h": "poisson(9)", "x": "binomial(h, 2 * s)"}, "protocol": {"reveal": "x"}},
+            "protocols.p.outputs.x",
+            "p between 0 and 1",
+        ),
+        (
+            {
+                "output": "poisson(s * a)",
+                "constants": {"a": {"x": 3, "y": 7}, "b": {"y": 7, "x": 3}},
+                "protocol": {"assumed": {"x": "poisson(s * b)"}},
+            },
+            "protocols.p.assumed.x",
+            "same labels",
+        ),
         ({"truth": 7}, "variables.s.truth", "7"),
         ({"prior": [1, 0]}, "secret 's'", "probability 0.5"),
         ({"protocol": {"reveal": ["xx"]}}, "protocols.p.reveal", "Did you mean 'x'"),
@@ -165,3 +190,33 @@ def test_the_schema_takes_every_good_study_and_finds_a_misspelt_key():
     for path in (*EXAMPLES.glob("*.toml"), *FORMAT1.glob("*.toml")):
         validator.validate(tomllib.loads(path.read_text()))
     assert not validator.is_valid(tomllib.loads((FORMAT1 / "bad/misspelt_key.toml").read_text()))
+
+
+def test_a_function_that_writes_to_its_argument_harms_nothing():
+    study = study_of("f(s)", functions={"f": lambda x: x.__iadd__(1)})
+    assert [row.value for row in lg.assess(study, by_value=True).rows] == [0, 1]
+
+
+def test_pandas_objects_are_matched_by_label():
+    assert truth_of(["a", "b"], pd.Series({"b": 0.9, "a": 0.1})) == approx({"a": 0.1, "b": 0.9})
+    table = pd.DataFrame([[0.2, 0.8], [1, 0]], index=["u", "v"], columns=["b", "a"])
+    assert truth_of(["a", "b"], "t['u']", constants={"t": table}) == approx({"a": 0.8, "b": 0.2})
+
+
+def test_large_whole_numbers_stay_apart():
+    assert assessed(study_of("s + 2 ** 50", range(3))).total == approx(math.log(3))
+
+
+@pytest.mark.parametrize("weights", ["exp(-s ** 2 / 2)", "3 * exp(-s ** 2 / 4) ** 2 / 7"])
+def test_a_weight_that_underflows_is_not_zero(weights):
+    row = assessed(study_of("s", [0, 100], prior=f"weights({weights})"))
+    assert row.total == approx(100**2 / 4)
+
+
+def test_a_binomial_share_of_hidden_poisson_counts_is_poisson():
+    outputs = {"a": "poisson(3 * s)", "b": "poisson(2)", "x": "binomial(a + b, 0.3)"}
+    merged, summed = (
+        assessed(study_of(outputs | change, protocol={"reveal": "x"}), measurements=2).total
+        for change in ({}, {"x": "binomial(round(a + b), 0.3)"})
+    )
+    assert merged == approx(summed, abs=1e-10)

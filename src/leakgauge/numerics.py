@@ -139,10 +139,12 @@ def ranges(counts: Array) -> tuple[Array, Array]:
 
 @quiet
 def same(a: Array, b: Array) -> Array:
-    """Equality of labels, or of numbers but for rounding."""
+    """Equality of labels, or of numbers but for rounding. Whole numbers are never confused."""
     if is_text(a) or is_text(b):
         return np.asarray(a.astype(str) == b.astype(str))
-    return np.abs(a - b) <= 32 * EPS * np.abs(a)
+    size = np.abs(a)
+    slack = np.minimum(32 * EPS * size, np.where(size <= 2.0**53, 0.25, 1e300))
+    return np.abs(a - b) <= slack
 
 
 def locate(values: Array, wanted: Array) -> Array:

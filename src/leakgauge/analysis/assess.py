@@ -53,6 +53,8 @@ def assess(
             finer = assessed(replace(request, study=_refined(request.study)), measurements, items)
             rows = list(map(_with_grid_error, rows, finer))
         caption = f"Learning in {request.unit}: total = natural + corrective - mismatch."
+        if request.study.utility is not None and request.unit != request.study.unit:
+            caption += f" The utility is of totals in {request.study.unit}."
         omitted = omitted_fields(request.study, refine)
         return Result(rows=tuple(rows), omitted=omitted, **request.result_fields(caption))
 

@@ -156,10 +156,11 @@ class _Channel:
         with attempt("epsilon"):
             self._check_closed_form()
             values["epsilon"] = epsilon(self.model, n, items, self.request.settings) * nats
-        if math.inf in (values["most"], values["epsilon"]):
-            warnings.append(
-                "inf means that some outcomes favour one value over another without limit."
-            )
+        warnings += [
+            f"{name} is inf, because some outcomes favour one value over another without limit."
+            for name in ("most", "epsilon")
+            if values[name] == math.inf
+        ]
         assert assessed.natural is not None
         assert assessed.initial_inaccuracy is not None
         return BoundsRow(

@@ -140,6 +140,11 @@ class _Search:
         return self._first_within(low, middle) or self._first_within(middle + 1, high)
 
     def doubts(self) -> list[str]:
+        if not all(np.isfinite(estimate.mean[0]) for estimate in self.tried.values()):
+            return [
+                "A total that is not finite never exceeds the limit, so this sets no budget. "
+                "Run it again with the inspector's model mended."
+            ]
         close = [n for n, estimate in self.tried.items() if self._is_close(estimate, 2)]
         if not close:
             return []

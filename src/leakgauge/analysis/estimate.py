@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -14,7 +14,7 @@ from leakgauge.engine.tally import MONTE_CARLO
 from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError, shown
 from leakgauge.files.samples import Column, Samples, SampleSource, read_samples
-from leakgauge.numerics import NATS_PER, Array, is_text
+from leakgauge.numerics import NATS_PER, Array, distinct, is_text
 from leakgauge.results.details import Estimation
 from leakgauge.results.rows import EstimateRow
 
@@ -78,7 +78,10 @@ def estimate(
             "bayes_risk": _mean(wrong)[1] / _OVERLAP,
             "guess_risk": math.sqrt(guess * (1 - guess) / count),
         },
-        warnings=_warnings(secrets, lower > 0, bool(rising)),
+        warnings=(
+            *_dependence(data, secrets, features),
+            *_warnings(secrets, lower > 0, bool(rising)),
+        ),
     )
     means, errors = np.transpose([_mean(values) for values in curve]) / nats
     return Estimation(
@@ -123,6 +126,21 @@ def _secrets(data: Samples, bins: int | None) -> Array:
             f"has {len(levels):,} values in {len(values):,} rows, too many to learn. {advice}.",
         )
     return secrets
+
+
+def _dependence(data: Samples, secrets: Array, features: Features) -> Iterator[str]:
+    """Two usual ways in which rows are not independent runs, and so invent a leak."""
+    repeats = np.bincount(distinct([secrets, features.identity], len(secrets))[1])
+    if len(repeats) >= 20 and np.gcd.reduce(repeats) > 1:
+        yield (
+            f"Every row comes {np.gcd.reduce(repeats)} times, or a multiple of that. Copies of one "
+            "run invent a leak: keep one of each."
+        )
+    if any(not is_text(column) and (np.diff(column) > 0).all() for column in data.observed):
+        yield (
+            "An observed column rises with every row, like a row number. If the inspector does "
+            "not see it, leave it out with --observed: in sorted rows it invents a leak."
+        )
 
 
 def _warnings(secrets: Array, found: bool, rising: bool) -> tuple[str, ...]:

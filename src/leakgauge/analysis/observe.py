@@ -9,21 +9,21 @@ import numpy as np
 from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.request import Selection, StudyLike, opened
 from leakgauge.engine.beliefs import Beliefs
-from leakgauge.engine.history import Plausibility, Readings, running_logs
-from leakgauge.engine.method import fixed_channel
-from leakgauge.engine.mixture import Logs
-from leakgauge.engine.model import BELIEF, Model, Secret
+from leakgauge.engine.history import History, Plausibility, Readings
+from leakgauge.engine.method import fixed_channel, perturbed
+from leakgauge.engine.model import Model, Secret
 from leakgauge.engine.progress import tracked
-from leakgauge.engine.score import Scores, class_logs
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record, Source, read_record
-from leakgauge.numerics import Array, is_text, label_of, quiet
+from leakgauge.model.belief import Belief
+from leakgauge.model.values import position_of
+from leakgauge.numerics import Array, finite_or_zero, is_text, label_of, quiet
 from leakgauge.results.details import Distributions, Observation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import ObserveRow, Value
 
-_NO_ERROR = dict.fromkeys(("learning", "class_learning", "entropy_drop", "span"), 0.0)
+_MEASURES = ("learning", "class_learning", "entropy_drop", "span")
 _RULED_OUT = (
     "A learning of -inf means that, in the inspector's model, the data rule out the actual value "
     "or, for class_learning, some value that the truth allows."
@@ -58,14 +58,15 @@ def observe(
         )
         model = fixed_channel(model, request.settings)
         readings = {
-            n: record.readings(n, kind.length, kind.text) for n, kind in model.kinds.items()
+            name: _in_cells(variables.get(name), record.readings(name, kind.length, kind.text))
+            for name, kind in model.kinds.items()
         }
         items = _items(record, taken="item" in (*revealed, *variables))
         known = actual_variables(request, protocol, record, list(items.values()), actual or {})
         values = [actual_secret(request, protocol, s, known, len(items)) for s in model.secrets]
-        inspection = _Inspection(
-            protocol, model, record, readings, request.nats, request.settings.seed
-        )
+        seed = request.settings.seed
+        doubles = [perturbed(model, (*seed, 2, n)) for n in range(32) if model.simulated]
+        inspection = _Inspection(protocol, model, doubles, record, readings, request.nats, seed)
         inspection.follow(items, values)
         caption = f"Learning and entropy drop in {request.unit}, after each measurement."
         rows = tuple(row for found in inspection.rows.values() for row in found)
@@ -85,10 +86,21 @@ def _items(record: Record, taken: bool) -> dict[int | Value, Array]:
     return {names[place]: groups[place] for place in np.argsort(first)}
 
 
+def _in_cells(variable: Belief | None, readings: Array) -> Array:
+    """For a revealed variable with `cells`, a number stands for the cell that holds it."""
+    if variable is None:
+        return readings
+    places = position_of(variable.values, variable.points, readings)
+    return np.where(places >= 0, variable.points[places], readings)
+
+
 @dataclass
 class _Inspection:
+    """`doubles` are copies of the model whose simulated channels differ within their error."""
+
     protocol: str
     model: Model
+    doubles: list[Model]
     record: Record
     readings: Readings
     nats: float
@@ -98,30 +110,28 @@ class _Inspection:
 
     @quiet
     def follow(self, items: Mapping[int | Value, Array], actual: list[Array | None]) -> None:
-        model, plausibility = self.model, Plausibility(self.model, self.seed)
-        earlier = np.zeros((model.worlds[BELIEF].classes, 1))
-        notices = self.record.notices()
+        plausibility, notices = Plausibility(self.model, self.seed), self.record.notices()
+        histories = [History(model, self.readings) for model in (self.model, *self.doubles)]
         for place, (item, rows) in enumerate(tracked(items.items(), len(items), "items")):
-            warnings = (*model.warnings, *notices)
+            warnings = (*self.model.warnings, *notices)
             if (worst := plausibility.worst_row(self.readings, rows)) is not None:
                 warnings += (
                     "These data are wildly unlikely under the study's truth, "
                     f"most of all at {self.record.place(worst)}. "
                     "The study is probably wrong, and these numbers with it.",
                 )
-            for part, logs in running_logs(model, self.readings, rows, model.worlds[BELIEF].side):
-                scores = Scores.from_logs(model, logs, earlier if model.has_classes else None)
-                for secret, values in zip(model.secrets, actual, strict=True):
-                    beliefs = Beliefs.of(scores, secret)
-                    if not beliefs.possible.all():
-                        raise self._ruled_out(int(rows[part][beliefs.possible.argmin()]))
+            for blocks in zip(*(history.add_item(rows) for history in histories), strict=True):
+                part = blocks[0][0]
+                for secret, values in zip(self.model.secrets, actual, strict=True):
+                    beliefs = [Beliefs.of(scores, secret) for _, scores in blocks]
+                    if not beliefs[0].possible.all():
+                        raise self._ruled_out(int(rows[part][beliefs[0].possible.argmin()]))
                     value = None if values is None else int(values[place])
                     ends = part.stop == len(rows)
                     if ends:
-                        self._keep_last(beliefs, value)
+                        self._keep_last(beliefs[0], value)
                     found = self._rows(beliefs, value, item, part, ends, warnings)
                     self.rows.setdefault(secret.name, []).extend(found)
-            earlier = earlier + class_logs(model, Logs(logs[:, -1:]), BELIEF)
 
     def _keep_last(self, beliefs: Beliefs, value: int | None) -> None:
         secret: Secret = beliefs.secret
@@ -130,25 +140,34 @@ class _Inspection:
         truth, prior = np.exp(secret.logs)
         self.last[secret.name] = Distributions(secret.values, truth, prior, posterior, actual)
 
+    def _measures(self, beliefs: Beliefs, value: int | None) -> tuple[Array, Array]:
+        """The `_MEASURES` [4, steps] and the modes."""
+        drop, mode, span = beliefs.summary()
+        learning = np.nan * drop
+        if value is not None:
+            learning = beliefs.learning(np.full(len(drop), value), np.arange(len(drop)))
+        measures = np.array([learning, beliefs.class_learning(), drop]) / self.nats
+        measures[np.abs(measures) < 1e-12] = 0
+        return np.vstack([measures, span]), mode
+
     def _rows(
         self,
-        beliefs: Beliefs,
+        beliefs: list[Beliefs],
         value: int | None,
         item: int | Value,
         part: slice,
         ends: bool,
         warnings: tuple[str, ...],
     ) -> Iterator[ObserveRow]:
-        secret, steps = beliefs.secret, np.arange(part.stop - part.start)
-        drop, mode, span = beliefs.summary()
-        learning = (
-            np.nan * drop if value is None else beliefs.learning(np.full(len(steps), value), steps)
-        )
-        measures = np.array([learning, beliefs.class_learning(), drop]) / self.nats
-        measures[np.abs(measures) < 1e-12] = 0
-        method = MONTE_CARLO if self.model.simulated else EXACT
-        columns = zip(*measures.tolist(), mode.tolist(), span.tolist(), strict=True)
-        for n, (own, of_class, entropy_drop, best, width) in enumerate(columns, part.start + 1):
+        secret, (measures, mode) = beliefs[0].secret, self._measures(beliefs[0], value)
+        method, errors = EXACT, [dict.fromkeys(_MEASURES, 0.0)] * len(mode)
+        if self.doubles:
+            changes = [self._measures(other, value)[0] - measures for other in beliefs[1:]]
+            spread = finite_or_zero(np.sqrt(np.mean(np.square(changes), axis=0)))
+            errors = [dict(zip(_MEASURES, step, strict=True)) for step in spread.T.tolist()]
+            method = MONTE_CARLO
+        columns = zip(*measures.tolist(), mode.tolist(), errors, strict=True)
+        for n, (own, of_class, drop, width, best, stderr) in enumerate(columns, part.start + 1):
             posterior = None
             if ends and n == part.stop:
                 chances = np.asarray(self.last[secret.name].posterior).tolist()
@@ -160,12 +179,12 @@ class _Inspection:
                 measurements=n,
                 learning=defined(own),
                 class_learning=of_class,
-                entropy_drop=entropy_drop,
+                entropy_drop=drop,
                 map=secret.values[best],
                 span=defined(width),
                 posterior=posterior,
                 method=method,
-                stderr=_NO_ERROR,
+                stderr=stderr,
                 warnings=(*warnings, _RULED_OUT) if -np.inf in (own, of_class) else warnings,
             )
 
@@ -184,6 +203,6 @@ class _Inspection:
         return InputError(
             self.record.place(row),
             f"the inspector's model rules out {seen}, alone or after the rows before it, "
-            "so there is "
-            "no posterior. Correct the row, or the study.",
+            "so there is no posterior. Correct the row (a computed value needs all its digits), "
+            "or the study.",
         )

@@ -67,7 +67,7 @@ def simulate(
                         "measurements": n if items > 1 else step,
                         "items": step if items > 1 else 1,
                         "method": MONTE_CARLO,
-                        "warnings": (*model.warnings, *_warnings(learning)),
+                        "warnings": (*model.warnings, *_warnings(learning, bool(model.simulated))),
                     }
                     for step, learning in enumerate(found.learning.T, 1)
                 ]
@@ -105,9 +105,13 @@ def _check_size(points: int, by_case: bool) -> None:
         )
 
 
-def _warnings(learning: Array) -> tuple[str, ...]:
-    found = {IMPOSSIBLE: np.isnan(learning), REFUTED: np.isneginf(learning)}
-    return tuple(warning for warning, cases in found.items() if cases.any())
+def _warnings(learning: Array, simulated: bool) -> tuple[str, ...]:
+    found = {
+        "The standard errors leave out that of the simulated chances.": simulated,
+        IMPOSSIBLE: np.isnan(learning).any(),
+        REFUTED: np.isneginf(learning).any(),
+    }
+    return tuple(warning for warning, applies in found.items() if applies)
 
 
 def _trajectories(

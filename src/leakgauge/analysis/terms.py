@@ -6,8 +6,10 @@ import numpy as np
 
 from leakgauge.engine.method import Settings, average
 from leakgauge.engine.model import BELIEF, Model, Secret
+from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.reduce import TERMS, Learning
-from leakgauge.engine.tally import EXACT, Estimate
+from leakgauge.engine.tails import tail_scores
+from leakgauge.engine.tally import EXACT, Estimate, Tally
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import Array, divergence, finite_or_zero
 from leakgauge.results.result import defined
@@ -65,10 +67,10 @@ def _infinities(model: Model, question: Learning, settings: Settings) -> Array:
     try:
         once = average(
             model, 1, 1, question, replace(settings, method=EXACT, exact_terms=_WITNESS_TERMS)
-        )
+        ).mean
     except TooLargeError:
-        return 0.0
-    return (once.mean - finite_or_zero(once.mean)).reshape(-1, len(TERMS))
+        once = Tally.of(question.ask(tail_scores(model, DEPTH)), np.zeros(1)).infinite
+    return (once - finite_or_zero(once)).reshape(-1, len(TERMS))
 
 
 def infinity_warnings(total: float) -> tuple[str, ...]:

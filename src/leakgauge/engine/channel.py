@@ -61,10 +61,13 @@ class Channel:
     def leaf(self, name: str) -> Leaf:
         return next(leaf for leaf in self.leaves if name in leaf.names)
 
-    def reached(self, units: Array) -> Array:
-        """The leaves' states that these units, given as a mask, can lead to."""
+    def reached(self, units: Array, depth: float) -> Array:
+        """The leaves' states that matter to outcomes from these units, given as a mask.
+
+        Hidden counts are followed far deeper for scoring than a sum over outcomes needs.
+        """
         for stage in self.stages:
-            units = stage.reached(units)
+            units = stage.reached(units, 2 * depth if self.depth < np.inf else np.inf)
         return np.flatnonzero(units)
 
     def log_density(self, readings: Readings, relative: bool = False) -> Array:

@@ -167,6 +167,42 @@ class Direct:
         drawn = family.draw(rng, tuple(np.broadcast_arrays(*args)))
         return {self.name: labelled(drawn, self.outcomes)}
 
+    @cached_property
+    def has_rare_readings(self) -> bool:
+        rows = slice(None) if self.is_held else self.typical
+        return not np.isnan(self.law.family.rare_reading(self.arguments(rows))).all()
+
+    def with_rare_entry(
+        self, rng: Generator, states: Array, n: int, sums: Array, flat: Array
+    ) -> tuple[Array, Array]:
+        """Where `flat` is set, one entry that seldom changes is made to.
+
+        Also gives how much likelier each result is when drawn in that way.
+        """
+        family, args = self._summed(n, self._spread_arguments(states, len(states)))
+        rare = np.broadcast_to(family.rare_reading(args), sums.shape)
+        rows, entries = np.nonzero(~np.isnan(rare))
+        counts = np.bincount(rows, minlength=len(states))
+        picked = (np.cumsum(counts) - counts + rng.random(len(states)) * counts).astype(int)
+        picked = picked[flat & (counts > 0)]
+        sums = sums.copy()
+        sums[rows[picked], entries[picked]] = rare[rows[picked], entries[picked]]
+        hits = np.nonzero(sums == rare)
+        logs = family.log_mass(
+            sums[hits], tuple(np.broadcast_to(a, sums.shape)[hits] for a in args)
+        )
+        ratios = np.bincount(hits[0], np.exp(-logs), len(states))
+        return sums, np.where(counts > 0, ratios / counts, 1.0)
+
+    def extreme(self, rng: Generator, states: Array, side: int, depth: float) -> dict[str, Array]:
+        """A reading for each state, with every entry at the low (0) or high (1) end of its mass."""
+        family = self.law.family
+        if not self.law.is_random or family.probabilities:
+            return self.draw(rng, states)
+        ends = family.window(depth, self._spread_arguments(states, len(states)))[side]
+        ends = np.ceil(ends) if family.discrete else ends
+        return {self.name: np.broadcast_to(ends, (len(states), self.width))}
+
     def corners(self, name: str) -> Array:
         return self.law.family.corners(self._held) if self._held else np.empty(0)
 

@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.engine.evidence import Evidence
+from leakgauge.engine.factors import tilted, tilted_weight
 from leakgauge.engine.mixture import Logs
 from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.score import Scores, Skipping, class_logs, kernel_logs
@@ -150,7 +151,10 @@ class Sampler:
         evidence, weights = draw_evidence(
             model, rng, population.side, kernels, self.n, True, self.twins > 1
         )
-        others = self._others(rng, population.class_of_cell[cells]) if self.items > 1 else None
+        others = None
+        if self.items > 1:
+            others, weight = self._others(rng, population.class_of_cell[cells])
+            weights *= weight
         scores = Scores.of(
             model,
             evidence,
@@ -162,14 +166,19 @@ class Sampler:
         )
         return scores, weights * cell_weights[places]
 
-    def _others(self, rng: Generator, classes: Array) -> list[Array]:
+    def _others(self, rng: Generator, classes: Array) -> tuple[list[Array], Array]:
+        """The other items' log-likelihood in each world, and their importance weight."""
         model, population = self.model, self.model.worlds[self.world]
         totals = [np.zeros((world.classes, len(classes))) for world in model.worlds]
         breadth = max(world.kernels + world.classes for world in model.worlds)
         numbers = sum(factor.cost(self.n)[0] for factor in model.factors)
+        ratios = np.zeros(len(classes))
         for part in slices(self.items - 1, int(BLOCK // (len(classes) * (breadth + numbers)))):
             tiled = np.tile(classes, part.stop - part.start)
-            kernels, _ = population.within_class.draw(rng.random(len(tiled)), tiled)
+            flat = np.zeros(len(tiled), bool)
+            flat[: len(classes)] = tilted(rng, len(classes)) & (part.start == 0)
+            kernels, log_ratios = population.within_class.draw(rng.random(len(tiled)), tiled, flat)
+            ratios += np.exp(log_ratios).reshape(-1, len(classes)).sum(axis=0)
             evidence, _ = draw_evidence(model, rng, population.side, kernels, self.n)
             logs = [
                 Logs(kernel_logs(model, evidence, len(kernels), model.shares_likelihood, side))
@@ -178,7 +187,7 @@ class Sampler:
             for world in (TRUTH, BELIEF):
                 each = class_logs(model, logs[model.worlds[world].side], world)
                 totals[world] += each.reshape(len(each), -1, len(classes)).sum(axis=1)
-        return totals
+        return totals, tilted_weight(ratios / (self.items - 1))
 
 
 def _proposal(model: Model, world: int) -> Array:

@@ -13,6 +13,7 @@ from leakgauge.engine.nodes import DEPTH, Resolution, too_many
 from leakgauge.engine.reduce import Question, Terms
 from leakgauge.engine.score import Scores
 from leakgauge.engine.simplex import BestMixture, Capacity, maximise
+from leakgauge.engine.tails import tail_scores
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import Array, finite_or_zero, logsumexp, quiet
 
@@ -101,10 +102,14 @@ class BestGuess(Question):
         return Terms(log_mass, np.exp(best - log_mass)[None])
 
 
-@quiet
 def _widest_ratio(job: tuple[Outcomes, float], block: slice) -> float:
     outcomes, depth = job
-    (secret,), (scores, _) = outcomes.model.secrets, outcomes.scored(block)
+    return _widest_in(outcomes.scored(block)[0], depth)
+
+
+@quiet
+def _widest_in(scores: Scores, depth: float = np.inf) -> float:
+    (secret,) = scores.model.secrets
     logs = scores.given(secret, TRUTH)[secret.logs[TRUTH] > -np.inf]
     top = logs.max(axis=0)
     return float((top - logs.min(axis=0)).max(where=top > -depth, initial=0))
@@ -137,11 +142,12 @@ def epsilon(model: Model, n: int, items: int, settings: Settings) -> float:
         found.append(max(settings.workers.here(_widest_ratio, job, outcomes.blocks())))
         if found[-1] == np.inf or (len(found) > 1 and found[-1] - found[-2] < 1e-9):
             return found[-1] if found[-1] > 1e-11 else 0.0
-    if found[2] - found[1] > 1.2 * (found[1] - found[0]):
+    far, further = (_widest_in(tail_scores(model, depth)) for depth in (1e8, 1e12))
+    if further > 20 + 10 * far:  # a bounded ratio has levelled off by then
         return np.inf
-    raise TooLargeError(
-        "", f"it is {found[-1]:.6g} or more, and still rises slowly in the far tails."
-    )
+    if abs(far - found[-1]) < 1e-5:
+        return max(far, found[-1])
+    raise TooLargeError("", f"it is {max(far, found[-1]):.5g} or more, in the far tails.")
 
 
 def _is_unbounded(factor: Factor, units: Array) -> bool:

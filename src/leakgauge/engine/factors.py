@@ -20,9 +20,18 @@ from leakgauge.engine.spaces import Multisets, Space, digits_of, product_size
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import BLOCK, Array, logsumexp, quiet, slices
 
-_DEFENSIVE = 1 / 16
-"""The share of draws in which one measurement is taken evenly, so that rare events are met."""
+_TILTED = 1 / 16
 _SMALL_ALPHABET = 64
+
+
+def tilted(rng: Generator, count: int) -> Array:
+    """The draws in which one random choice is made evenly, so that rare events are met."""
+    return rng.random(count) < _TILTED
+
+
+def tilted_weight(ratio: Array) -> Array:
+    """The importance weight of an outcome that is `ratio` times likelier in a tilted draw."""
+    return 1 / (1 - _TILTED + _TILTED * ratio)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +76,10 @@ class Factor:
         return TallySpace(self._alphabet(product, resolution), n)
 
     def _product(self, n: int, resolution: Resolution) -> "_Product":
-        axes = {}
+        axes, depth = {}, resolution.depth
         for name in self.channels[0].kinds:
             found = [
-                channel.leaf(name).windows(name, channel.reached(units), n, resolution.depth)
+                channel.leaf(name).windows(name, channel.reached(units, depth), n, depth)
                 for channel, units in zip(self.channels, self.covered, strict=True)
                 if units.any()
             ]
@@ -148,13 +157,17 @@ class Factor:
         If `mirrored`, every second draw is the antithetic twin of the one before.
         """
         if self.sufficient:
-            leaves = self.sufficient[0]
-            return Sums(leaves, leaves[side].draw(rng, units, n)[leaves[side].name], n), 1.0
+            leaves, leaf = self.sufficient[0], self.sufficient[0][side]
+            sums = leaf.draw(rng, units, n)[leaf.name]
+            if not (defensive and leaf.has_rare_readings):
+                return Sums(leaves, sums, n), 1.0
+            sums, ratio = leaf.with_rare_entry(rng, units, n, sums, tilted(rng, len(units)))
+            return Sums(leaves, sums, n), tilted_weight(ratio)
         table, count, channel = self.table, len(units), self.channels[side]
         listed, flat = n if table is None or self.lists_letters(n) else 1, None
         if defensive and (channel.stages or (table and table.size <= _SMALL_ALPHABET)):
             flat = np.zeros((count, listed), bool)
-            flat[:, 0] = rng.random(count) < _DEFENSIVE
+            flat[:, 0] = tilted(rng, count)
         evidence: Evidence
         if table is None:
             readings, ratios = channel.draw(
@@ -182,8 +195,7 @@ class Factor:
                 ratios = np.where(counts > 0, even - logs, -np.inf)
         if flat is None:
             return evidence, 1.0
-        mean_ratio = np.exp(ratios.reshape(count, -1)).sum(axis=1) / n
-        return evidence, 1 / (1 - _DEFENSIVE + _DEFENSIVE * mean_ratio)
+        return evidence, tilted_weight(np.exp(ratios.reshape(count, -1)).sum(axis=1) / n)
 
     def lists_letters(self, n: int) -> bool:
         """Whether letters are drawn one by one, rather than as one multinomial."""

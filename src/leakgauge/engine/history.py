@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from leakgauge.engine.evidence import Sequences
-from leakgauge.engine.model import TRUTH, Model
-from leakgauge.engine.score import kernel_logs
+from leakgauge.engine.mixture import Logs
+from leakgauge.engine.model import BELIEF, TRUTH, Model
+from leakgauge.engine.score import Scores, class_logs, kernel_logs
 from leakgauge.engine.workers import generator
 from leakgauge.numerics import BLOCK, Array, distinct, finite_or_zero, logsumexp, quiet, slices
 
@@ -33,18 +34,27 @@ def blocks_of(model: Model, readings: Readings, count: int) -> Iterator[slice]:
     return slices(count, max(BLOCK // breadth, min(16, 2**24 // breadth)))
 
 
-def running_logs(
-    model: Model, readings: Readings, rows: Array, side: int
-) -> Iterator[tuple[slice, Array]]:
-    """The log-likelihood [kernels, rows] of all readings so far, less a constant, in blocks."""
-    carried = np.zeros(1)
-    for part in blocks_of(model, readings, len(rows)):
-        logs = reading_logs(model, readings, rows[part], side)
-        logs -= finite_or_zero(logs.max(axis=0))
-        logs[:, 0] += carried
-        logs = np.cumsum(logs, axis=1, out=logs)
-        carried = logs[:, -1] - finite_or_zero(logs[:, -1].max())
-        yield part, logs
+class History:
+    """The inspector's scores after each reading, one item after another."""
+
+    def __init__(self, model: Model, readings: Readings) -> None:
+        self.model, self.readings = model, readings
+        self._earlier_items = np.zeros((model.worlds[BELIEF].classes, 1))
+
+    def add_item(self, rows: Array) -> Iterator[tuple[slice, Scores]]:
+        """Blocks of the item's rows. Each row's score is that of all readings up to it."""
+        model, carried = self.model, np.zeros(1)
+        for part in blocks_of(model, self.readings, len(rows)):
+            logs = reading_logs(model, self.readings, rows[part], model.worlds[BELIEF].side)
+            logs -= finite_or_zero(logs.max(axis=0))
+            logs[:, 0] += carried
+            logs = np.cumsum(logs, axis=1, out=logs)
+            carried = logs[:, -1] - finite_or_zero(logs[:, -1].max())
+            yield (
+                part,
+                Scores.from_logs(model, logs, self._earlier_items if model.has_classes else None),
+            )
+        self._earlier_items = self._earlier_items + class_logs(model, Logs(logs[:, -1:]), BELIEF)
 
 
 class Plausibility:

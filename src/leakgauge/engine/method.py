@@ -99,22 +99,28 @@ def _simulated(model: Model, draws: int, settings: Settings) -> Model:
     return found
 
 
+def perturbed(model: Model, seed: tuple[int, ...]) -> Model:
+    """The model with simulated channels that the same draws could have come from."""
+    rng = generator(*seed)
+    return model.with_simulated(lambda leaf: leaf.perturbed(rng))
+
+
 def fixed_channel(model: Model, settings: Settings) -> Model:
-    """For following single inspections, where the error of a simulated channel is not carried."""
+    """For following single inspections, where there is no tolerance to meet."""
     if not model.simulated:
         return model
     fitted = _simulated(model, 8 * _FIRST_CHANNEL_DRAWS, settings)
     leaf = fitted.simulated[0]
     note = (
         f"The chances of {leaf.names[0]} were estimated from {leaf.draws:,} simulated measurements "
-        f"in each state, to ±{0.5 / leaf.draws**0.5:.1g} or better. "
-        "The standard errors leave that out."
+        f"in each state, to ±{0.5 / leaf.draws**0.5:.1g} or better."
     )
     return replace(fitted, warnings=(*model.warnings, note, *_channel_warnings(fitted, met=True)))
 
 
 def _most_channel_draws(model: Model) -> int:
-    numbers = sum(leaf.chain.frame.size * leaf.chain.width for leaf in model.simulated)
+    """Tallying a draw costs as much as a dozen numbers in it."""
+    numbers = sum(leaf.chain.frame.size * (leaf.chain.width + 12) for leaf in model.simulated)
     if (most := int(limits.SIMULATED_NUMBERS / numbers)) < 64:
         raise TooLargeError(
             model.where,
@@ -168,8 +174,7 @@ def _channel_covariance(
     changes, noise = [], 0.0
     for replicate in range(96 if estimate.method == EXACT else 24):
         seed = (*settings.seed, 2, replicate)
-        perturb = partial(lambda rng, leaf: leaf.perturbed(rng), generator(*seed))
-        other = compute(model.with_simulated(perturb), replace(settings, seed=seed))
+        other = compute(perturbed(model, seed), replace(settings, seed=seed))
         changes.append(finite_or_zero(other.mean - estimate.mean))
         noise += other.stderr**2
     deviations = np.transpose(changes)

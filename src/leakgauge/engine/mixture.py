@@ -65,9 +65,10 @@ class Mixture:
         places = np.minimum(np.searchsorted(ours, theirs), len(ours) - 1)
         return np.where(ours[places] == theirs, places, -1)
 
-    def reached(self, rows: Array) -> Array:
-        """Which columns these rows, given as a mask, can lead to."""
-        return np.bincount(self.columns[rows[self.rows]], minlength=self.shape[1]) > 0
+    def reached(self, rows: Array, depth: float) -> Array:
+        """Which columns these rows, given as a mask, lead to with more than exp(-depth)."""
+        entries = rows[self.rows] & (self.logs > -depth)
+        return np.bincount(self.columns[entries], minlength=self.shape[1]) > 0
 
     def rows_using(self, columns: Array) -> Array:
         return np.unique(self.rows[_places(columns, self.shape[1])[self.columns] >= 0])

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -14,7 +14,7 @@ from leakgauge.engine.reduce import Question
 from leakgauge.engine.tally import Estimate, Tally
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import TooLargeError
-from leakgauge.numerics import quiet, slices
+from leakgauge.numerics import finite_or_zero, quiet, slices
 
 _FIRST_ROUND = 2048
 _TERMS_PER_TASK = 1e6
@@ -88,6 +88,13 @@ def _tally(job: tuple[Sampler, Question], batch: Batch) -> Tally:
     return reduce(operator.add, tallies)
 
 
+def _allowing_for_unseen(estimate: Estimate, draws: int) -> Estimate:
+    """Even if all draws agree, the next may not: its effect is taken to be the mean, up to 1."""
+    unseen = (np.minimum(np.abs(finite_or_zero(estimate.mean)), 1) / draws) ** 2
+    added = unseen if estimate.covariance.ndim == 1 else np.diag(unseen)
+    return replace(estimate, covariance=estimate.covariance + added)
+
+
 def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Workers) -> Estimate:
     job, rounds, tallies = (sampler, question), Rounds(sampler), []
     for number, draws in rounds:
@@ -95,7 +102,7 @@ def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Wor
         tallies.append(
             reduce(operator.add, workers.map(_tally, job, tasks, "sampling", sampler.held))
         )
-        estimate = reduce(operator.add, tallies).sampled()
+        estimate = _allowing_for_unseen(reduce(operator.add, tallies).sampled(), rounds.done)
         rounds.reached(estimate.stderr[question.watched(len(estimate.mean))].max(), tolerance)
     count, probability = sampler.missed(rounds.largest)
     if probability > 1e-9 and not sampler.model.shares_likelihood:

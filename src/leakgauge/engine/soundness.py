@@ -11,7 +11,7 @@ from leakgauge.engine.draws import Sampler
 from leakgauge.engine.exact import Outcomes, converged
 from leakgauge.engine.method import Settings, average, either, with_channel_error
 from leakgauge.engine.model import BELIEF, TRUTH, Model
-from leakgauge.engine.nodes import Resolution, Windows, too_many
+from leakgauge.engine.nodes import DEPTH, Resolution, Windows, too_many
 from leakgauge.engine.reduce import Question, Terms
 from leakgauge.engine.sampling import Batch, Rounds, batches
 from leakgauge.engine.score import Scores
@@ -67,7 +67,7 @@ class Rejection(Question):
         if len(model.kinds) > 1 or model.kinds[name].length or not (n == 1 or factor.sufficient):
             return None
         assert isinstance(leaf, Direct)
-        windows = leaf.windows(name, channel.reached(factor.covered[TRUTH]), n, Resolution().depth)
+        windows = leaf.windows(name, channel.reached(factor.covered[TRUTH], DEPTH), n, DEPTH)
         assert isinstance(windows, Windows)
         if np.ptp([windows.low, windows.high]) > 2e3 * windows.scale.min():
             return None

@@ -25,22 +25,27 @@ class TableRecord:
                 str(sheet.path), "has no header. Add a first row with the revealed names."
             )
         self.sheet, self.header, self.size = sheet, sheet.header, len(sheet.rows)
-        self._used: set[int] = set()
+        self._used: dict[int, str] = {}
 
     def place(self, row: int) -> str:
         return self.sheet.place(row)
 
     def has(self, name: str) -> bool:
-        return self.sheet.find(name) is not None or self.sheet.find(f"{name}[0]") is not None
+        return self._find(name) is not None or self._find(f"{name}[0]") is not None
+
+    def _find(self, name: str) -> int | None:
+        """A study may have both x and X, and one column stands for one of them."""
+        column = self.sheet.find(name)
+        return None if column is None or self._used.get(column, name) != name else column
 
     def _column(self, name: str) -> int:
-        if (column := self.sheet.find(name)) is None:
+        if (column := self._find(name)) is None:
             raise InputError(
                 f"{self.sheet.path}, header row",
                 f"has no column {shown(name)}. Its columns are {listed(self.header)}. "
                 "Give one for each revealed name.",
             )
-        self._used.add(column)
+        self._used[column] = name
         return column
 
     def values(self, name: str, as_typed: bool = False) -> Array:

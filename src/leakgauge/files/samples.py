@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from leakgauge.errors import InputError, shown
 from leakgauge.files.header import comes_again
 from leakgauge.files.numbers import is_missing, is_name, looks_numeric
@@ -108,6 +110,9 @@ def _observed(sheet: Sheet, column: int) -> Array:
     if not is_text(values):
         return values
     distinct = set(values.tolist())
+    if all(re.fullmatch(r"-?[0-9]{1,40}", cell) for cell in distinct):  # too long for a float
+        start = min(map(int, distinct))
+        return np.array([int(cell) - start for cell in values.tolist()], float)
     words = [cell for cell in distinct if not looks_numeric(cell)]
     numbers = len(distinct) - len(words)
     has_gaps = numbers > len(words) and all(map(is_missing, words))

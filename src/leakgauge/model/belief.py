@@ -1,7 +1,6 @@
 """A variable's truth or prior, as log weights over its values."""
 
 import ast
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,7 +22,8 @@ def as_belief(given: Any) -> Any:
     expected = 'a distribution such as "normal(40, 7)", probabilities, or one value'
     if isinstance(given, str) or hasattr(given, "logpdf") or hasattr(given, "logpmf"):
         return given
-    if isinstance(given, Mapping):
+    if hasattr(given, "keys"):  # a pandas Series too
+        given = dict(given)
         if as_numbers(list(given.values()), expected).ndim == 1:
             return {str(label): float(value) for label, value in given.items()}
     elif (numbers := as_numbers(given, expected)).ndim < 2:
@@ -143,13 +143,13 @@ class Belief:
         if self._is_flat:
             return np.zeros((1, len(self.points))), nothing
         if self._call == "weights":
-            return np.log(self._weights(frame, self._parts[0])), nothing
+            return self._log_weights(frame, self._parts[0]), nothing
         law = Law.of(self.expression, self.own_functions)
         if law.is_random:
             return self._from_law(frame, law)
         if law.length(frame) is None:
             return self._fixed(frame, self.expression), nothing
-        weights = self._weights(frame, self.expression)
+        weights = np.exp(self._log_weights(frame, self.expression))
         return np.log(rescaled(weights, frame, self.expression)), nothing
 
     def _listed(self, frame: Frame) -> Array:
@@ -163,7 +163,7 @@ class Belief:
         frame.require(row >= 0, row, source, "a probability", "It must be 0 or more.")
         return rescaled(row, frame, source)
 
-    def _arranged(self, rows: Array, labels: Array | None) -> Array:
+    def _arranged(self, rows: Array, labels: Array | None, absent: float = 0.0) -> Array:
         """Rows of numbers in the order of the values: by label where they have labels."""
         if labels is None:
             if rows.shape[1] == len(self.points):
@@ -180,11 +180,11 @@ class Belief:
                 f"{shown(labels[places < 0][0].item())} is not a value of {self.name}. "
                 f"Its values are {listed(self.points.tolist())}.",
             )
-        arranged = np.zeros((len(rows), len(self.points)))
+        arranged = np.full((len(rows), len(self.points)), absent)
         arranged[:, places] = rows
         return arranged
 
-    def _weights(self, frame: Frame, expression: Expression) -> Array:
+    def _log_weights(self, frame: Frame, expression: Expression) -> Array:
         count, own = len(self.points), self.name in expression.names
         if own:
             states, places = ranges(np.full(frame.size, count))
@@ -193,11 +193,14 @@ class Belief:
         if is_text(weights) or (own and weights.ndim == 2):
             raise InputError(self.where, "weights must be one number for each value.")
         frame.require(weights >= 0, weights, expression, "a weight", "It must be 0 or more.")
-        if weights.ndim == 1:
-            return weights.reshape(-1, count) if own else np.repeat(weights[:, None], count, axis=1)
+        logs = np.log(weights)
+        if (tiny := weights < 1e-300).any():
+            logs = np.where(tiny, np.fmax(frame.logarithm(expression), -np.inf), logs)
+        if logs.ndim == 1:
+            return logs.reshape(-1, count) if own else np.repeat(logs[:, None], count, axis=1)
         labels = frame.space.vector_labels(expression.tree, self.where)
         comparable = labels is not None and is_text(labels) == is_text(self.points)
-        return self._arranged(weights, labels if comparable else None)
+        return self._arranged(logs, labels if comparable else None, absent=-np.inf)
 
     def _fixed(self, frame: Frame, expression: Expression) -> Array:
         value = frame.merged(expression)
@@ -232,6 +235,8 @@ class Belief:
     def _from_scipy(self) -> tuple[Array, Array]:
         ends = self._ends()
         try:
+            if np.size(self.given.cdf(0.0)) != 1:
+                raise ValueError("its arguments are vectors")
             if hasattr(self.given, "logpmf"):
                 logs = np.reshape(self.given.logpmf(self.points), (1, len(self.points)))
                 if np.isfinite(logs).any() or not hasattr(self.given, "logpdf"):

@@ -108,6 +108,18 @@ class Evaluation:
                     return np.stack(np.broadcast_arrays(*entries), axis=1)
         raise self.fail(node, "is not allowed here. A list holds one or more single numbers.")
 
+    def logarithm(self, node: ast.expr) -> Array:
+        """The log of a node's size, taken factor by factor, so that it outlasts an underflow."""
+        if called(node) == "exp" and "exp" not in self.space.functions:
+            return self.value(next(operands(node)))
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
+            right = self.value if isinstance(node.op, ast.Pow) else self.logarithm
+            a, b = self._align([self.logarithm(node.left), right(node.right)], node)
+            if isinstance(node.op, ast.Pow):
+                return np.where(b == 0, 0, a * b)
+            return a + b if isinstance(node.op, ast.Mult) else a - b
+        return np.log(np.abs(self.value(node)))
+
     def rounding(self, node: ast.expr) -> Array:
         """A bound on the rounding error in a numeric node, by which equal values are recognised."""
         value = self.value(node)
@@ -187,9 +199,7 @@ class Evaluation:
             if not (only_equality and all(map(is_text, values))):
                 raise self.fail(node, "misuses a label. Compare labels with labels, by == or !=.")
         steps = zip(node.ops, values, values[1:], strict=False)
-        results = [
-            functions.truth_of(functions.COMPARISONS[type(op)](a, b), a, b) for op, a, b in steps
-        ]
+        results = [functions.compared(*step) for step in steps]
         return results[0] if len(results) == 1 else _combine(results, either=False)
 
     def _call(self, node: ast.Call) -> Array:
@@ -210,22 +220,32 @@ class Evaluation:
             values = self._numbers(*nodes)
         if function.takes_vector and values[0].ndim == 1:
             raise self.fail(node, "needs a vector, and got a single number.")
-        return function.apply(*values)
+        result = function.apply(*values)
+        if function.fault and np.isnan(result).any():
+            self.faults.append(function.fault)
+        return result
 
     def _call_own(self, node: ast.Call) -> Array:
         values = self._align([self.value(part) for part in operands(node)], node)
-        named = dict(
-            zip((k.arg or "" for k in node.keywords), values[len(node.args) :], strict=True)
-        )
-        try:
-            result = self.space.functions[called(node)](*values[: len(node.args)], **named)
-            result = np.atleast_1d(result)
-            result = result if is_text(result) else result.astype(float)
-        except Exception as error:
-            raise self.fail(node, f"raised {error!r}. It must take and return arrays.") from error
-        if result.ndim > 2 or len(result) not in {1, *(len(value) for value in values)}:
+        keywords, count = [keyword.arg or "" for keyword in node.keywords], len(node.args)
+
+        def on(states: slice) -> Array:
+            given = [value[states].copy() for value in values]  # it may write to them
+            named = dict(zip(keywords, given[count:], strict=True))
+            try:
+                result = np.atleast_1d(self.space.functions[called(node)](*given[:count], **named))
+                return result if is_text(result) else result.astype(float)
+            except Exception as error:
+                raise self.fail(
+                    node, f"raised {error!r}. It must take and return arrays."
+                ) from error
+
+        result, states = on(slice(None)), max(map(len, values), default=1)
+        if result.ndim > 2 or len(result) != states or not _agree(result[-1:], on(slice(-1, None))):
             raise self.fail(
-                node, f"gave the shape {result.shape}. Return one entry or one row for each state."
+                node,
+                "must treat each state on its own, and return one entry or row for each. "
+                "States run along axis 0, so reduce a vector with axis=1.",
             )
         return result
 
@@ -313,3 +333,9 @@ def _combine(values: list[Array], either: bool) -> Array:
     for value in values[1:]:
         result = np.where(result == (not either), functions.truth_of(value != 0, value), result)
     return result
+
+
+def _agree(a: Array, b: Array) -> bool:
+    if is_text(a) or is_text(b) or a.shape != b.shape:
+        return np.array_equal(a, b)
+    return np.allclose(a, b, rtol=1e-6, atol=1e-12, equal_nan=True)

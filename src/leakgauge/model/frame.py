@@ -33,6 +33,9 @@ class Frame:
         """The expression's value in each state, which may be NaN or infinite."""
         return self._in_blocks(expression, Evaluation.value)
 
+    def logarithm(self, expression: Expression) -> Array:
+        return self._in_blocks(expression, Evaluation.logarithm)
+
     def value(self, expression: Expression, role: str = "the value") -> Array:
         values = self.raw(expression)
         if not is_text(values):
@@ -57,10 +60,10 @@ class Frame:
             return
         place = np.unravel_index(np.argmin(valid), valid.shape)
         state = self.take(slice(int(place[0]), int(place[0]) + 1))
-        evaluation = Evaluation(self.space, state.columns, expression)
-        evaluation.value(expression.tree)
-        if evaluation.faults and np.isnan(values[place]):
-            advice = f"The cause: {evaluation.faults[0]}."
+        if not is_text(values) and np.isnan(values[place]):
+            evaluation = Evaluation(self.space, state.columns, expression)
+            evaluation.value(expression.tree)
+            advice = f"The cause: {evaluation.faults[0]}." if evaluation.faults else advice
         entry = f" in entry {place[1]}" if len(place) > 1 and valid.shape[1] > 1 else ""
         found = f"{role} is {shown(values[place].item())}{entry}{state.describe(expression.names)}"
         raise InputError(expression.where, f"{found}. {advice}")

@@ -11,7 +11,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from leakgauge.numerics import Array
+from leakgauge.numerics import EPS, Array, same
 
 
 def truth_of(result: Array, *operands: Array) -> Array:
@@ -25,6 +25,17 @@ def truth_of(result: Array, *operands: Array) -> Array:
 def _where(condition: Array, a: Array, b: Array) -> Array:
     chosen: Array = np.where(condition != 0, a, b)
     return np.where(np.isnan(condition), np.nan, chosen) if chosen.dtype.kind == "f" else chosen
+
+
+def compared(operator: ast.cmpop, a: Array, b: Array) -> Array:
+    """Sides that differ only by rounding are equal, so 0.1 + 0.2 is not above 0.3."""
+    result = _COMPARISONS[type(operator)](a, b)
+    ties_hold = isinstance(operator, ast.Eq | ast.LtE | ast.GtE)
+    return truth_of(result | same(a, b) if ties_hold else result & ~same(a, b), a, b)
+
+
+def _floor(x: Array) -> Array:
+    return np.where(same(np.ceil(x), x), np.ceil(x), np.floor(x))
 
 
 def _fold(operation: Callable[[Array, Array], Array], *values: Array) -> Array:
@@ -41,6 +52,10 @@ def _add_rates(*rates: Array) -> Array:
     return np.where(lowest < 0, lowest, _fold(np.add, *rates))
 
 
+def _thin_rate(rate: Array, p: Array) -> Array:
+    return np.where((rate >= 0) & (np.abs(p - 0.5) <= 0.5 + 4 * EPS), rate * np.abs(p), np.nan)
+
+
 def _power(base: Array, exponent: Array) -> Array:
     # One exponent for all states lets NumPy square instead of calling pow.
     return base ** (exponent.item() if exponent.size == 1 else exponent)
@@ -55,7 +70,7 @@ ARITHMETIC: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
     ast.Mod: np.mod,
     ast.Pow: _power,
 }
-COMPARISONS: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
+_COMPARISONS: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
     ast.Lt: np.less,
@@ -72,18 +87,25 @@ class Function:
     """None stands for two or more arguments."""
     apply: Callable[..., Array]
     takes_vector: bool = False
+    fault: str = ""
+    """Why it gives NaN."""
 
 
-ADD_RATES = "sum of rates"
-"""Not a name, so that no study can call or hide it."""
+ADD_RATES, THIN_RATE = "sum of rates", "share of a rate"
+"""Not names, so that no study can call or hide them."""
 
 FUNCTIONS = {
     ADD_RATES: Function(None, _add_rates),
+    THIN_RATE: Function(
+        None,
+        _thin_rate,
+        fault="binomial() needs p between 0 and 1, and trials at a rate of 0 or more",
+    ),
     "exp": Function(("x",), np.exp),
     "log": Function(("x",), np.log),
     "sqrt": Function(("x",), np.sqrt),
     "abs": Function(("x",), np.abs),
-    "floor": Function(("x",), np.floor),
+    "floor": Function(("x",), _floor),
     "round": Function(("x",), np.rint),
     "min": Function(None, partial(_fold, np.minimum)),
     "max": Function(None, partial(_fold, np.maximum)),

@@ -92,7 +92,7 @@ class Law:
                 raise InputError(self.where, f"{name} must be {kind}.")
             if vector:
                 return rescaled(value, frame, expression)
-        return np.rint(value) if domain.whole else value
+        return (np.rint(value) if domain.whole else value) + 0.0  # NumPy takes -0 as negative
 
     def outcomes(self, frame: Frame) -> Array | None:
         """The outcomes of `categorical`; None for any other family."""

@@ -121,7 +121,7 @@ class _Part(BaseModel):
         fault = min(
             error.errors(), key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden")
         )
-        path = [str(part) for part in fault["loc"]]
+        path = [str(part) or '""' for part in fault["loc"]]
         if isinstance(inner := fault.get("ctx", {}).get("error"), InputError):
             return type(inner)(".".join(filter(None, [*path, inner.where])), inner.message)
         if fault["type"] == "extra_forbidden":

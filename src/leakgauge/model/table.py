@@ -1,7 +1,7 @@
 """Constants: numbers, vectors, matrices and labelled tables."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -64,10 +64,15 @@ def as_constant(given: Any) -> Constant:
     expected = "a number, a list of numbers, a list of such lists, or a table of label = number"
     if isinstance(given, Table):
         return given
-    if isinstance(given, Mapping):
-        labels = as_labels(given)
+    if hasattr(given, "columns"):  # a pandas DataFrame
+        rows, columns = as_labels(given.index), as_labels(given.columns)
+        for labels in (rows, columns):
+            check_distinct(labels)
+        return Table(as_numbers(given, expected), rows, columns)
+    if hasattr(given, "keys"):
+        labels = as_labels(given.keys())
         check_distinct(labels)
-        return Table(as_numbers(list(given.values()), expected), labels)
+        return Table(as_numbers([value for _, value in given.items()], expected), labels)
     values = as_numbers(given, expected)
     return float(values) if values.ndim == 0 else Table(values)
 

@@ -11,7 +11,7 @@ from leakgauge.model.belief import Belief
 from leakgauge.model.evaluate import Namespace
 from leakgauge.model.families.counts import Poisson
 from leakgauge.model.frame import Frame
-from leakgauge.model.functions import ADD_RATES, CONSTANTS
+from leakgauge.model.functions import ADD_RATES, CONSTANTS, THIN_RATE
 from leakgauge.model.law import Law
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, descendants, parse
@@ -90,25 +90,46 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
         return {key: Law.of(parse(text, f"{where}.{key}"), own) for key, text in texts.items()}
 
     true = laws("outputs", protocol.outputs)
-    assumed = true | laws("assumed", protocol.assumed)
-    return (
-        _add_poissons(World(base, truths, true), protocol.revealed),
-        _add_poissons(World(base, priors, assumed), protocol.revealed),
+    worlds = (
+        World(base, truths, true),
+        World(base, priors, true | laws("assumed", protocol.assumed)),
     )
+    for output in protocol.assumed:
+        _check_entries(worlds, output)
+    actual, believed = (_merge_poissons(world, protocol.revealed) for world in worlds)
+    return actual, believed
+
+
+def _check_entries(worlds: tuple[World, World], output: str) -> None:
+    """A vector's entries are matched by position, so both models must label them alike."""
+    found = {
+        tuple(labels.tolist())
+        for world in worlds
+        if (law := world.outputs[output]).family.name != "categorical"
+        for part in law.expressions
+        if (labels := world.space.vector_labels(part.tree, law.where)) is not None
+    }
+    if len(found) > 1:
+        raise InputError(
+            worlds[1].outputs[output].where,
+            "has other labels than the true output. Give both the same labels, in one order.",
+        )
 
 
 def hoax_of(study: Study, hoax: str, truth: World) -> World:
+    changes = study.hoaxes[hoax]
     return truth.believing(
         {
-            name: replace(belief, where=f"hoaxes.{hoax}.{name}", given=given, free=True)
-            for name, given in study.hoaxes[hoax].items()
-            if (belief := truth.variables.get(name))
+            name: replace(belief, where=f"hoaxes.{hoax}.{name}", given=changes[name], free=True)
+            if name in changes
+            else replace(belief, where=f"{belief.where}, under the hoax {hoax}")
+            for name, belief in truth.variables.items()
         }
     )
 
 
-def _add_poissons(world: World, revealed: Iterable[str]) -> World:
-    """A sum of hidden Poisson outputs is one Poisson output, which needs no convolution."""
+def _merge_poissons(world: World, revealed: Iterable[str]) -> World:
+    """A sum of hidden Poisson outputs, or a binomial share of one, is itself a Poisson output."""
     outputs = dict(world.outputs)
     probe = Frame(world.space, {name: v.points[:1] for name, v in world.variables.items()})
     uses = Counter(revealed) + Counter(
@@ -119,20 +140,32 @@ def _add_poissons(world: World, revealed: Iterable[str]) -> World:
         if isinstance(node, ast.Name)
     )
 
-    def is_term(name: str) -> bool:
-        law = world.outputs.get(name)
+    def is_settled(names: Iterable[str]) -> bool:
+        """Whether the variables alone decide these."""
+        found = replace(world, outputs=outputs).ancestors(names)
+        return not any(outputs[name].is_random for name in found & outputs.keys())
+
+    def is_source(name: str) -> bool:
+        law = outputs.get(name)
         if law is None or uses[name] > 1 or not isinstance(law.family, Poisson):
             return False
-        return all(n in world.variables for n in world.ancestors(law.names) & set(world.redrawn))
+        return is_settled(law.names)
 
     for name, law in world.outputs.items():
-        terms = [] if law.is_random else _terms(law.expressions[0].tree)
-        if len(terms) > 1 and all(map(is_term, terms)):
-            parts = [world.outputs[term] for term in terms]
-            if len({part.length(probe) for part in parts}) == 1:
-                rates = [part.expressions[0].tree for part in parts]
-                total = Expression(law.where, ast.Call(ast.Name(ADD_RATES), rates, []))
-                outputs[name] = Law(law.where, Poisson(), (total,))
+        first, *rest = law.expressions
+        sources = _terms(first.tree)
+        is_sum = not law.is_random and len(sources) > 1
+        is_share = law.family.name == "binomial" and is_settled(rest[0].names)
+        if not ((is_sum or is_share) and all(map(is_source, sources))):
+            continue
+        rates = [outputs[source].expressions[0] for source in sources]
+        shapes = [probe.raw(part).shape for part in (*rates, *rest)]
+        # One count that is spread over a vector would tie its entries together.
+        if len(set(shapes[: len(rates)])) == 1 and shapes[-1] in (shapes[0], (1,)):
+            rate = ast.Call(ast.Name(ADD_RATES), [part.tree for part in rates], [])
+            if is_share:
+                rate = ast.Call(ast.Name(THIN_RATE), [rate, rest[0].tree], [])
+            outputs[name] = Law(law.where, Poisson(), (Expression(law.where, rate),))
     return replace(world, outputs=outputs)
 
 

@@ -14,6 +14,7 @@ def sentences(findings: Findings) -> list[str]:
     for secret in request.secrets:
         rows = sorted((findings.campaign(name, secret) for name in request.protocols), key=_leak)
         found.append(_least(rows, request.unit))
+        found += [_caveat(row, request.unit) for row in rows if _is_below_natural(row)]
         quietest[secret] = rows[0]
     first = quietest[request.secrets[0]]
     protocol = first.protocol
@@ -55,7 +56,9 @@ def _amount(row: AssessRow, unit: str) -> str:
 def _least(rows: list[AssessRow], unit: str) -> str:
     least, most = rows[0], rows[-1]
     if len(rows) == 1:
-        text = f"The protocol “{least.protocol}” leaks {_amount(least, unit)} about {least.secret}."
+        text = (
+            f"About {least.secret}, the protocol “{least.protocol}” leaks {_amount(least, unit)}."
+        )
     else:
         text = (
             f"The protocol “{least.protocol}” leaks least about {least.secret}: "
@@ -72,18 +75,16 @@ def _least(rows: list[AssessRow], unit: str) -> str:
             )
         if most not in tied:
             text += f" “{most.protocol}” leaks most: {_amount(most, unit)}."
-    for row in filter(_is_below_natural, rows):
-        total = (
-            "undefined"
-            if row.total is None
-            else f"only {rounded(row.total, row.stderr['total'])} {unit}"
-        )
-        text += (
-            f" Under “{row.protocol}” the inspector's model is wrong and the total is {total}; "
-            "it is "
-            "ranked by its natural learning, since the inspector may mend the model."
-        )
     return text
+
+
+def _caveat(row: AssessRow, unit: str) -> str:
+    total = f"only {rounded(row.total, row.stderr['total'])} {unit}"
+    return (
+        f"Under “{row.protocol}” the inspector's model is wrong, and the total for {row.secret} is "
+        f"{'undefined' if row.total is None else total}. The leak above is its natural learning, "
+        "since the inspector may mend the model."
+    )
 
 
 def _percent(share: float) -> str:
@@ -131,7 +132,8 @@ def _meaning(row: AssessRow, unit: str, nats: float) -> str:
         if power > 6
         else f"{10**power:,.{0 if power > 2 else 2 if power > 0.01 else 5}f}"
     )
-    text += f" Under “{row.protocol}”, it grows by a factor of {factor}."
+    mended = ", for an inspector who knows the true model" * _is_below_natural(row)
+    text += f" Under “{row.protocol}”{mended}, it grows by a factor of {factor}."
     if row.total is not None and row.remaining is not None and math.isfinite(row.total):
         text += f" Knowing the value exactly would be {row.total + row.remaining:.2f} {unit}."
     return text

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from leakgauge.numerics import label_of
-from leakgauge.results.rows import Row
+from leakgauge.results.rows import BudgetRow, Row
 
 _AS_TYPED = {"value", "most_at", "map", "actual", "item", "limit"}
 _MOST_ROWS = 2000
@@ -29,7 +29,7 @@ def rounded(value: float | None, error: float = 0.0) -> str:
         return "-"
     if not math.isfinite(value) or (value == 0 and not error):
         return f"{value + 0.0:g}"
-    if not error:
+    if error <= 1e-9 * abs(value):
         return f"{value:.4f}" if 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
     places = max(0, -math.floor(math.log10(error / 2.95)))
     if places > 6:
@@ -46,7 +46,8 @@ def _cell(row: Row, name: str) -> str:
     if isinstance(value, float) and name not in _AS_TYPED:
         return rounded(value, row.stderr.get(name, 0.0))
     if value is None:
-        return "no limit" if name == "max_measurements" else "-"
+        judged = isinstance(row, BudgetRow) and row.total not in (None, -math.inf)
+        return "not reached" if judged else "-"
     return printable(label_of(value) if isinstance(value, float) else str(value))
 
 
@@ -104,7 +105,7 @@ class Grid:
                 f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
                 for cell, side in zip(row, sides, strict=True)
             )
-            return f"<tr>{''.join(cells)}</tr>"
+            return f"<tr>{''.join(cells)}</tr>".replace("± ", "±&nbsp;")
 
         header = [name.replace("_", " ") for name in self.header]
         body = "".join(line(row, "td") for row in self.cells)

@@ -82,6 +82,10 @@ class Family:
         """One reading for each row of the arguments, which have equal shapes."""
         raise NotImplementedError
 
+    def rare_reading(self, args: Arguments) -> Array:
+        """Where an entry nearly always takes one value, the next likeliest; elsewhere NaN."""
+        return np.full((1, 1), np.nan)
+
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         """Limits with at most exp(-depth) of the mass beyond each."""
         raise NotImplementedError

@@ -86,7 +86,8 @@ class Uniform(Family):
 
     def log_mass(self, x: Array, args: Arguments) -> Array:
         low, high = args
-        return np.where(((x >= low) & (x <= high)) | same(x, low) | same(x, high), 0.0, -np.inf)
+        inside = ((x >= low) | same(x, low)) & ((x <= high) | same(x, high))
+        return np.where(inside, 0.0, -np.inf)
 
     def cdf(self, x: Array, args: Arguments) -> Array:
         low, high = args

@@ -23,6 +23,10 @@ def _bernstein(depth: float, variance: Array) -> Array:
     return np.where(variance > 0, depth / 3 + np.sqrt(depth**2 / 9 + 2 * variance * depth), 0)
 
 
+def _if_seldom(mean: Array, reading: Array = 1.0, otherwise: Array = np.nan) -> Array:
+    return np.where((mean > 0) & (mean < 0.02), reading, otherwise)
+
+
 def _on_counts(valid: Array, log_mass: Array) -> Array:
     return log_mass if valid.all() else np.where(valid, log_mass, -np.inf)
 
@@ -39,6 +43,9 @@ class Poisson(Family):
 
     def draw(self, rng: Generator, args: Arguments) -> Array:
         return draw_poisson(rng, args[0])
+
+    def rare_reading(self, args: Arguments) -> Array:
+        return _if_seldom(args[0])
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         (rate,) = args
@@ -70,6 +77,10 @@ class Binomial(Family):
     def draw(self, rng: Generator, args: Arguments) -> Array:
         trials, p = self._both(args)
         return rng.binomial(trials.astype(np.int64), p)
+
+    def rare_reading(self, args: Arguments) -> Array:
+        trials, p = self._both(args)
+        return _if_seldom(trials * p, 1.0, _if_seldom(trials * (1 - p), trials - 1))
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         trials, p = self._both(args)
@@ -124,6 +135,9 @@ class NegativeBinomial(Family):
     def draw(self, rng: Generator, args: Arguments) -> Array:
         mean, r = args
         return rng.poisson(np.minimum(rng.gamma(r, mean / r), 1e18))
+
+    def rare_reading(self, args: Arguments) -> Array:
+        return _if_seldom(args[0])
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         mean, r = args

@@ -155,7 +155,7 @@ def budget_panels(result: Budget) -> list[Panel]:
         for index, row in enumerate(rows):
             counts, totals = result.curves[row.protocol, secret, row.items]
             allowed = (
-                "no limit" if row.max_measurements is None else f"up to {row.max_measurements:,}"
+                "not reached" if row.max_measurements is None else f"up to {row.max_measurements:,}"
             )
             label = row.protocol + f", {row.items} items" * (row.items > 1) + f": {allowed}"
             axes.plot(counts, totals, label=plain(label), **style(index))
