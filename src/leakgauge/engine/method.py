@@ -197,7 +197,7 @@ def _channel_warnings(model: Model, met: bool) -> list[str]:
         elif not leaf.counts.all() and not model.shares_likelihood:
             warnings.append(
                 f"Some values of {leaf.names[0]} never came up in a state's {leaf.draws:,} "
-                "simulated measurements. They count as rare; if they are far rarer, the mismatch "
+                "simulated measurements. They count as rare; if they are far rarer, their effect "
                 "is understated."
             )
     if not met:
