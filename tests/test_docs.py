@@ -29,7 +29,7 @@ def agree(shown, printed):
     """The same words and digits. A sampled number may move within its error, as NumPy changes."""
     words = [re.sub(r"--+", "", NUMBER.sub("#", text)).split() for text in (shown, printed)]
     return words[0] == words[1] and all(
-        abs(float(a) - float(b)) <= 4 * float(error or 0)
+        abs(float(a) - float(b)) <= 4 * float(error or 0) + 1e-9
         for (a, error), (b, _) in zip(NUMBER.findall(shown), NUMBER.findall(printed), strict=True)
     )
 

@@ -49,11 +49,12 @@ def _means(result: Simulation, measures: list[str], against: str, axes: Axes) ->
             markevery=[0, 9, 99],
             label=MEASURES[measure],
         )
+    rising = (y[-1] - y[0]) * (x[-1] - x[0]) > 0
     for n, _, _ in _MOMENTS:
         axes.annotate(
             f"after {n}",
             (x[n - 1], y[n - 1]),
-            xytext=(6, 4),
+            xytext=(6, -11 if rising else 4),
             textcoords="offset points",
             fontsize=8,
         )
