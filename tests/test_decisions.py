@@ -1,6 +1,7 @@
 """`compare`, `bounds` and `budget`."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -177,3 +178,15 @@ def test_an_undefined_total_sets_no_budget():
     result = lg.budget(study, limit=0.1)
     assert "sets no budget" in only(result).warnings[-1]
     assert "not reached" not in repr(result)
+
+
+def test_a_hidden_count_that_is_cut_off_does_not_settle_epsilon():
+    def bounded(thinned):
+        protocol = {"outputs": {"c": "poisson(1 + s)", "x": thinned}, "reveal": ["x"]}
+        variables = {"s": {"values": [0, 1], "truth": "uniform()"}}
+        return lg.bounds(lg.Study(variables=variables, protocols={"p": protocol})).rows[0]
+
+    merged, summed = bounded("binomial(c, 0.3)"), bounded("binomial(round(c), 0.3)")
+    assert summed.capacity == approx(merged.capacity, abs=1e-7)
+    assert (merged.epsilon, summed.epsilon) == (math.inf, None)
+    assert re.search(r"it is \d.* or more", summed.warnings[-1])

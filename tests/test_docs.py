@@ -42,7 +42,9 @@ def test_a_changed_digit_or_word_is_noticed():
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if re.search("```(console|pycon)", p.read_text())], ids=lambda p: p.stem
+    "page",
+    [p for p in PAGES if re.search("```(console|pycon)", p.read_text())],
+    ids=lambda p: p.stem,
 )
 def test_examples_print_what_the_page_shows(page, command):
     names = {}
@@ -64,7 +66,9 @@ def test_examples_print_what_the_page_shows(page, command):
             runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
             assert not runner.run(test, clear_globs=False).failed
             names.update(test.globs)
-        return COMMAND.sub(run_command, match[0][:-3]) + "```" if language == "console" else match[0]
+        return (
+            COMMAND.sub(run_command, match[0][:-3]) + "```" if language == "console" else match[0]
+        )
 
     text = BLOCK.sub(run_block, page.read_text())
     if UPDATE:

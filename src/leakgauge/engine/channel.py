@@ -70,6 +70,10 @@ class Channel:
             units = stage.reached(units, 2 * depth if self.depth < np.inf else np.inf)
         return np.flatnonzero(units)
 
+    def corners(self, name: str, depth: float) -> Array:
+        """Kinks, and the first values past a support, in the states that any unit reaches."""
+        return self.leaf(name).corners(name, self.reached(np.ones(self.size, bool), depth))
+
     def log_density(self, readings: Readings, relative: bool = False) -> Array:
         """[units, readings]"""
         stages, leaf = list(self.stages), self.leaves[0]

@@ -203,8 +203,8 @@ class Direct:
         ends = np.ceil(ends) if family.discrete else ends
         return {self.name: np.broadcast_to(ends, (len(states), self.width))}
 
-    def corners(self, name: str) -> Array:
-        return self.law.family.corners(self._held) if self._held else np.empty(0)
+    def corners(self, name: str, states: Array) -> Array:
+        return self.law.family.corners(self.arguments(states)) if self._held else np.empty(0)
 
     @quiet
     def windows(self, name: str, states: Array, n: int, depth: float) -> Windows | Array:

@@ -143,7 +143,9 @@ def epsilon(model: Model, n: int, items: int, settings: Settings) -> float:
         if found[-1] == np.inf or (len(found) > 1 and found[-1] - found[-2] < 1e-9):
             return found[-1] if found[-1] > 1e-11 else 0.0
     far, further = (_widest_in(tail_scores(model, depth)) for depth in (1e8, 1e12))
-    if further > 20 + 10 * far:  # a bounded ratio has levelled off by then
+    if further == np.inf and hidden < np.inf:  # the zeros may come from cutting hidden counts off
+        far = 0.0
+    elif further >= 20 + 10 * far:  # a bounded ratio has levelled off by then
         return np.inf
     if abs(far - found[-1]) < 1e-5:
         return max(far, found[-1])

@@ -85,7 +85,7 @@ class Factor:
             ]
             extra = [n * resolution.breaks.get(name, np.empty(0))]
             if self.channels[0].kinds[name].continuous or not self.sufficient:
-                extra += [channel.leaf(name).corners(name) for channel in self.channels]
+                extra += [channel.corners(name, depth) for channel in self.channels]
             axes[name] = axes_covering(found, np.concatenate(extra), resolution)
         return _Product(axes)
 

@@ -40,7 +40,7 @@ class Chain:
     def _including(self, frame: Frame, name: str, readings: Array) -> Frame:
         return frame.including(name, readings if self.lengths[name] else readings[:, 0])
 
-    def corners(self, name: str) -> Array:
+    def corners(self, name: str, states: Array) -> Array:
         return np.empty(0)
 
 
@@ -148,7 +148,7 @@ class Simulated:
     def windows(self, name: str, states: Array, n: int, depth: float) -> Array:
         return self.letters[name]
 
-    def corners(self, name: str) -> Array:
+    def corners(self, name: str, states: Array) -> Array:
         return np.empty(0)
 
 
