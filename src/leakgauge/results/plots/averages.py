@@ -148,7 +148,7 @@ def _lines(rows: Sequence[SweepRow], name: str, unit: str, axes: Axes) -> None:
     if x[0] > 0 and len(x) > 2 and np.median(x) < 0.15 * x[-1]:
         axes.set_xscale("log")
     axes.set(xlabel=plain(name), ylabel=f"total learning ({unit})")
-    legend(axes)
+    legend(axes, below=True)
 
 
 def _heat_map(rows: Sequence[SweepRow], names: list[str], unit: str, axes: Axes) -> None:

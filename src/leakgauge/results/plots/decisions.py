@@ -161,6 +161,9 @@ def budget_panels(result: Budget) -> list[Panel]:
             axes.plot(counts, totals, label=plain(label), **style(index))
             most = max(most, counts[-1])
         axes.axhline(rows[0].limit, color=BLACK, linestyle="--", label="limit")
+        top = 1.05 * axes.dataLim.ymax
+        if axes.dataLim.ymin < -top < 0:  # a misled inspector's fall would flatten the crossings
+            axes.set_ylim(-top, top)
         count_axis(axes, np.array([1, most]), "measurements")
         axes.set_ylabel(f"total learning ({result.unit})")
         legend(axes)
