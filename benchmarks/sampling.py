@@ -10,7 +10,7 @@ TOLERANCE = 0.001
 
 
 def spectrum_arrays():
-    """The rates [states, bins] and the true probabilities of spectrum.toml, written out by hand."""
+    """The rates [states, bins] and the true probabilities of spectrum.toml, without leakgauge."""
     e, middles = (np.arange(256) + 0.5) / 256, (np.arange(64) + 0.5) / 64
     line, shield = (x.reshape(-1, 1) for x in np.meshgrid(0.3 + 0.4 * middles, 0.5 + 1.5 * middles))
     rates = (

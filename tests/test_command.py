@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
-from studies import EXAMPLES, FORMAT1
+from studies import EXAMPLES, FORMAT1, study_of
 
 import leakgauge as lg
 
@@ -77,6 +77,9 @@ def test_users_text_stays_text(command):
         (["bounds", COUNTS, "--doubt", "10"], "from 0 to 1"),
         (["compare", EXAMPLES / "keyed.toml"], "[hoaxes.NAME]"),
         (["sweep", LIGHT, "--vary", "threshold=1:5"], "FROM:TO:COUNT"),
+        (["sweep", LIGHT, "--vary", "threshold=1,2", "-o", "s.csv"], "End it in .json"),
+        (["assess", COUNTS.with_suffix("")], "Did you mean 'counts.toml'"),
+        (["assess", COUNTS, "--protocol", "open,keyed"], "repeat --protocol"),
         (["simulate", COUNTS, "--cases", "1000000000"], "the limit is"),
         (["simulate", COUNTS, "--items", "5"], "class-scope"),
         (["report", COUNTS, "-o", "counts.toml"], ".html"),
@@ -114,3 +117,28 @@ def test_plots_are_written(command, arguments, file, start):
     assert command(*arguments, "--plot", file).code == 0
     assert Path(file).read_bytes().startswith(start)
     assert [path.name for path in Path().iterdir()] == [file]
+
+
+def test_repeated_counts_add_up(command):
+    rows = rows_of(command("assess", COUNTS, "--measurements=1", "--measurements=2,3", "--json"))
+    assert [row["measurements"] for row in rows] == [1, 2, 3]
+
+
+def test_a_sweep_in_which_every_point_fails_is_an_error(command):
+    Path("s.toml").write_text(
+        'format = 1\nconstants.c = 1\nvariables.s = { values = [1, 2], truth = "uniform()" }\n'
+        'protocols.p.outputs.x = "poisson(c * s)"'
+    )
+    done = command("sweep", "s.toml", "--vary", "c=-1,-2")
+    assert done.code == 2
+    assert "every point failed" in done.err
+    assert "rate is -1" in done.err
+    assert command("sweep", "s.toml", "--vary", "c=-1,2").code == 0
+
+
+def test_wide_letters_line_up_and_stay_readable_in_an_svg(tmp_path):
+    result = lg.assess(study_of("s", ["厚い板", "abcdef"]), by_value=True)
+    wide, narrow = (line for line in str(result).splitlines() if line.startswith("p "))
+    assert wide.replace("厚い板", "abcdef") == narrow
+    result.plot(tmp_path / "p.svg")
+    assert ">厚い板</text>" in (tmp_path / "p.svg").read_text()

@@ -190,3 +190,12 @@ def test_a_hidden_count_that_is_cut_off_does_not_settle_epsilon():
     assert summed.capacity == approx(merged.capacity, abs=1e-7)
     assert (merged.epsilon, summed.epsilon) == (math.inf, None)
     assert re.search(r"it is \d.* or more", summed.warnings[-1])
+
+
+@pytest.mark.parametrize(
+    ("accept", "warned"), [("x", True), ("x < 2 and not x", True), ("x < 2 and not x > 1", False)]
+)
+def test_a_number_that_stands_for_a_condition_is_pointed_out(accept, warned):
+    study = study_of("s", protocol={"accept": accept}, hoaxes={"h": {"s": 0}})
+    (row,) = lg.compare(study).rows
+    assert any("any mean but 0" in warning for warning in row.warnings) == warned

@@ -61,3 +61,33 @@ def test_in_a_narrow_browser_it_loads_nothing_and_users_text_stays_text(tmp_path
         (tmp_path / "report.html").as_uri()
     ]
     assert faults == []
+
+
+def test_a_protocol_does_not_win_by_misleading_the_inspector():
+    options = {"protocol": ["kept_key", "misjudged_key"], "measurements": 10}
+    page = lg.report(EXAMPLES / "keyed.toml", **options)
+    kept, misjudged = lg.assess(EXAMPLES / "keyed.toml", **options).rows
+    assert misjudged.natural < kept.total
+    assert "“misjudged_key” leaks least" not in page
+    assert f"“kept_key” leaks least about theta: {kept.total:.4f} bits" in page
+    counted = re.search(r"Its leak is counted as ([\d.]+)", page)
+    assert float(counted[1]) == pytest.approx(misjudged.natural, abs=1e-3)
+
+
+def test_the_answer_follows_the_utility_and_the_assumptions_are_whole():
+    coin = lg.Variable(values=[0, 1], truth="uniform()", prior="uniform()")
+    study = lg.Study(
+        constants={"cut": 0.25},
+        variables={"a": coin, "b": coin},
+        utility="a + 9 * b",
+        hoaxes={"flat": {"a": 0}},
+        protocols={
+            "shows_a": lg.Protocol(outputs={"x": "a"}, accept="x > cut"),
+            "shows_b": lg.Protocol(outputs={"x": "b"}, measurements=2),
+        },
+    )
+    page = lg.report(study)
+    assert "Under “shows_a”, it grows by a factor of 2.00" in page
+    assert "do not all measure equally often" in page
+    for line in ("cut</dt><dd>0.25", "hoax flat</dt><dd>a = 0", "accepts if x &gt; cut"):
+        assert line in page

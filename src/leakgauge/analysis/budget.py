@@ -1,4 +1,4 @@
-"""`budget`: how many measurements a limit on the leak allows."""
+"""`budget`: find where the total first crosses a limit."""
 
 import math
 from dataclasses import dataclass, field, replace

@@ -66,6 +66,10 @@ class Checkpoint:
     def __init__(self, path: Path | None, identity: str) -> None:
         self.path, self.identity, self.due = path, identity, 0.0
         if path is not None:
+            if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+                raise InputError(
+                    str(path), "would hold JSON. End it in .json; --csv prints the rows as a table."
+                )
             check_writable(path)
 
     def rows(self) -> list[SweepRow]:

@@ -18,7 +18,7 @@ from leakgauge.engine.soundness import ROC_RATES, BestTest, Rejection, Roc, reje
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
 from leakgauge.errors import InputError, listed
 from leakgauge.model.evaluate import Namespace
-from leakgauge.model.syntax import Expression, literal, parse
+from leakgauge.model.syntax import Expression, is_condition, literal, parse
 from leakgauge.model.world import World, hoax_of
 from leakgauge.numerics import Array
 from leakgauge.results.details import Comparison
@@ -27,8 +27,12 @@ from leakgauge.results.rows import CompareRow
 
 _NO_SECRET = {"": [literal(0, "")]}
 _MISLED = (
-    "A total below natural counts as natural in the leak: a misled inspector may mend their "
-    "model, so misleading them earns no credit."
+    "The inspector is misled, so the leak uses natural in place of a total that is below it. "
+    "An inspector who mends their model may learn more than that."
+)
+_NO_CONDITION = (
+    "'accept' takes a number as a condition, so any mean but 0 counts as true. "
+    "Compare it with something, as in green > 0.5."
 )
 
 
@@ -112,6 +116,8 @@ class _Protocol:
             notes = list(model.warnings)
             if protocol.items != (1,):
                 notes.append("compare judges one item, whatever 'items' says.")
+            if protocol.accept and not is_condition(parse(protocol.accept, "accept").tree):
+                notes.append(_NO_CONDITION)
             if changes.keys().isdisjoint(truth.variables):
                 notes.append(f"The hoax {hoax} changes no variable that {self.name} has.")
             catches = self._rejections(cheat, counts)

@@ -39,7 +39,7 @@ def estimate(
     """What an inspector who learns the likelihood from these samples learns from one more.
 
     `samples` is a file, a DataFrame or a dict of columns, with one independent run in each row.
-    The estimate is a lower bound on `natural`: finding no leak does not prove that there is none.
+    The estimate is a lower bound on `natural`: a leak may exist that it does not find.
     """
     nats = NATS_PER[checked_choice("unit", unit, NATS_PER)]
     seed = checked_whole("seed", seed, 0)

@@ -87,7 +87,7 @@ def _items(record: Record, taken: bool) -> dict[int | Value, Array]:
 
 
 def _in_cells(variable: Belief | None, readings: Array) -> Array:
-    """For a revealed variable with `cells`, a number stands for the cell that holds it."""
+    """Move each reading of a variable with `cells` to the middle of its cell."""
     if variable is None:
         return readings
     places = position_of(variable.values, variable.points, readings)

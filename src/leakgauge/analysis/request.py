@@ -75,6 +75,11 @@ def checked_choice(name: str, value: Any, known: Collection[str]) -> str:
 
 def _chosen(name: str, given: str | Sequence[str] | None, known: Collection[str]) -> list[str]:
     wanted = [given] if isinstance(given, str) else given or known
+    for each in wanted:
+        if isinstance(each, str) and "," in each and each not in known:
+            raise InputError(
+                name, f"there is no {shown(each)}. For several, repeat --{name} or give a list."
+            )
     return list(dict.fromkeys(checked_choice(name, each, known) for each in wanted))
 
 

@@ -203,7 +203,7 @@ def budget(
     as_csv: f.Csv = False,
     plot: f.Plot = None,
 ) -> None:
-    """How many measurements a limit on the leak allows."""
+    """When to stop measuring, to stay within a limit."""
     options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
     show(lg.budget(study, limit=limit, max=most, **f.sizes(items=items), **options))
 
@@ -248,10 +248,13 @@ def sweep(
         name: f.sweep_values(name, text) for name, text in f.assignments("--vary", vary).items()
     }
     try:
-        show(lg.sweep(study, vary=values, output=output, **options))
+        result = lg.sweep(study, vary=values, output=output, **options)
     except lg.SweepInterrupted as stop:
         Printer(as_json, as_csv, None)(stop.result)
         raise
+    show(result)
+    if all(row.error for row in result.rows):
+        raise lg.InputError("--vary", f"every point failed. At the first, {result.rows[0].error}")
 
 
 @app.command()

@@ -20,10 +20,11 @@ Secrets = Annotated[
     list[str] | None, Option("--secret", metavar="NAME", help="Only this secret. Repeatable.")
 ]
 Measurements = Annotated[
-    str | None, Option(metavar="1,10", help="Measurements of each item, in place of the study's.")
+    list[str] | None,
+    Option(metavar="1,10", help="Measurements of each item, in place of the study's."),
 ]
 Items = Annotated[
-    str | None, Option(metavar="1,5", help="Items measured, in place of the study's.")
+    list[str] | None, Option(metavar="1,5", help="Items measured, in place of the study's.")
 ]
 Constants = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a constant. Repeatable.")
@@ -47,9 +48,10 @@ Plot = Annotated[
 ]
 
 
-def _counts(flag: str, text: str | None) -> list[int] | None:
-    if text is None:
+def _counts(flag: str, texts: list[str] | None) -> list[int] | None:
+    if not texts:
         return None
+    text = ",".join(texts)
     try:
         if all(float(part).is_integer() for part in text.split(",")):
             return [int(float(part)) for part in text.split(",")]
@@ -58,7 +60,7 @@ def _counts(flag: str, text: str | None) -> list[int] | None:
     raise InputError(flag, f"is {shown(text)}. Write whole numbers with commas, such as 1,10,100.")
 
 
-def sizes(**texts: str | None) -> dict[str, Any]:
+def sizes(**texts: list[str] | None) -> dict[str, Any]:
     return {name: _counts(f"--{name}", text) for name, text in texts.items()}
 
 

@@ -16,7 +16,8 @@ def read_bytes(path: Path, most: int) -> bytes:
             size = path.stat().st_size  # 0 for a pipe, hence the bounded read
             data = file.read(most + 1) if size <= most else b""
     except FileNotFoundError:
-        nearby = [p.name for p in path.parent.glob("*") if p.suffix.lower() == path.suffix.lower()]
+        files = filter(Path.is_file, path.parent.glob("*"))
+        nearby = [file.name for file in files if path.suffix.lower() in ("", file.suffix.lower())]
         advice = suggest(path.name, sorted(nearby)) if nearby else "Check the path."
         raise InputError(str(path), f"there is no such file. {advice}") from None
     except (OSError, ValueError) as error:

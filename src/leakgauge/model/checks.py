@@ -56,6 +56,12 @@ def _check_hoax_targets(study: Study) -> None:
                 )
 
 
+def _distributions(top: str) -> list[str]:
+    """Those for "outputs" or for "variables"; all of them for ""."""
+    names = [name for name, family in FAMILIES.items() if getattr(family, f"for_{top}", True)]
+    return names if top == "outputs" else [*names, "weights"]
+
+
 class _Names:
     """The names in force, as they are declared from the top of the study down."""
 
@@ -114,16 +120,15 @@ class _Names:
                     f"{name}() is a distribution, which must be the whole expression. "
                     "Give it an output of its own, and use that output's name.",
                 )
-            family = FAMILIES.get(name)
-            if not (getattr(family, f"for_{top}") if family else top == "variables"):
-                fitting = [key for key, other in FAMILIES.items() if getattr(other, f"for_{top}")]
+            if name not in (fitting := _distributions(top)):
                 raise InputError(where, f"{name}() is not for {top}. Use {listed(fitting)}.")
+            family = FAMILIES.get(name)
             if name != "uniform" or call.args or call.keywords:
                 bind(call, tuple(family.parameters) if family else ("w",), where)
         elif name == "interp":
             bind(call, functions.INTERP_PARAMETERS, where)
         elif name not in functions.FUNCTIONS:
-            known = [*FAMILIES, "weights", *functions.FUNCTIONS, "interp", *self.study.functions]
+            known = [*_distributions(top), *functions.FUNCTIONS, "interp", *self.study.functions]
             advice = suggest(name, filter(str.isidentifier, known))
             raise InputError(where, f"{name}() is not a known function. {advice}")
         elif parameters := functions.FUNCTIONS[name].parameters:

@@ -23,6 +23,7 @@ from pydantic.json_schema import SkipJsonSchema
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest
 from leakgauge.model.belief import as_belief
+from leakgauge.model.outline import outline
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, as_constant, is_number
 from leakgauge.model.values import as_values
@@ -74,7 +75,7 @@ def _as_texts(given: Any) -> tuple[str, ...]:
     texts = [given] if isinstance(given, str) else given
     if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
         return tuple(texts)
-    raise InputError("", f"is {shown(given)}. Write one or more of them in quotes, as a list.")
+    raise InputError("", f"is {shown(given)}. Write a name in quotes, or a list of names.")
 
 
 def _as_format(given: Any) -> int:
@@ -227,7 +228,7 @@ def _as_data(given: Any) -> DataFile | Loaded:
 
 
 class Study(_Part):
-    """What is secret, what is true, what the inspector believes, and the protocols to compare.
+    """Some protocols, and the assumptions under which they are judged.
 
     The arguments are the keys of a study file. `functions` adds vectorised Python functions that
     expressions may call.
@@ -262,6 +263,15 @@ class Study(_Part):
         super().__init__(**given)
         check_study(self)
 
+    @classmethod
+    def _explain(cls, error: ValidationError) -> InputError:
+        fault = super()._explain(error)
+        table, _, key = fault.where.rpartition(".")
+        if table and key in ("title", "unit", "utility"):  # TOML files a key under the last heading
+            advice = f"If it is the study's {key}, move it above the first [heading]."
+            return InputError(fault.where, f"{fault.message} {advice}")
+        return fault
+
     @property
     def all_constants(self) -> dict[str, Constant]:
         """The constants, and the data files that have been read."""
@@ -291,32 +301,10 @@ class Study(_Part):
                 raise InputError(f"constants.{name}", error.message) from None
         return self.model_copy(update={"constants": changed})
 
-    def outline(self) -> list[tuple[str, str]]:
-        """Each variable, secret and protocol, described in one line."""
-        lines = [(f"variable {name}", _describe(v)) for name, v in self.variables.items()]
-        lines += [(f"secret {name}", ", ".join(parts)) for name, parts in self.all_secrets.items()]
-        for name, protocol in self.protocols.items():
-            parts = [f"{own}: {_describe(v)}" for own, v in protocol.variables.items()]
-            parts += [f"{output} = {text}" for output, text in protocol.outputs.items()]
-            parts += [f"assumes {output} = {text}" for output, text in protocol.assumed.items()]
-            parts.append(f"reveals {', '.join(protocol.revealed) or 'nothing'}")
-            lines.append((f"protocol {name}", "; ".join(parts)))
-        return lines
-
     def _repr_html_(self) -> str:
         rows = "".join(
             f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>"
-            for name, text in self.outline()
+            for name, text in outline(self)
         )
         caption = f"<caption>{html.escape(self.title)}</caption>"
         return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
-
-
-def _describe(variable: Variable) -> str:
-    values = variable.values
-    values = shown(values.tolist()) if isinstance(values, np.ndarray) else repr(values)
-    prior = "the same" if variable.prior is None else shown(variable.prior)
-    assumed = f" (assumed {variable.assumed_scope})" if variable.assumed_scope else ""
-    return (
-        f"{values}, {variable.scope} scope{assumed}, truth {shown(variable.truth)}, prior {prior}"
-    )

@@ -57,6 +57,13 @@ def called(node: ast.AST) -> str:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
 
 
+def is_condition(node: ast.expr) -> bool:
+    """Whether it is made of comparisons alone, joined by and, or and not."""
+    if isinstance(node, ast.BoolOp) or isinstance(getattr(node, "op", None), ast.Not):
+        return all(map(is_condition, operands(node)))
+    return isinstance(node, ast.Compare)
+
+
 @dataclass(frozen=True, eq=False)
 class Expression:
     """A parsed expression, and the key of the study that it came from."""
@@ -104,7 +111,8 @@ def parse(text: str, where: str) -> Expression:
         raise InputError(
             where,
             f"{shown(text)} is no expression ({getattr(error, 'msg', error)}). Check its "
-            "brackets and operators: write 2 * x for a product and == for a comparison.",
+            "brackets and operators: write 2 * x for a product, == for a comparison, and "
+            "'and', 'or' and 'not' for logic.",
         ) from None
     _check_nodes(tree, text, where)
     return Expression(where, tree)

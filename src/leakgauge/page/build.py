@@ -14,6 +14,7 @@ from leakgauge.analysis.request import Counts, Options, StudyLike, checked_numbe
 from leakgauge.engine.progress import tracked
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
+from leakgauge.model.outline import outline
 from leakgauge.page.findings import CASES, Findings, find
 from leakgauge.page.summary import sentences
 from leakgauge.results.plots import panels_of
@@ -117,6 +118,7 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
     )
     return environment.get_template("report.html").render(
         study=findings.request.study,
+        outline=outline(findings.request.study),
         unit=findings.request.unit,
         seed=findings.assessed.seed,
         version=__version__,

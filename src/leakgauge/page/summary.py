@@ -4,7 +4,7 @@ import math
 
 from leakgauge.page.findings import Findings
 from leakgauge.results.plots.averages import counted
-from leakgauge.results.rows import AssessRow
+from leakgauge.results.rows import AssessRow, CompareRow
 from leakgauge.results.table import rounded
 
 
@@ -12,25 +12,30 @@ def sentences(findings: Findings) -> list[str]:
     request, found = findings.request, []
     quietest = {}
     for secret in request.secrets:
-        rows = sorted((findings.campaign(name, secret) for name in request.protocols), key=_leak)
-        found.append(_least(rows, request.unit))
+        rows = sorted((findings.campaign(name, secret) for name in request.protocols), key=_rank)
+        found.append(_verdict(rows, request.unit))
         found += [_caveat(row, request.unit) for row in rows if _is_below_natural(row)]
         quietest[secret] = rows[0]
-    first = quietest[request.secrets[0]]
-    protocol = first.protocol
-    by_utility = [findings.campaign(name, first.secret) for name in request.protocols]
-    if len(by_utility) > 1 and all(
-        row.utility is not None and not _is_misled(findings, row.protocol) for row in by_utility
-    ):
-        best = min(by_utility, key=lambda row: row.utility or 0.0)
-        value = rounded(best.utility, best.stderr["utility"])
-        protocol = best.protocol
+    chosen = quietest[request.secrets[0]]
+    rivals = [findings.campaign(name, chosen.secret) for name in request.protocols]
+    if len({(row.measurements, row.items) for row in rivals}) > 1:
         found.append(
-            "By the owner's utility, which weighs the secrets together, "
-            f"“{protocol}” is the most private, at {value}."
+            "The protocols do not all measure equally often. Each is judged at its largest count."
         )
-    found += _detects(findings, protocol)
-    return [*found, _meaning(first, request.unit, request.nats)]
+    if len(rivals) > 1 and all(
+        row.utility is not None and not _is_misled(findings, row.protocol) for row in rivals
+    ):
+        chosen = min(rivals, key=lambda row: row.utility or 0.0)
+        found.append(
+            f"By the owner's utility, which weighs the secrets together, “{chosen.protocol}” is "
+            f"the most private, at {rounded(chosen.utility, chosen.stderr['utility'])}."
+        )
+    found += _detects(findings, chosen.protocol)
+    return [*found, _meaning(chosen, request.unit, request.nats)]
+
+
+def _rank(row: AssessRow) -> tuple[float, bool]:
+    return round(_leak(row), 10), _is_below_natural(row)
 
 
 def _leak(row: AssessRow) -> float:
@@ -53,28 +58,37 @@ def _amount(row: AssessRow, unit: str) -> str:
     return f"{rounded(_leak(row), _error(row))} {unit} after {counted(row.measurements, row.items)}"
 
 
-def _least(rows: list[AssessRow], unit: str) -> str:
-    least, most = rows[0], rows[-1]
+def _verdict(rows: list[AssessRow], unit: str) -> str:
+    """`rows` are in order of leak. Misleading the inspector does not make a protocol the winner."""
+    least = rows[0]
     if len(rows) == 1:
-        text = (
+        return (
             f"About {least.secret}, the protocol “{least.protocol}” leaks {_amount(least, unit)}."
         )
-    else:
-        text = (
-            f"The protocol “{least.protocol}” leaks least about {least.secret}: "
-            f"{_amount(least, unit)}."
-        )
-        tied = [
-            r
-            for r in rows[1:]
-            if _leak(r) - _leak(least) <= 1e-10 + 2 * math.hypot(_error(r), _error(least))
-        ]
-        if tied:
-            text += (
-                f" Within the error, so does {' and '.join(f'“{row.protocol}”' for row in tied)}."
-            )
-        if most not in tied:
-            text += f" “{most.protocol}” leaks most: {_amount(most, unit)}."
+    if not _is_below_natural(least):
+        return f"The protocol {_ranking(rows, unit)}"
+    text = (
+        f"The lowest figure for {least.secret} is that of “{least.protocol}”, "
+        f"{_amount(least, unit)}, but it misleads the inspector, who could learn more with a "
+        "mended model."
+    )
+    if sound := [row for row in rows if not _is_below_natural(row)]:
+        text += f" Of the protocols that do not, {_ranking(sound, unit)}"
+    return text
+
+
+def _ranking(rows: list[AssessRow], unit: str) -> str:
+    least, most = rows[0], rows[-1]
+    text = f"“{least.protocol}” leaks least about {least.secret}: {_amount(least, unit)}."
+    tied = [
+        row
+        for row in rows
+        if _leak(row) - _leak(least) <= 1e-10 + 2 * math.hypot(_error(row), _error(least))
+    ]
+    if others := [f"“{row.protocol}”" for row in tied[1:] if not _is_below_natural(row)]:
+        text += f" Within the error, so does {' and '.join(others)}."
+    if most not in tied:
+        text += f" “{most.protocol}” leaks most: {_amount(most, unit)}."
     return text
 
 
@@ -82,12 +96,16 @@ def _caveat(row: AssessRow, unit: str) -> str:
     total = f"only {rounded(row.total, row.stderr['total'])} {unit}"
     return (
         f"Under “{row.protocol}” the inspector's model is wrong, and the total for {row.secret} is "
-        f"{'undefined' if row.total is None else total}. The leak above is its natural learning, "
-        "since the inspector may mend the model."
+        f"{'undefined' if row.total is None else total}. Its leak is counted as "
+        f"{rounded(_leak(row), _error(row))} {unit}, its natural learning: the least that an "
+        "inspector with a mended model would learn."
     )
 
 
-def _percent(share: float) -> str:
+def _percent(row: CompareRow, name: str) -> str:
+    share, error = getattr(row, name), row.stderr[name]
+    if error >= 0.0005:
+        return f"{100 * share:.1f} ± {100 * error:.1f}%"
     if 0.9995 <= share < 1 or 0 < share < 0.0005:
         return "over 99.9%" if share > 0.5 else "under 0.1%"
     return f"{100 * share:.1f}%"
@@ -105,14 +123,14 @@ def _detects(findings: Findings, protocol: str) -> list[str]:
     found = []
     for row in (row for row in rows if row.measurements == max(r.measurements for r in rows)):
         text = (
-            f"On one item, “{protocol}” can catch the hoax “{row.hoax}” at best "
-            f"{_percent(row.best_detection)} "
+            f"After {counted(row.measurements, 1)} of one item, “{protocol}” can catch the hoax "
+            f"“{row.hoax}” at best {_percent(row, 'best_detection')} "
             f"of the time, if {100 * row.false_alarm:g}% of genuine items may be rejected."
         )
         if row.detection is not None and row.completeness is not None:
             text += (
-                f" Its own rule catches {_percent(row.detection)}, "
-                f"and passes {_percent(row.completeness)} of genuine items."
+                f" Its own rule catches {_percent(row, 'detection')}, "
+                f"and passes {_percent(row, 'completeness')} of genuine items."
             )
         found.append(text)
     return found
@@ -124,16 +142,20 @@ def _meaning(row: AssessRow, unit: str, nats: float) -> str:
         f"{one} the probability that the inspector gives to the true value of {row.secret}, "
         "on a geometric average."
     )
+    where = f"Under “{row.protocol}”"
+    if _is_below_natural(row):
+        where += ", for an inspector whose model and prior are both true"
     if _leak(row) == 0:
-        return f"{text} Under “{row.protocol}”, that probability does not rise at all."
+        return f"{text} {where}, that probability does not rise at all."
     power = _leak(row) * nats / math.log(10)
     factor = (
         f"10 to the power {power:,.0f}"
         if power > 6
         else f"{10**power:,.{0 if power > 2 else 2 if power > 0.01 else 5}f}"
     )
-    mended = ", for an inspector who knows the true model" * _is_below_natural(row)
-    text += f" Under “{row.protocol}”{mended}, it grows by a factor of {factor}."
+    text += f" {where}, it grows by a factor of {factor}."
+    if _is_below_natural(row):  # `remaining` is the misled inspector's, not this one's
+        return text
     if row.total is not None and row.remaining is not None and math.isfinite(row.total):
         text += f" Knowing the value exactly would be {row.total + row.remaining:.2f} {unit}."
     return text

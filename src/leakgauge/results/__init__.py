@@ -1,1 +1,1 @@
-"""Frozen rows, and their tables, JSON, CSV and plots. Nothing here computes a measure."""
+"""What the questions return, and the forms in which it is shown."""

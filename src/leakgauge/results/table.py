@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from rich.cells import cell_len
+
 from leakgauge.numerics import label_of
 from leakgauge.results.rows import BudgetRow, Row
 
@@ -85,11 +87,11 @@ class Grid:
 
     def as_text(self) -> str:
         table = [self.header, *self.cells]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
         table.insert(1, ["-" * width for width in widths])
         lines = [
             "  ".join(
-                cell.rjust(width) if right else cell.ljust(width)
+                (str.rjust if right else str.ljust)(cell, width + len(cell) - cell_len(cell))
                 for cell, width, right in zip(row, widths, self.numeric, strict=True)
             ).rstrip()
             for row in table

@@ -14,6 +14,8 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from leakgauge.errors import InputError
@@ -143,9 +145,15 @@ def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = No
 def rendered(figure: Figure, kind: str) -> bytes:
     """The same figure always gives the same bytes."""
     undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    letters = {ord(c) for text in figure.findobj(Text) for c in text.get_text() if c != "\n"}
+    # Where Matplotlib's font lacks a letter, an SVG leaves the drawing of text to its viewer.
+    drawable = letters <= get_font(findfont(FontProperties())).get_charmap().keys()
     file = io.BytesIO()
-    with rc_context({"svg.hashsalt": "leakgauge"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|constrained_layout")
+    with (
+        rc_context({"svg.hashsalt": "leakgauge", "svg.fonttype": "path" if drawable else "none"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph|constrained_layout|Matplotlib currently does not")
         figure.savefig(file, format=kind, dpi=130, metadata=undated.get(kind))
     return file.getvalue()
 

@@ -1,0 +1,60 @@
+"""A study's assumptions in words, for the report and for notebooks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leakgauge.errors import listed, shown
+from leakgauge.model.table import Constant, Table
+
+if TYPE_CHECKING:
+    from leakgauge.model.study import Protocol, Study, Variable
+
+
+def outline(study: Study) -> list[tuple[str, str]]:
+    """A heading and one line for each part of the study."""
+    lines = [(f"constant {name}", _constant(c)) for name, c in study.constants.items()]
+    lines += [(f"data {name}", entry.file) for name, entry in study.data.items()]
+    lines += [(f"variable {name}", _variable(v)) for name, v in study.variables.items()]
+    secrets = (
+        name if parts == (name,) else f"{name} = {', '.join(parts)}"
+        for name, parts in study.all_secrets.items()
+    )
+    lines.append(("secrets", "; ".join(secrets)))
+    if study.utility is not None:
+        lines.append(("utility", study.utility))
+    lines += [
+        (f"hoax {name}", "; ".join(f"{key} = {shown(truth)}" for key, truth in changes.items()))
+        for name, changes in study.hoaxes.items()
+    ]
+    return lines + [(f"protocol {name}", _protocol(p)) for name, p in study.protocols.items()]
+
+
+def _constant(constant: Constant) -> str:
+    if not isinstance(constant, Table) or constant.values.ndim > 1:
+        return shown(constant)
+    if constant.rows is None:
+        return listed(constant.values.tolist())
+    return shown(dict(zip(constant.rows.tolist(), constant.values.tolist(), strict=True)), 120)
+
+
+def _variable(variable: Variable) -> str:
+    values = variable.values
+    values = shown(values.tolist()) if isinstance(values, np.ndarray) else repr(values)
+    prior = "the same" if variable.prior is None else shown(variable.prior)
+    assumed = f" (assumed {variable.assumed_scope})" if variable.assumed_scope else ""
+    return (
+        f"{values}, {variable.scope} scope{assumed}, truth {shown(variable.truth)}, prior {prior}"
+    )
+
+
+def _protocol(protocol: Protocol) -> str:
+    parts = [f"{name}: {_variable(v)}" for name, v in protocol.variables.items()]
+    parts += [f"{name} = {text}" for name, text in protocol.outputs.items()]
+    parts += [f"assumes {name} = {text}" for name, text in protocol.assumed.items()]
+    parts.append(f"reveals {', '.join(protocol.revealed) or 'nothing'}")
+    if protocol.accept is not None:
+        parts.append(f"accepts if {protocol.accept}")
+    return "; ".join(parts)
