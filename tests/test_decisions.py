@@ -182,9 +182,8 @@ def test_an_undefined_total_sets_no_budget():
 
 def test_a_hidden_count_that_is_cut_off_does_not_settle_epsilon():
     def bounded(thinned):
-        protocol = {"outputs": {"c": "poisson(1 + s)", "x": thinned}, "reveal": ["x"]}
-        variables = {"s": {"values": [0, 1], "truth": "uniform()"}}
-        return lg.bounds(lg.Study(variables=variables, protocols={"p": protocol})).rows[0]
+        outputs = {"c": "poisson(1 + s)", "x": thinned}
+        return only(lg.bounds(study_of(outputs, protocol={"reveal": ["x"]}, unit="bits")))
 
     merged, summed = bounded("binomial(c, 0.3)"), bounded("binomial(round(c), 0.3)")
     assert summed.capacity == approx(merged.capacity, abs=1e-7)

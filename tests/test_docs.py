@@ -12,12 +12,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from studies import ROOT
 
 from leakgauge import limits
 from leakgauge.analysis.example import bundled
 from leakgauge.cli.commands import app
 
-ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
 COMMAND = re.compile(r"^\$ leakgauge (.*)\n((?:(?!\$ ).*\n)*)", re.M)

@@ -109,18 +109,22 @@ class _Protocol:
         counts = request.counts(self.name, "measurements", measurements)
         model = request.model(self.name, secrets_in_utility(study) if self.by_utility else None)
         leaks = [self._leak(model, n) for n in counts]
-        alarms = self._rejections(truth, counts)
+        rule = None
+        if protocol.accept is not None:
+            rule = parse(protocol.accept, f"protocols.{self.name}.accept")
+        alarms = self._rejections(rule, truth, counts)
+        shared_notes = list(model.warnings)
+        if protocol.items != (1,):
+            shared_notes.append("compare judges one item, whatever 'items' says.")
+        if rule is not None and not is_condition(rule.tree):
+            shared_notes.append(_NO_CONDITION)
         for hoax, changes in study.hoaxes.items():
             cheat = hoax_of(study, hoax, truth)
             pair = compile_model(model.where, (truth, cheat), protocol.revealed, _NO_SECRET, "both")
-            notes = list(model.warnings)
-            if protocol.items != (1,):
-                notes.append("compare judges one item, whatever 'items' says.")
-            if protocol.accept and not is_condition(parse(protocol.accept, "accept").tree):
-                notes.append(_NO_CONDITION)
+            notes = list(shared_notes)
             if changes.keys().isdisjoint(truth.variables):
                 notes.append(f"The hoax {hoax} changes no variable that {self.name} has.")
-            catches = self._rejections(cheat, counts)
+            catches = self._rejections(rule, cheat, counts)
             for n, leak, alarm, caught in zip(counts, leaks, alarms, catches, strict=True):
                 rates = np.array([false_alarm, *(alarm.mean if alarm else ())]).clip(0, 1)
                 best, roc = BestTest(n, rates).power(pair, self._for_probabilities)
@@ -162,13 +166,14 @@ class _Protocol:
             (*estimate.warnings, *warnings),
         )
 
-    def _rejections(self, world: World, counts: tuple[int, ...]) -> list[Estimate | None]:
+    def _rejections(
+        self, rule: Expression | None, world: World, counts: tuple[int, ...]
+    ) -> list[Estimate | None]:
         """How often the accept rule rejects an item of this world."""
         protocol = self.request.study.protocols[self.name]
         where = f"protocols.{self.name}"
-        if protocol.accept is None:
+        if rule is None:
             return [None] * len(counts)
-        rule = parse(protocol.accept, f"{where}.accept")
 
         def seeing(names: set[str] | frozenset[str]) -> Model:
             seen = [name for name in protocol.revealed if name in names]

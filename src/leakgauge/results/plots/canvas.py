@@ -142,15 +142,19 @@ def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = No
     return figure
 
 
+def _lacks_letters(figure: Figure) -> bool:
+    letters = {ord(c) for text in figure.findobj(Text) for c in text.get_text() if c != "\n"}
+    return not letters <= get_font(findfont(FontProperties())).get_charmap().keys()
+
+
 def rendered(figure: Figure, kind: str) -> bytes:
     """The same figure always gives the same bytes."""
     undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-    letters = {ord(c) for text in figure.findobj(Text) for c in text.get_text() if c != "\n"}
     # Where Matplotlib's font lacks a letter, an SVG leaves the drawing of text to its viewer.
-    drawable = letters <= get_font(findfont(FontProperties())).get_charmap().keys()
+    font_type = "none" if kind == "svg" and _lacks_letters(figure) else "path"
     file = io.BytesIO()
     with (
-        rc_context({"svg.hashsalt": "leakgauge", "svg.fonttype": "path" if drawable else "none"}),
+        rc_context({"svg.hashsalt": "leakgauge", "svg.fonttype": font_type}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph|constrained_layout|Matplotlib currently does not")
