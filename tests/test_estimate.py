@@ -67,7 +67,7 @@ def test_secrets_seen_once_do_not_break_it(rng):
 
 @pytest.mark.parametrize(
     ("secrets", "words"),
-    [([0, 1] * 5, "too few rows"), ([7] * 50, "single value"), (range(50), "--bins")],
+    [([0, 1] * 5, "too few rows"), ([7] * 50, "single value"), (range(50), "bins=8")],
 )
 def test_samples_that_cannot_show_a_leak_are_refused(secrets, words):
     with pytest.raises(lg.InputError, match=words):

@@ -11,6 +11,7 @@ import numpy as np
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.terms import infinity_warnings, measure, rows_of
 from leakgauge.analysis.utility import UNDEFINED, secrets_in_utility, total_places, utility_of
+from leakgauge.caller import option
 from leakgauge.engine.method import average
 from leakgauge.engine.model import TRUTH, Model
 from leakgauge.engine.reduce import LearningByValue
@@ -39,7 +40,8 @@ def assess(
     """
     if by_value and refine:
         raise InputError(
-            "refine", "cannot go with by-value: a finer grid has other values. Drop one."
+            "refine",
+            f"cannot go with {option('by_value', True)}: a finer grid has other values. Drop one.",
         )
     with opened(study, options) as request:
         if by_value:

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from leakgauge import limits
+from leakgauge.caller import in_terminal
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, read_bytes, write_whole
 from leakgauge.model.study import Loaded, Study
@@ -67,8 +68,9 @@ class Checkpoint:
         self.path, self.identity, self.due = path, identity, 0.0
         if path is not None:
             if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+                table = "--csv" if in_terminal() else "the result's to_csv()"
                 raise InputError(
-                    str(path), "would hold JSON. End it in .json; --csv prints the rows as a table."
+                    str(path), f"would hold JSON. End it in .json; {table} gives a table."
                 )
             check_writable(path)
 

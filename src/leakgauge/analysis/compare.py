@@ -11,6 +11,7 @@ import numpy as np
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, checked_number, opened
 from leakgauge.analysis.terms import infinity_warnings, measure
 from leakgauge.analysis.utility import UNDEFINED, secrets_in_utility, total_places, utility_of
+from leakgauge.caller import option
 from leakgauge.engine.compile import compile_model
 from leakgauge.engine.method import Settings
 from leakgauge.engine.model import Model
@@ -47,7 +48,7 @@ def compare(
 
     Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
     """
-    false_alarm = checked_number("false-alarm", false_alarm, 0, 1)
+    false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     with opened(study, options) as request:
         if not request.study.hoaxes:
             raise InputError(
@@ -62,7 +63,7 @@ def compare(
                 "secret",
                 "the leak is one number, and there are several secrets: "
                 f"{listed(request.secrets)}. "
-                "Choose one with --secret, or add a utility to the study.",
+                f"Choose one with {option('secret')}, or add a utility to the study.",
             )
         found = [
             pair

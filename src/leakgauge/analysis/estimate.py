@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from leakgauge.analysis.request import checked_choice, checked_whole
+from leakgauge.caller import option
 from leakgauge.engine.learners.features import Features
 from leakgauge.engine.learners.folds import FOLDS, SHARES, held_out
 from leakgauge.engine.tally import MONTE_CARLO
@@ -107,7 +108,9 @@ def _secrets(data: Samples, bins: int | None) -> Array:
         )
     if bins is not None:
         if is_text(values):
-            raise InputError(where, "holds labels, which cannot be cut into bins. Drop --bins.")
+            raise InputError(
+                where, f"holds labels, which cannot be cut into bins. Drop {option('bins')}."
+            )
         shares = np.arange(1, checked_whole("bins", bins, 2, MOST_SECRETS)) / bins
         edges = np.unique(np.quantile(values, shares, method="inverted_cdf"))
         cut = np.searchsorted(edges, values, side="left" if edges[0] < values.max() else "right")
@@ -120,7 +123,7 @@ def _secrets(data: Samples, bins: int | None) -> Array:
             "Give runs with two or more.",
         )
     if len(levels) > min(MOST_SECRETS, 0.6 * len(values)):
-        advice = "Group its labels" if is_text(values) else "Cut it with --bins, such as --bins 8"
+        advice = "Group its labels" if is_text(values) else f"Cut it, as with {option('bins', 8)}"
         raise InputError(
             where,
             f"has {len(levels):,} values in {len(values):,} rows, too many to learn. {advice}.",
@@ -139,7 +142,7 @@ def _dependence(data: Samples, secrets: Array, features: Features) -> Iterator[s
     if any(not is_text(column) and (np.diff(column) > 0).all() for column in data.observed):
         yield (
             "An observed column rises with every row, like a row number. If the inspector does "
-            "not see it, leave it out with --observed: in sorted rows it invents a leak."
+            f"not see it, leave it out with {option('observed')}: in sorted rows it invents a leak."
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.request import Selection, StudyLike, opened
+from leakgauge.caller import option
 from leakgauge.engine.beliefs import Beliefs
 from leakgauge.engine.history import History, Plausibility, Readings
 from leakgauge.engine.method import fixed_channel, perturbed
@@ -46,7 +47,7 @@ def observe(
         if len(request.protocols) > 1:
             raise InputError(
                 "protocol",
-                "the data came from one protocol. Name it with --protocol: "
+                f"the data came from one protocol. Name it with {option('protocol')}: "
                 f"{listed(request.protocols)}.",
             )
         (protocol,) = request.protocols

@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from leakgauge import limits
+from leakgauge.caller import argument, in_terminal, option
 from leakgauge.engine.compile import Cover, compile_model
 from leakgauge.engine.method import METHODS, Settings
 from leakgauge.engine.model import BELIEF, TRUTH, Model
@@ -57,7 +58,7 @@ def checked_number(name: str, value: Any, low: float, high: float = math.inf) ->
     if isinstance(value, numbers.Real) and low <= float(value) <= high and math.isfinite(value):
         return float(value)
     wanted = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
-    raise InputError(name, f"is {shown(value)}. Give a number {wanted}.")
+    raise InputError(argument(name), f"is {shown(value)}. Give a number {wanted}.")
 
 
 def checked_whole(name: str, value: Any, low: int, high: int = 2**63) -> int:
@@ -77,9 +78,8 @@ def _chosen(name: str, given: str | Sequence[str] | None, known: Collection[str]
     wanted = [given] if isinstance(given, str) else given or known
     for each in wanted:
         if isinstance(each, str) and "," in each and each not in known:
-            raise InputError(
-                name, f"there is no {shown(each)}. For several, repeat --{name} or give a list."
-            )
+            several = f"repeat {option(name)}" if in_terminal() else "give a list"
+            raise InputError(name, f"there is no {shown(each)}. For several, {several}.")
     return list(dict.fromkeys(checked_choice(name, each, known) for each in wanted))
 
 

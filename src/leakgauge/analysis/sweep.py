@@ -12,6 +12,7 @@ from leakgauge import limits
 from leakgauge.analysis.assess import assessed, omitted_fields, settings_of
 from leakgauge.analysis.checkpoint import Checkpoint, fingerprint
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
+from leakgauge.caller import option
 from leakgauge.engine.method import Settings
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError, TooLargeError, shown
@@ -131,7 +132,8 @@ def _axes(
         study.with_constants({name: 0.0})
         if name in fixed:
             raise InputError(
-                f"vary {name}", "is also given one value with --set. Drop one of the two."
+                f"vary {name}",
+                f"is also given one value with {option('constants')}. Drop one of the two.",
             )
         try:
             values = as_numbers(

@@ -19,6 +19,7 @@ def main() -> None:
 
 def _run() -> None:
     import leakgauge.analysis.request  # noqa: F401
+    from leakgauge.caller import speaking_in_flags
     from leakgauge.cli.commands import app
     from leakgauge.errors import InputError
     from leakgauge.results.table import printable
@@ -26,7 +27,8 @@ def _run() -> None:
     gc.freeze()
     gc.enable()
     try:
-        app(prog_name="leakgauge")
+        with speaking_in_flags():
+            app(prog_name="leakgauge")
     except InputError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

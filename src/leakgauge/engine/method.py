@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 
 from leakgauge import limits
+from leakgauge.caller import option
 from leakgauge.engine.draws import Sampler
 from leakgauge.engine.exact import converged, summed
 from leakgauge.engine.model import TRUTH, Model
@@ -51,7 +52,10 @@ def either(
             if error.where:
                 raise
             if settings.method == EXACT:
-                advice = "Use --method auto, which samples, or fewer measurements, items or values."
+                advice = (
+                    f"Use {option('method', 'auto')}, which samples, or fewer measurements, "
+                    "items or values."
+                )
                 raise TooLargeError(model.where, f"{error.message} {advice}") from None
     return drawn()
 
@@ -144,7 +148,7 @@ def with_channel_error(
         raise InputError(
             model.where,
             f"{model.simulated[0].names[0]} is computed from hidden outputs that cannot be summed "
-            "over, so its channel must be simulated. Use --method auto.",
+            f"over, so its channel must be simulated. Use {option('method', 'auto')}.",
         )
     inner = replace(
         settings, tolerance=0.7 * settings.tolerance, auto_terms=settings.auto_terms / 32

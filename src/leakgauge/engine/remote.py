@@ -11,6 +11,7 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from leakgauge.caller import option
 from leakgauge.engine.workers import keep_freed_memory, one_blas_thread
 from leakgauge.errors import InputError, needs_extra
 
@@ -105,9 +106,9 @@ class _Cluster:
     """Dask: the shared part is a task of its own, which the scheduler redoes if a worker dies."""
 
     def __init__(self, address: str) -> None:
-        with needs_extra("cluster", "--scheduler"):
+        with needs_extra("cluster", option("executor", address)):
             from distributed import Client
-        self.where = f"--scheduler {address}"
+        self.where = option("executor", address)
         self.shared = None
         self.key = ""
         self.packed = None

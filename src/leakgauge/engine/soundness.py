@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from leakgauge import limits
+from leakgauge.caller import option
 from leakgauge.engine.direct import Direct
 from leakgauge.engine.draws import Sampler
 from leakgauge.engine.exact import Outcomes, converged
@@ -88,7 +89,7 @@ def rejection_rate(model: Model, n: int, question: Rejection, settings: Settings
     if jumps is None and settings.method == EXACT:
         raise InputError(
             question.rule.where,
-            "has no exact sum over these continuous readings. Use --method auto.",
+            f"has no exact sum over these continuous readings. Use {option('method', 'auto')}.",
         )
     if jumps is None:
         settings = replace(settings, method=MONTE_CARLO)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from leakgauge.caller import option
 from leakgauge.errors import InputError, shown
 from leakgauge.files.header import comes_again
 from leakgauge.files.numbers import is_missing, is_name, looks_numeric
@@ -41,7 +42,7 @@ def read_samples(
         raise InputError(
             str(sheet.path),
             f"the observation must be columns other than the secret's, {sheet.name(own)}. "
-            "Name them with --observed.",
+            f"Name them with {option('observed')}.",
         )
     return Samples(
         where=str(sheet.path),

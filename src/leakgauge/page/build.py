@@ -41,7 +41,7 @@ def report(
     Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
     """
     doubt = checked_number("doubt", doubt, 0, 1)
-    false_alarm = checked_number("false-alarm", false_alarm, 0, 1)
+    false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     if output is not None:
         if Path(output).suffix.lower() not in (".html", ".htm"):
             raise InputError(str(output), "is not the name of a page. End it in .html.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from leakgauge.caller import in_terminal
 from leakgauge.numerics import label_of
 from leakgauge.results.rows import BudgetRow, Row
 
@@ -79,7 +80,8 @@ class Grid:
         ]
         if len(listed) < len(rows):
             cells.insert(50, ["..."] * len(names) + [""])
-            notes.append(f"{len(rows) - 100:,} rows are left out here. --csv and --json have all.")
+            whole = "--csv and --json" if in_terminal() else "to_csv() and to_json()"
+            notes.append(f"{len(rows) - 100:,} rows are left out here. {whole} have all.")
         numeric = [not isinstance(getattr(rows[0], name), str | Mapping | bool) for name in names]
         if not warnings:
             return Grid(names, [row[:-1] for row in cells], numeric, notes)
