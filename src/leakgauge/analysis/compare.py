@@ -18,7 +18,7 @@ from leakgauge.engine.model import Model
 from leakgauge.engine.soundness import ROC_RATES, BestTest, Rejection, Roc, rejection_rate
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
 from leakgauge.errors import InputError, listed
-from leakgauge.model.evaluate import Namespace
+from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import Expression, is_condition, literal, parse
 from leakgauge.model.world import World, hoax_of
 from leakgauge.numerics import Array

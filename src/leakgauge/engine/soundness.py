@@ -18,8 +18,8 @@ from leakgauge.engine.sampling import Batch, Rounds, batches
 from leakgauge.engine.score import Scores
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate, pair_differences
 from leakgauge.errors import InputError
-from leakgauge.model.evaluate import Namespace
 from leakgauge.model.frame import Frame
+from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import Expression
 from leakgauge.numerics import Array, finite_or_zero, is_text, quiet
 

@@ -85,6 +85,25 @@ class Belief:
             return (Expression(self.where, *bind(self.expression.tree, ("w",), self.where)),)
         return Law.of(self.expression, self.own_functions).expressions
 
+    @cached_property
+    @quiet
+    def is_density(self) -> bool:
+        """Whether it is a continuous distribution, other than the plain `uniform()`."""
+        if self.expression is not None:
+            if self._is_flat or self._call == "weights":
+                return False
+            return not Law.of(self.expression, self.own_functions).family.discrete
+        if not (hasattr(self.given, "logpdf") and hasattr(self.given, "logpmf")):
+            return hasattr(self.given, "logpdf")
+        # SciPy's newer classes have both methods. A discrete one's density is 0 or infinite.
+        logs = self.given.logpdf(self.points)
+        return bool(np.isfinite(logs).any() or not np.isposinf(logs).any())
+
+    @property
+    def is_formula(self) -> bool:
+        """Whether it is weights(...) of the variable's own value."""
+        return self._call == "weights" and self.name in self._parts[0].names
+
     def is_fixed(self, frame: Frame) -> bool:
         if self.expression is None or self._is_flat or self._call == "weights":
             return False
@@ -237,14 +256,13 @@ class Belief:
         try:
             if np.size(self.given.cdf(0.0)) != 1:
                 raise ValueError("its arguments are vectors")
-            if hasattr(self.given, "logpmf"):
-                logs = np.reshape(self.given.logpmf(self.points), (1, len(self.points)))
-                if np.isfinite(logs).any() or not hasattr(self.given, "logpdf"):
-                    return logs, 1 - np.exp(logs).sum(axis=1)
-            logs = np.reshape(self.given.logpdf(self.points), (1, len(self.points)))
-            return logs, 1 - np.diff(self.given.cdf(ends))
-        except (TypeError, ValueError, AttributeError) as error:
+            if self.is_density:
+                logs = np.reshape(self.given.logpdf(self.points), (1, len(self.points)))
+                return logs, 1 - np.diff(self.given.cdf(ends))
+            logs = np.reshape(self.given.logpmf(self.points), (1, len(self.points)))
+            return logs, 1 - np.exp(logs).sum(axis=1)
+        except Exception as error:  # the caller's own class may raise anything
             raise InputError(
                 self.where,
                 f"{error}. Give a frozen scalar distribution, such as stats.norm(40, 7).",
-            ) from None
+            ) from error

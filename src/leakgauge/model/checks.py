@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
@@ -20,6 +22,24 @@ from leakgauge.numerics import Array, is_text
 if TYPE_CHECKING:
     from leakgauge.model.study import Protocol, Study, Variable
 
+_SPELT_HERE = {
+    "ceil": "-floor(-x)",
+    "expm1": "exp(x) - 1",
+    "exp2": "2 ** x",
+    "gauss": "normal(mean, sd)",
+    "gaussian": "normal(mean, sd)",
+    "int": "floor(x) or round(x)",
+    "ln": "log(x)",
+    "log10": "log(x) / log(10)",
+    "log1p": "log(1 + x)",
+    "log2": "log(x) / log(2)",
+    "maximum": "max(a, b)",
+    "minimum": "min(a, b)",
+    "mod": "a % b",
+    "pow": "a ** b",
+    "power": "a ** b",
+    "square": "x ** 2",
+}
 _WIDTH = {"class": 2, "item": 1, "measurement": 0}
 
 
@@ -60,6 +80,20 @@ def _distributions(top: str) -> list[str]:
     """Those for "outputs" or for "variables"; all of them for ""."""
     names = [name for name, family in FAMILIES.items() if getattr(family, f"for_{top}", True)]
     return names if top == "outputs" else [*names, "weights"]
+
+
+def _instead_of(name: str, known: list[str]) -> str:
+    """A real function that we lack is no misspelling of one that we have: sin is not min."""
+    plain = name.casefold()
+    if plain in _SPELT_HERE:
+        return f"Write {_SPELT_HERE[plain]}."
+    is_real = any(hasattr(library, plain) for library in (math, np, np.random, special))
+    if plain in map(str.casefold, known) or not is_real:
+        return suggest(name, known)
+    return (
+        f"There are {listed(known, 40)}. Put other values in a table, or, from Python, "
+        "pass your own function in 'functions'."
+    )
 
 
 class _Names:
@@ -129,7 +163,7 @@ class _Names:
             bind(call, functions.INTERP_PARAMETERS, where)
         elif name not in functions.FUNCTIONS:
             known = [*_distributions(top), *functions.FUNCTIONS, "interp", *self.study.functions]
-            advice = suggest(name, filter(str.isidentifier, known))
+            advice = _instead_of(name, [each for each in known if each.isidentifier()])
             raise InputError(where, f"{name}() is not a known function. {advice}")
         elif parameters := functions.FUNCTIONS[name].parameters:
             bind(call, parameters, where)

@@ -1,62 +1,18 @@
 """Evaluate an expression's tree over a block of states."""
 
 import ast
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.model import functions
+from leakgauge.model.namespace import Namespace
+from leakgauge.model.rounding import Rounding
 from leakgauge.model.syntax import Expression, bind, called, descendants, operands
-from leakgauge.model.table import Constant, Table
-from leakgauge.numerics import EPS, Array, is_text, locate
-
-
-@dataclass(frozen=True, eq=False)
-class Namespace:
-    """What names stand for in every state. `definitions` are the plain outputs, in order."""
-
-    constants: Mapping[str, Constant]
-    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    definitions: Mapping[str, Expression] = field(default_factory=dict)
-
-    def reached(self, names: Iterable[str]) -> set[str]:
-        """These names, and every name that their definitions use."""
-        found = set(names)
-        for name in reversed(list(self.definitions)):
-            if name in found:
-                found |= self.definitions[name].names
-        return found
-
-    def tables(self, names: Iterable[str]) -> list[Table]:
-        found = (self.constants.get(name) for name in sorted(self.reached(names)))
-        return [table for table in found if isinstance(table, Table)]
-
-    def vector_labels(self, node: ast.expr, where: str) -> Array | None:
-        """The labels along a vector: those of the tables whose rows it is made of."""
-        found: list[Array] = []
-        stack, seen = [node], set()
-        while stack:
-            node = stack.pop()
-            indexed = isinstance(node, ast.Subscript) or called(node) == "interp"
-            source = next(operands(node)) if indexed else node
-            name = source.id if isinstance(source, ast.Name) else ""
-            table = self.constants.get(name)
-            if isinstance(table, Table):
-                if table.vector_labels is not None and table.values.ndim == 1 + indexed:
-                    found.append(table.vector_labels)
-            elif name in self.definitions and not indexed and name not in seen:
-                seen.add(name)
-                stack.append(self.definitions[name].tree)
-            elif not indexed and called(node) != "sum":
-                stack.extend(operands(node))
-        if any(not np.array_equal(labels, found[0]) for labels in found):
-            raise InputError(
-                where, "combines tables whose labels differ. Give them the same, in one order."
-            )
-        return found[0] if found else None
+from leakgauge.model.table import Table
+from leakgauge.numerics import EPS, Array, is_text, locate, same
 
 
 class Evaluation:
@@ -68,6 +24,7 @@ class Evaluation:
     def __init__(self, space: Namespace, columns: Mapping[str, Array], source: Expression) -> None:
         self.space, self.known = space, dict(columns)
         self.faults: list[str] = []
+        self._remembered: dict[object, Array] = {}
         wanted = space.reached(source.names)
         for name, definition in space.definitions.items():
             if name in wanted and name not in self.known:
@@ -86,6 +43,8 @@ class Evaluation:
                 return np.array([float(number) if abs(number) < 1.7e308 else np.inf])
             case ast.Name():
                 return self._name(node)
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                return self._added(node)
             case ast.BinOp():
                 pair = self._numbers(node.left, node.right)
                 return functions.ARITHMETIC[type(node.op)](*pair)
@@ -110,7 +69,7 @@ class Evaluation:
 
     def logarithm(self, node: ast.expr) -> Array:
         """The log of a node's size, taken factor by factor, so that it outlasts an underflow."""
-        if called(node) == "exp" and "exp" not in self.space.functions:
+        if self.space.built_in(node) == "exp":
             return self.value(next(operands(node)))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
             right = self.value if isinstance(node.op, ast.Pow) else self.logarithm
@@ -122,43 +81,25 @@ class Evaluation:
 
     def rounding(self, node: ast.expr) -> Array:
         """A bound on the rounding error in a numeric node, by which equal values are recognised."""
-        value = self.value(node)
-        own = 2 * EPS * np.abs(value)
-        if isinstance(node, ast.Name) and node.id in self.space.definitions:
-            return self._inherited(node.id)
-        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.FloorDiv):
-            a, b = self._numbers(node.left, node.right)
-            da, db = self._align([self.rounding(node.left), self.rounding(node.right)], node)
-            apply = functions.ARITHMETIC[type(node.op)]
-            if isinstance(node.op, ast.Mod):
-                return own + da + np.abs(a / b) * db
-            moved = (np.abs(apply(a + da, b) - value), np.abs(apply(a, b + db) - value))
-            return own + sum(np.nan_to_num(change, posinf=0) for change in moved)
-        name = called(node) if called(node) not in self.space.functions else ""
-        if name in ("exp", "log", "sqrt"):
-            inner = next(operands(node))
-            moved = functions.FUNCTIONS[name].apply(self.value(inner) + self.rounding(inner))
-            return own + np.nan_to_num(np.abs(moved - value), posinf=0)
-        if name == "sum":
-            return own + self.rounding(next(operands(node))).sum(axis=1)
-        if name in ("abs", "min", "max", "clip", "where") or isinstance(node, ast.UnaryOp):
-            for part in operands(node):
-                size, x, dx = self._align(
-                    [np.abs(value), self.value(part), self.rounding(part)], node
-                )
-                own = np.maximum(own, np.where(np.abs(x) == size, dx, 0))
-        return own
+        return self._rounding.bound(node)
 
-    def _inherited(self, name: str) -> Array:
-        key = f"rounding of {name}"
-        if key not in self.known:
-            for earlier in self.space.definitions:  # in order, so that no recursion piles up
-                if earlier in self.known and not is_text(self.known[earlier]):
-                    tree = self.space.definitions[earlier].tree
-                    self.known[f"rounding of {earlier}"] = self.rounding(tree)
-                if earlier == name:
-                    break
-        return self.known[key]
+    @property
+    def _rounding(self) -> Rounding:
+        return Rounding(self.space, self.value, self._align, self._remembered)
+
+    def _added(self, node: ast.BinOp) -> Array:
+        """A sum or difference. Terms that cancel but for rounding give 0, as in 0.3 - 0.1 * 3."""
+        if node in self._remembered:
+            return self._remembered[node]
+        a, b = self._numbers(node.left, node.right)
+        total = functions.ARITHMETIC[type(node.op)](a, b)
+        size, doubtful = np.abs(total), 1e-9 * np.abs(a if a.size < b.size else b)
+        if size.min() > doubtful.max() or not ((size > 0) & (size < doubtful)).any():
+            return total
+        self._remembered[node] = total  # its rounding is worked out from this
+        is_residue = (size <= self.rounding(node) / 2) & (size < 0.25)
+        self._remembered[node] = np.where(is_residue & self._rounding.applies(node), 0.0, total)
+        return self._remembered[node]
 
     def _table(self, node: ast.expr) -> Table | None:
         found = self.space.constants.get(node.id) if isinstance(node, ast.Name) else None
@@ -198,8 +139,13 @@ class Evaluation:
             only_equality = all(isinstance(op, ast.Eq | ast.NotEq) for op in node.ops)
             if not (only_equality and all(map(is_text, values))):
                 raise self.fail(node, "misuses a label. Compare labels with labels, by == or !=.")
-        steps = zip(node.ops, values, values[1:], strict=False)
-        results = [functions.compared(*step) for step in steps]
+        results = []
+        for operator, (a, b), pair in zip(node.ops, pairwise(values), pairwise(sides), strict=True):
+            ties = same(a, b)
+            if ties.any():
+                ties, left, right = self._align([ties, *map(self._rounding.applies, pair)], node)
+                ties = ties & left & right
+            results.append(functions.compared(operator, a, b, ties))
         return results[0] if len(results) == 1 else _combine(results, either=False)
 
     def _call(self, node: ast.Call) -> Array:
@@ -221,33 +167,18 @@ class Evaluation:
         if function.takes_vector and values[0].ndim == 1:
             raise self.fail(node, "needs a vector, and got a single number.")
         result = function.apply(*values)
+        if name == "floor" and (short := same(result + 1, values[0]) & (result < values[0])).any():
+            result = result + (short & self._rounding.applies(nodes[0]))
         if function.fault and np.isnan(result).any():
             self.faults.append(function.fault)
         return result
 
     def _call_own(self, node: ast.Call) -> Array:
         values = self._align([self.value(part) for part in operands(node)], node)
-        keywords, count = [keyword.arg or "" for keyword in node.keywords], len(node.args)
-
-        def on(states: slice) -> Array:
-            given = [value[states].copy() for value in values]  # it may write to them
-            named = dict(zip(keywords, given[count:], strict=True))
-            try:
-                result = np.atleast_1d(self.space.functions[called(node)](*given[:count], **named))
-                return result if is_text(result) else result.astype(float)
-            except Exception as error:
-                raise self.fail(
-                    node, f"raised {error!r}. It must take and return arrays."
-                ) from error
-
-        result, states = on(slice(None)), max(map(len, values), default=1)
-        if result.ndim > 2 or len(result) != states or not _agree(result[-1:], on(slice(-1, None))):
-            raise self.fail(
-                node,
-                "must treat each state on its own, and return one entry or row for each. "
-                "States run along axis 0, so reduce a vector with axis=1.",
-            )
-        return result
+        try:
+            return self.space.functions[called(node)](node, values)
+        except InputError as error:
+            raise self.fail(node, error.message) from error.__cause__
 
     def _interp(self, source: ast.expr, at: ast.expr) -> Array:
         table, (x,) = self._table(source), self._numbers(at)
@@ -333,9 +264,3 @@ def _combine(values: list[Array], either: bool) -> Array:
     for value in values[1:]:
         result = np.where(result == (not either), functions.truth_of(value != 0, value), result)
     return result
-
-
-def _agree(a: Array, b: Array) -> bool:
-    if is_text(a) or is_text(b) or a.shape != b.shape:
-        return np.array_equal(a, b)
-    return np.allclose(a, b, rtol=1e-6, atol=1e-12, equal_nan=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakgauge.errors import InputError, shown
-from leakgauge.model.evaluate import Evaluation, Namespace
+from leakgauge.model.evaluate import Evaluation
+from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import Expression, operands
 from leakgauge.numerics import BLOCK, Array, distinct, is_text, merge_close, quiet, slices
 
@@ -36,6 +37,9 @@ class Frame:
     def logarithm(self, expression: Expression) -> Array:
         return self._in_blocks(expression, Evaluation.logarithm)
 
+    def rounding(self, expression: Expression) -> Array:
+        return np.nan_to_num(self._in_blocks(expression, Evaluation.rounding))
+
     def value(self, expression: Expression, role: str = "the value") -> Array:
         values = self.raw(expression)
         if not is_text(values):
@@ -48,8 +52,8 @@ class Frame:
         values = self.value(expression)
         if is_text(values) or expression.bare_name in self.columns or not (values % 1).any():
             return values
-        errors = np.broadcast_to(self._in_blocks(expression, Evaluation.rounding), values.shape)
-        return merge_close(values.ravel(), np.nan_to_num(errors.ravel())).reshape(values.shape)
+        errors = np.broadcast_to(self.rounding(expression), values.shape)
+        return merge_close(values.ravel(), errors.ravel()).reshape(values.shape)
 
     @quiet
     def require(

@@ -11,7 +11,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from leakgauge.numerics import EPS, Array, same
+from leakgauge.numerics import EPS, Array
 
 
 def truth_of(result: Array, *operands: Array) -> Array:
@@ -27,15 +27,11 @@ def _where(condition: Array, a: Array, b: Array) -> Array:
     return np.where(np.isnan(condition), np.nan, chosen) if chosen.dtype.kind == "f" else chosen
 
 
-def compared(operator: ast.cmpop, a: Array, b: Array) -> Array:
-    """Sides that differ only by rounding are equal, so 0.1 + 0.2 is not above 0.3."""
+def compared(operator: ast.cmpop, a: Array, b: Array, ties: Array) -> Array:
+    """`ties` marks sides that differ only by rounding, so that 0.1 + 0.2 is not above 0.3."""
     result = _COMPARISONS[type(operator)](a, b)
     ties_hold = isinstance(operator, ast.Eq | ast.LtE | ast.GtE)
-    return truth_of(result | same(a, b) if ties_hold else result & ~same(a, b), a, b)
-
-
-def _floor(x: Array) -> Array:
-    return np.where(same(np.ceil(x), x), np.ceil(x), np.floor(x))
+    return truth_of(np.where(ties, ties_hold, result), a, b)
 
 
 def _fold(operation: Callable[[Array, Array], Array], *values: Array) -> Array:
@@ -105,7 +101,7 @@ FUNCTIONS = {
     "log": Function(("x",), np.log),
     "sqrt": Function(("x",), np.sqrt),
     "abs": Function(("x",), np.abs),
-    "floor": Function(("x",), _floor),
+    "floor": Function(("x",), np.floor),
     "round": Function(("x",), np.rint),
     "min": Function(None, partial(_fold, np.minimum)),
     "max": Function(None, partial(_fold, np.maximum)),

@@ -10,11 +10,10 @@ from numpy.random import Generator
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed
 from leakgauge.model.families import FAMILIES, Arguments, Family
-from leakgauge.model.families.base import PROBABILITY
 from leakgauge.model.families.choices import Categorical, Fixed
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression, bind, called
-from leakgauge.numerics import EPS, Array, is_text, locate, quiet, ranges
+from leakgauge.numerics import Array, is_text, locate, quiet, ranges
 
 
 def rescaled(probabilities: Array, frame: Frame, source: Expression) -> Array:
@@ -81,10 +80,11 @@ class Law:
         value, domain = frame.value(expression, name), self.family.parameters[name]
         if is_text(value):
             raise InputError(self.where, f"{name} is a label. Look its number up in a table.")
-        if domain is PROBABILITY:  # 0.1 * 3 + 0.7 is still a probability
-            value = np.where(np.abs(value - 0.5) <= 0.5 + 4 * EPS, np.clip(value, 0, 1), value)
-        advice = f"It must be {domain.description}."
-        frame.require(domain.holds(value), value, expression, name, advice)
+        if not (valid := domain.holds(value)).all():  # 0.1 * 3 + 0.7 is still a probability
+            end, slack = np.clip(np.rint(value), 0, 1), 2 * frame.rounding(expression)
+            value = np.where(~valid & (np.abs(value - end) <= slack), end, value)
+            advice = f"It must be {domain.description}."
+            frame.require(domain.holds(value), value, expression, name, advice)
         if self.family.probabilities is not None:
             vector = name == self.family.probabilities
             if vector != (value.ndim == 2):

@@ -18,15 +18,19 @@ _ALLOWED = (
     *(ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
 _ADVICE: dict[type[ast.AST], str] = {
-    ast.BitXor: "'^' is not a power here. Write ** instead.",
-    ast.BitAnd: "'&' is not allowed. Write 'and'.",
-    ast.BitOr: "'|' is not allowed. Write 'or'.",
-    ast.Invert: "'~' is not allowed. Write 'not'.",
+    ast.BitXor: "there is no '^'. Write ** for a power, or (a + b) % 2 for the XOR of two bits.",
+    ast.LShift: "there is no '<<'. Write x * 2 ** k.",
+    ast.RShift: "there is no '>>'. Write x // 2 ** k.",
     ast.Attribute: "there is no attribute access with '.'. Write plain names, such as exp(x).",
     ast.IfExp: "there is no 'if'. Write where(condition, a, b).",
     ast.Tuple: "a comma is out of place. Write 0.5 for a decimal, and t[row][column] for a cell.",
     ast.In: "there is no 'in'. Write x == a or x == b.",
     ast.MatMult: "there is no '@'. Write sum(a * b).",
+}
+_LOGIC_OR_BITS: dict[type[ast.AST], tuple[str, str, str]] = {
+    ast.BitAnd: ("&", "and", "x % 2 for the lowest bit, or x // 2 ** k % 2 for bit k"),
+    ast.BitOr: ("|", "or", "max(a, b) for two bits, where bit k of x is x // 2 ** k % 2"),
+    ast.Invert: ("~", "not", "2 ** k - 1 - x to flip k bits"),
 }
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
@@ -134,10 +138,25 @@ def _check_nodes(tree: ast.expr, text: str, where: str) -> None:
             raise _too_deep(where)
         if isinstance(node, ast.Call) and not called(node):
             node = node.func if isinstance(node.func, ast.Attribute) else ast.Pass()
+        if isinstance(node, ast.BinOp | ast.UnaryOp) and type(node.op) in _LOGIC_OR_BITS:
+            raise InputError(where, f"in {shown(text)}, {_logic_or_bits(node, tree)}")
         if not isinstance(node, _ALLOWED) or not _plain(node):
             advice = "only arithmetic, comparisons, calls and indexing are allowed."
             raise InputError(where, f"in {shown(text)}, {_ADVICE.get(type(node), advice)}")
         stack.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
+
+
+def _logic_or_bits(node: ast.BinOp | ast.UnaryOp, tree: ast.expr) -> str:
+    """NumPy's users write & between conditions, and programmers between whole numbers."""
+    sign, word, arithmetic = _LOGIC_OR_BITS[type(node.op)]
+    sides = list(operands(node))
+    # Python reads x > 1 & y < 2 as the chain x > (1 & y) < 2.
+    chains = (n.comparators[:-1] for n in descendants(tree) if isinstance(n, ast.Compare))
+    if any(isinstance(s, ast.Compare) for s in sides) or any(node in inner for inner in chains):
+        return f"there is no '{sign}'. Write '{word}'."
+    advice = f"there is no '{sign}' on bits. Write {arithmetic}."
+    on_numbers = any(isinstance(side, ast.Constant) for side in sides)
+    return advice if on_numbers else f"{advice} For conditions, write '{word}'."
 
 
 def _plain(node: ast.AST) -> bool:

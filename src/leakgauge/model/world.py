@@ -8,11 +8,12 @@ from functools import cached_property
 
 from leakgauge.errors import InputError
 from leakgauge.model.belief import Belief
-from leakgauge.model.evaluate import Namespace
 from leakgauge.model.families.counts import Poisson
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import ADD_RATES, CONSTANTS, THIN_RATE
 from leakgauge.model.law import Law
+from leakgauge.model.namespace import Namespace
+from leakgauge.model.own_functions import OwnFunction
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, descendants, parse
 from leakgauge.model.values import points_of
@@ -29,7 +30,8 @@ class World:
         plain = {
             name: law.expressions[0] for name, law in self.outputs.items() if not law.is_random
         }
-        return replace(self.base, definitions=plain)
+        continuous = (name for name, law in self.outputs.items() if not law.family.discrete)
+        return replace(self.base, definitions=plain, continuous=frozenset(continuous))
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """These names, and every name that they depend on."""
@@ -53,7 +55,8 @@ class World:
 def namespace_of(study: Study, own_names: Collection[str]) -> Namespace:
     """The study's constants, and the built-in ones that no name hides."""
     built_in = {name: value for name, value in CONSTANTS.items() if name not in own_names}
-    return Namespace(built_in | study.all_constants, study.functions)
+    own = {name: OwnFunction(name, function) for name, function in study.functions.items()}
+    return Namespace(built_in | study.all_constants, own)
 
 
 def worlds_of(study: Study, name: str) -> tuple[World, World]:

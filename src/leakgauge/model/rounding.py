@@ -1,0 +1,91 @@
+"""How far rounding can have moved a value, and where to allow for that."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.model import functions
+from leakgauge.model.namespace import Namespace
+from leakgauge.model.syntax import descendants, operands
+from leakgauge.numerics import EPS, Array, is_text
+
+_CHOOSING = ("abs", "min", "max", "clip", "where")
+
+
+def takes_steps(node: ast.expr, space: Namespace) -> bool:
+    """Whether a node moves in steps, even if its operands move smoothly."""
+    return (
+        isinstance(node, ast.Compare | ast.BoolOp)
+        or isinstance(getattr(node, "op", None), ast.Not | ast.FloorDiv)
+        or space.built_in(node) in ("floor", "round")
+    )
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Works on one evaluation, through its `value` and `align`."""
+
+    space: Namespace
+    value: Callable[[ast.expr], Array]
+    align: Callable[[list[Array], ast.AST], list[Array]]
+    remembered: dict[object, Array]
+
+    def bound(self, node: ast.expr) -> Array:
+        if is_text(value := self.value(node)):
+            return np.zeros(value.shape)
+        own = 2 * EPS * np.abs(value)
+        if isinstance(node, ast.Name) and node.id in self.space.definitions:
+            return self._inherited(Rounding.bound, node.id)
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.FloorDiv):
+            sides = node.left, node.right
+            a, b, da, db = self.align([*map(self.value, sides), *map(self.bound, sides)], node)
+            apply = functions.ARITHMETIC[type(node.op)]
+            if isinstance(node.op, ast.Mod):
+                return own + da + np.abs(a / b) * db
+            centre = apply(a, b)
+            moved = (np.abs(apply(a + da, b) - centre), np.abs(apply(a, b + db) - centre))
+            return own + sum(np.nan_to_num(change, posinf=0) for change in moved)
+        name = self.space.built_in(node)
+        if name in ("exp", "log", "sqrt"):
+            inner = next(operands(node))
+            moved = functions.FUNCTIONS[name].apply(self.value(inner) + self.bound(inner))
+            return own + np.nan_to_num(np.abs(moved - value), posinf=0)
+        if name == "sum":
+            return own + self.bound(next(operands(node))).sum(axis=1)
+        if name in _CHOOSING or isinstance(node, ast.UnaryOp):
+            for part in operands(node):
+                size, x, dx = self.align([np.abs(value), self.value(part), self.bound(part)], node)
+                own = np.maximum(own, np.where(np.abs(x) == size, dx, 0))
+        return own
+
+    def applies(self, node: ast.expr) -> Array:
+        """Where to allow for rounding: not on a continuous reading, where that moves thresholds."""
+        names = (part.id for part in descendants(node) if isinstance(part, ast.Name))
+        if self.space.continuous.isdisjoint(self.space.reached(names)):
+            return np.ones(1, bool)
+        if isinstance(node, ast.Name):
+            is_defined = node.id in self.space.definitions
+            return self._inherited(Rounding.applies, node.id) if is_defined else np.zeros(1, bool)
+        if takes_steps(node, self.space) or is_text(value := self.value(node)):
+            return np.ones(1, bool)
+        found = np.ones(value.shape, bool)
+        for part in operands(node):
+            allowed = self.applies(part)
+            if self.space.built_in(node) in _CHOOSING:
+                size, x, allowed = self.align([np.abs(value), self.value(part), allowed], node)
+                allowed = allowed | (np.abs(x) != size)
+            else:
+                allowed = allowed.all(axis=1) if allowed.ndim == 2 else allowed
+            found = np.logical_and(*self.align([found, allowed], node))
+        return found
+
+    def _inherited(self, method: Callable[["Rounding", ast.expr], Array], name: str) -> Array:
+        """The method's answer for a plain output, found in order so that no recursion piles up."""
+        if (method, name) not in self.remembered:
+            needed = self.space.reached([name])
+            for earlier, definition in self.space.definitions.items():
+                if earlier in needed and (method, earlier) not in self.remembered:
+                    self.remembered[method, earlier] = method(self, definition.tree)
+        return self.remembered[method, name]
