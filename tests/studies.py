@@ -3,6 +3,9 @@
 import sys
 from pathlib import Path
 
+import numpy as np
+from scipy import special
+
 import leakgauge as lg
 
 ROOT = Path(__file__).parents[1]
@@ -32,3 +35,19 @@ def only(result):
 
 def assessed(study, **options):
     return only(lg.assess(study, **options))
+
+
+def within_error(row, value, field="total"):
+    return abs(getattr(row, field) - value) <= 4 * row.stderr[field] + 1e-9
+
+
+def says(row, words):
+    return any(words in warning for warning in row.warnings)
+
+
+def learnt(channel, truth=None, prior=None):
+    """The total in nats for a channel [secrets, outcomes], by the plain sum."""
+    channel = np.asarray(channel)
+    truth = np.full(len(channel), 1 / len(channel)) if truth is None else np.asarray(truth)
+    seen = (truth if prior is None else np.asarray(prior)) @ channel
+    return truth @ special.rel_entr(channel, seen).sum(axis=1).clip(max=1e300)

@@ -64,8 +64,11 @@ def test_a_shifted_normal_has_the_textbook_power(method, slack):
 def test_the_pareto_front_is_what_nothing_beats():
     rows = lg.compare(EXAMPLES / "tradeoff.toml").rows
     for row in rows:
-        rivals = [other for other in rows if other.hoax == row.hoax and other.leak < row.leak]
-        assert row.pareto == all(o.best_detection <= row.best_detection + 1e-10 for o in rivals)
+        points = {
+            (round(o.leak, 8), -round(o.best_detection, 5)) for o in rows if o.hoax == row.hoax
+        }
+        own = (round(row.leak, 8), -round(row.best_detection, 5))
+        assert row.pareto == all(a > own[0] or b > own[1] for a, b in points - {own})
     assert 2 < sum(row.pareto for row in rows) < len(rows)
 
 

@@ -119,7 +119,10 @@ def test_a_revealed_number_stands_for_its_cell():
 
 
 def test_observe_carries_the_error_of_a_simulated_channel():
-    study = study_of({"h": "normal(s, 1)", "x": "h > 3"}, protocol={"reveal": "x"})
-    row, odds = only(lg.observe(study, {"x": [1]}, actual={"s": 0})), stats.norm.sf([3, 2])
+    study = study_of({"h": "normal([s, s], 1)", "x": "sum(h) > 4"}, protocol={"reveal": "x"})
+    row, odds = (
+        only(lg.observe(study, {"x": [1]}, actual={"s": 0})),
+        stats.norm.sf(4, [0, 2], 2**0.5),
+    )
     assert 0.02 < row.stderr["learning"] < 0.2
     assert row.learning == approx(math.log(odds[0] / odds.mean()), abs=4 * row.stderr["learning"])

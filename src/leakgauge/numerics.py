@@ -45,6 +45,12 @@ def label_of(value: float | str) -> str:
     return value if isinstance(value, str) else repr(float(value)).removesuffix(".0")
 
 
+def round_up(count: float) -> int:
+    """The next of 1, 2, 5, 10, 20 and so on."""
+    power = 10 ** math.floor(math.log10(count))
+    return int(next(step * power for step in (1, 2, 5, 10) if step * power >= count))
+
+
 def finite_or_zero(values: Array) -> Array:
     return np.where(np.isfinite(values), values, 0.0)
 

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from leakgauge.analysis.refine import refined, with_grid_error
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.terms import infinity_warnings, measure, rows_of
 from leakgauge.analysis.utility import UNDEFINED, secrets_in_utility, total_places, utility_of
@@ -15,10 +16,8 @@ from leakgauge.caller import option
 from leakgauge.engine.method import average
 from leakgauge.engine.model import TRUTH, Model
 from leakgauge.engine.reduce import LearningByValue
-from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError
-from leakgauge.model.study import Protocol, Study, Variable
-from leakgauge.model.values import Grid
+from leakgauge.model.study import Study
 from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, ValueRow
 
@@ -52,8 +51,12 @@ def assess(
             return Result(rows=tuple(values), **request.result_fields(caption))
         rows = assessed(request, measurements, items)
         if refine:
-            finer = assessed(replace(request, study=_refined(request.study)), measurements, items)
-            rows = list(map(_with_grid_error, rows, finer))
+            finer = assessed(replace(request, study=refined(request.study)), measurements, items)
+            tolerance = request.settings.tolerance / request.nats
+            rows = [
+                with_grid_error(request.study, row, other, tolerance)
+                for row, other in zip(rows, finer, strict=True)
+            ]
         caption = f"Learning in {request.unit}: total = natural + corrective - mismatch."
         if request.study.utility is not None and request.unit != request.study.unit:
             caption += f" The utility is of totals in {request.study.unit}."
@@ -129,38 +132,9 @@ def _by_value(
                     total=defined(total),
                     method=estimate.method,
                     stderr={"probability": 0.0, "total": error},
-                    warnings=(*model.warnings, *estimate.warnings, *infinity_warnings(total)),
+                    warnings=(
+                        *model.warnings_at(n, m),
+                        *estimate.warnings,
+                        *infinity_warnings(total),
+                    ),
                 )
-
-
-def _refined(study: Study) -> Study:
-    def finer(owner: Study | Protocol) -> dict[str, Variable]:
-        found = dict(owner.variables)
-        for name, variable in found.items():
-            if isinstance(variable.values, Grid) and variable.values.cells:
-                if any(
-                    isinstance(given, list | dict) for given in (variable.truth, variable.prior)
-                ):
-                    raise InputError(
-                        "refine",
-                        f"{name} lists a probability for each cell, "
-                        "so its cells cannot be doubled. Use a distribution.",
-                    )
-                found[name] = variable.model_copy(update={"values": variable.values.doubled()})
-        return found
-
-    protocols = {
-        n: p.model_copy(update={"variables": finer(p)}) for n, p in study.protocols.items()
-    }
-    return study.model_copy(update={"variables": finer(study), "protocols": protocols})
-
-
-def _with_grid_error(row: AssessRow, finer: AssessRow) -> AssessRow:
-    change = (
-        None if row.total is None or finer.total is None else defined(abs(finer.total - row.total))
-    )
-    error = math.hypot(row.stderr["total"], finer.stderr["total"])
-    method = EXACT if row.method == finer.method == EXACT else MONTE_CARLO
-    return replace(
-        row, grid_error=change, stderr={**row.stderr, "grid_error": error}, method=method
-    )

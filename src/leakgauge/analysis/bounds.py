@@ -11,11 +11,13 @@ import numpy as np
 from leakgauge.analysis.assess import settings_of
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, checked_number, opened
 from leakgauge.analysis.terms import measure, rows_of
+from leakgauge.caller import option
 from leakgauge.engine.compile import compile_model
 from leakgauge.engine.extremes import BestGuess, Channels, epsilon
-from leakgauge.engine.method import Settings, average
+from leakgauge.engine.method import average
 from leakgauge.engine.model import BELIEF, Model
 from leakgauge.engine.nodes import Resolution
+from leakgauge.engine.settings import Settings
 from leakgauge.engine.simplex import GAP
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError, TooLargeError
@@ -127,7 +129,10 @@ class _Channel:
     def row(self, assessed: AssessRow, doubt: float) -> BoundsRow:
         n = assessed.measurements
         items = assessed.items if self.model.has_classes else 1
-        nats, warnings = self.request.nats, [*assessed.warnings, *self.warnings]
+        nats, warnings = (
+            self.request.nats,
+            [*assessed.warnings, *self.warnings, *self.model.warnings],
+        )
         values = dict.fromkeys(_FIELDS, math.nan)
         stderr = dict.fromkeys(_FIELDS, 0.0)
         methods, most_at = {assessed.method}, None
@@ -153,6 +158,7 @@ class _Channel:
             values["min_entropy_leakage"] = math.log(max(guess.mean[0], 1))
             stderr["min_entropy_leakage"] = float(guess.stderr[0] / guess.mean[0] / nats)
             methods.add(guess.method)
+            warnings += [f"For min_entropy_leakage: {warning}" for warning in guess.warnings]
         with attempt("epsilon"):
             self._check_closed_form()
             values["epsilon"] = epsilon(self.model, n, items, self.request.settings) * nats
@@ -161,6 +167,11 @@ class _Channel:
             for name in ("most", "epsilon")
             if values[name] == math.inf
         ]
+        if self.request.settings.workers.is_remote:
+            warnings.append(
+                "least, most, capacity and epsilon are computed on this machine, whatever "
+                f"{option('executor')} says."
+            )
         assert assessed.natural is not None
         assert assessed.initial_inaccuracy is not None
         return BoundsRow(
@@ -178,7 +189,7 @@ class _Channel:
                 "ceiling": assessed.stderr["natural"],
                 **stderr,
             },
-            warnings=tuple(warnings),
+            warnings=tuple(dict.fromkeys(warnings)),
             **{
                 name: defined(0 if abs(value) < 1e-13 else value / nats)
                 for name, value in values.items()

@@ -17,9 +17,9 @@ from leakgauge.analysis.request import (
     opened,
 )
 from leakgauge.analysis.terms import infinity_warnings, measure
-from leakgauge.engine.method import Settings
 from leakgauge.engine.model import Model
 from leakgauge.engine.progress import tracked
+from leakgauge.engine.settings import Settings
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
 from leakgauge.numerics import divergence, quiet
 from leakgauge.results.details import Budget
@@ -54,6 +54,13 @@ def budget(
                 last = most if first is None else first - 1
                 at_last = search.at(last) if last else Estimate.exact(np.zeros(1))
                 exact = all(estimate.method == EXACT for estimate in search.tried.values())
+                warnings = (
+                    *model.warnings_at(first or most, count),
+                    *at_last.warnings,
+                    *search.at(first or most).warnings,
+                    *infinity_warnings(at_last.mean[0]),
+                    *search.doubts(),
+                )
                 rows.append(
                     BudgetRow(
                         protocol=protocol,
@@ -64,12 +71,7 @@ def budget(
                         total=defined(at_last.mean[0] / nats),
                         method=EXACT if exact else MONTE_CARLO,
                         stderr={"total": float(at_last.stderr[0] / nats)},
-                        warnings=(
-                            *model.warnings,
-                            *at_last.warnings,
-                            *infinity_warnings(at_last.mean[0]),
-                            *search.doubts(),
-                        ),
+                        warnings=tuple(dict.fromkeys(warnings)),
                     )
                 )
                 tried = sorted(search.tried)

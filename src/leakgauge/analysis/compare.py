@@ -8,33 +8,29 @@ from typing import Unpack
 
 import numpy as np
 
+from leakgauge.analysis.assumptions import density_warnings
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, checked_number, opened
+from leakgauge.analysis.rule import NO_SECRET, Rule, with_rule
 from leakgauge.analysis.terms import infinity_warnings, measure
 from leakgauge.analysis.utility import UNDEFINED, secrets_in_utility, total_places, utility_of
 from leakgauge.caller import option
 from leakgauge.engine.compile import compile_model
-from leakgauge.engine.method import Settings
 from leakgauge.engine.model import Model
-from leakgauge.engine.soundness import ROC_RATES, BestTest, Rejection, Roc, rejection_rate
+from leakgauge.engine.soundness import ROC_RATES, BestTest
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
 from leakgauge.errors import InputError, listed
-from leakgauge.model.namespace import Namespace
-from leakgauge.model.syntax import Expression, is_condition, literal, parse
 from leakgauge.model.world import World, hoax_of
 from leakgauge.numerics import Array
 from leakgauge.results.details import Comparison
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CompareRow
 
-_NO_SECRET = {"": [literal(0, "")]}
 _MISLED = (
     "The inspector is misled, so the leak uses natural in place of a total that is below it. "
     "An inspector who mends their model may learn more than that."
 )
-_NO_CONDITION = (
-    "'accept' takes a number as a condition, so any mean but 0 counts as true. "
-    "Compare it with something, as in green > 0.5."
-)
+_EXACT_TIES = {"leak": 1e-9, "best_detection": 1e-6}
+"""What exact sums are good to."""
 
 
 def compare(
@@ -70,7 +66,7 @@ def compare(
             for name in request.protocols
             for pair in _Protocol(request, name, by_utility).rows(measurements, false_alarm)
         ]
-        rows = [row for row, _ in found]
+        rows, tolerance = [row for row, _ in found], request.settings.tolerance / request.nats
         leak = (
             "the utility"
             if by_utility
@@ -79,7 +75,8 @@ def compare(
         caption = f"The leak is {leak}. best_detection is at a false-alarm rate of {false_alarm:g}."
         return Comparison(
             rows=tuple(
-                replace(row, pareto=not any(_beats(other, row) for other in rows)) for row in rows
+                replace(row, pareto=not any(_beats(other, row, tolerance) for other in rows))
+                for row in rows
             ),
             curves={(r.protocol, r.hoax, r.measurements): (ROC_RATES, curve) for r, curve in found},
             leak_name="utility" if by_utility else f"leak of {request.secrets[0]} ({request.unit})",
@@ -87,10 +84,20 @@ def compare(
         )
 
 
-def _beats(one: CompareRow, other: CompareRow) -> bool:
+def _beats(one: CompareRow, other: CompareRow, tolerance: float) -> bool:
+    """No worse in leak or detection, and better in one. A difference within the errors is a tie."""
     if one.hoax != other.hoax or one.leak is None or other.leak is None:
         return False
-    return one.leak < other.leak - 1e-10 and one.best_detection > other.best_detection + 1e-10
+    gains = {
+        "leak": other.leak - one.leak,
+        "best_detection": one.best_detection - other.best_detection,
+    }
+    signs = set()
+    for field, gain in gains.items():
+        error = min(3 * math.hypot(one.stderr[field], other.stderr[field]), 5 * tolerance)
+        if abs(gain) > error + _EXACT_TIES[field]:
+            signs.add(gain > 0)
+    return signs == {True}
 
 
 @dataclass(frozen=True)
@@ -99,121 +106,69 @@ class _Protocol:
     name: str
     by_utility: bool
 
-    @property
-    def _for_probabilities(self) -> Settings:
-        settings = self.request.settings
-        return replace(settings, tolerance=settings.tolerance / self.request.nats)
-
     def rows(self, measurements: Counts, false_alarm: float) -> Iterator[tuple[CompareRow, Array]]:
         request, study = self.request, self.request.study
         protocol, truth = study.protocols[self.name], request.worlds(self.name)[0]
+        settings = replace(request.settings, tolerance=request.settings.tolerance / request.nats)
         counts = request.counts(self.name, "measurements", measurements)
         model = request.model(self.name, secrets_in_utility(study) if self.by_utility else None)
         leaks = [self._leak(model, n) for n in counts]
-        rule = None
-        if protocol.accept is not None:
-            rule = parse(protocol.accept, f"protocols.{self.name}.accept")
-        alarms = self._rejections(rule, truth, counts)
-        shared_notes = list(model.warnings)
-        if protocol.items != (1,):
-            shared_notes.append("compare judges one item, whatever 'items' says.")
-        if rule is not None and not is_condition(rule.tree):
-            shared_notes.append(_NO_CONDITION)
-        for hoax, changes in study.hoaxes.items():
+        rule = None if protocol.accept is None else Rule.of(model.where, protocol, settings)
+        alarms = rule.false_alarms(truth, counts) if rule else [None] * len(counts)
+        for hoax in study.hoaxes:
             cheat = hoax_of(study, hoax, truth)
-            pair = compile_model(model.where, (truth, cheat), protocol.revealed, _NO_SECRET, "both")
-            notes = list(shared_notes)
-            if changes.keys().isdisjoint(truth.variables):
-                notes.append(f"The hoax {hoax} changes no variable that {self.name} has.")
-            catches = self._rejections(rule, cheat, counts)
+            pair = compile_model(model.where, (truth, cheat), protocol.revealed, NO_SECRET, "both")
+            notes = [*self._notes(hoax, cheat), *pair.warnings]
+            catches = rule.rejections(cheat, counts) if rule else [None] * len(counts)
             for n, leak, alarm, caught in zip(counts, leaks, alarms, catches, strict=True):
                 rates = np.array([false_alarm, *(alarm.mean if alarm else ())]).clip(0, 1)
-                best, roc = BestTest(n, rates).power(pair, self._for_probabilities)
+                best, roc = BestTest(n, rates).power(pair, settings)
                 parts = [part for part in (leak, alarm, caught, best) if part]
+                warnings = chain(model.warnings_at(n, 1), notes, *(p.warnings for p in parts))
                 row = CompareRow(
                     protocol=self.name,
                     hoax=hoax,
                     measurements=n,
                     leak=defined(leak.mean[0]),
+                    total=defined(leak.mean[1]),
                     false_alarm=false_alarm,
                     best_detection=float(best.mean[0]),
                     method=EXACT if all(part.method == EXACT for part in parts) else MONTE_CARLO,
-                    stderr={"leak": float(leak.stderr[0]), "best_detection": float(best.stderr[0])},
-                    warnings=tuple(dict.fromkeys(chain(notes, *(p.warnings for p in parts)))),
+                    stderr={
+                        "leak": float(leak.stderr[0]),
+                        "total": float(leak.stderr[1]),
+                        "best_detection": float(best.stderr[0]),
+                    },
+                    warnings=tuple(dict.fromkeys(warnings)),
                 )
                 if alarm and caught:
-                    row = _with_rule(row, alarm, caught, best, roc)
+                    row = with_rule(row, alarm, caught, best, roc)
                 yield row, roc.at(ROC_RATES)[0]
 
+    def _notes(self, hoax: str, cheat: World) -> Iterator[str]:
+        study = self.request.study
+        if study.protocols[self.name].items != (1,):
+            yield "compare judges one item, whatever 'items' says."
+        if not (changed := [name for name in study.hoaxes[hoax] if name in cheat.variables]):
+            yield f"The hoax {hoax} changes no variable that {self.name} has."
+        for name in changed:
+            yield from density_warnings(cheat, name)
+
     def _leak(self, model: Model, n: int) -> Estimate:
+        """The leak, and the total that it would be if a misled inspector earned credit."""
         estimate = measure(model, n, 1, self.request.settings)
         totals = total_places(model)
         shortfall = estimate.mean[totals + 1] - estimate.mean[totals]
         places = np.where(shortfall <= 0, totals, totals + 1)  # natural stands next to total
         warnings = [w for total in estimate.mean[totals] for w in infinity_warnings(total)]
         if not (shortfall <= 1e-10).all():
-            warnings.append(_MISLED)
+            secrets = [secret.name for secret in model.secrets]
+            warnings += [_MISLED, *self.request.fixed_keys(self.name, secrets)]
         if self.by_utility:
-            value, error = utility_of(self.request.study, model, estimate, places)
-            warnings += [UNDEFINED] * math.isnan(value)
+            found = [utility_of(self.request.study, model, estimate, p) for p in (places, totals)]
+            values, errors = np.transpose(found)
+            warnings += [UNDEFINED] * math.isnan(values[0])
         else:
-            value, error = (
-                x[places[0]] / self.request.nats for x in (estimate.mean, estimate.stderr)
-            )
-        return Estimate(
-            np.array([value]),
-            np.array([error**2]),
-            estimate.method,
-            (*estimate.warnings, *warnings),
-        )
-
-    def _rejections(
-        self, rule: Expression | None, world: World, counts: tuple[int, ...]
-    ) -> list[Estimate | None]:
-        """How often the accept rule rejects an item of this world."""
-        protocol = self.request.study.protocols[self.name]
-        where = f"protocols.{self.name}"
-        if rule is None:
-            return [None] * len(counts)
-
-        def seeing(names: set[str] | frozenset[str]) -> Model:
-            seen = [name for name in protocol.revealed if name in names]
-            return compile_model(where, (world, world), seen, _NO_SECRET, keep=seen)
-
-        model = seeing(rule.names)
-        if model.simulated:  # its sources may be revealed, and then nothing needs estimating
-            model = seeing(world.ancestors(rule.names))
-        if max(counts) > 1:
-            _check_means(rule, model, world)
-        question = Rejection(rule, Namespace(world.base.constants, world.base.functions))
-        return [rejection_rate(model, n, question, self._for_probabilities) for n in counts]
-
-
-def _check_means(rule: Expression, model: Model, world: World) -> None:
-    for name, kind in model.kinds.items():
-        if kind.text and name in rule.names and world.ancestors([name]) & set(world.redrawn):
-            raise InputError(
-                rule.where,
-                f"{name} is a label, which has no mean over several measurements. "
-                f"Add an output such as \"{name} == 'LABEL'\", and use that.",
-            )
-
-
-def _with_rule(
-    row: CompareRow, alarm: Estimate, caught: Estimate, best: Estimate, roc: Roc
-) -> CompareRow:
-    """The row with the fields of the protocol's own `accept` rule."""
-    rate, error = float(np.clip(alarm.mean[0], 0, 1)), float(alarm.stderr[0])
-    below, above = roc.at(np.clip([rate - error, rate + error], 0, 1))[0]
-    stderr = {
-        "completeness": error,
-        "detection": float(caught.stderr[0]),
-        "rule_ceiling": math.hypot(best.stderr[1], (above - below) / 2),
-    }
-    return replace(
-        row,
-        completeness=1 - rate,
-        detection=min(float(caught.mean[0]), 1.0),
-        rule_ceiling=float(best.mean[1]),
-        stderr={**row.stderr, **stderr},
-    )
+            both = [places[0], totals[0]]
+            values, errors = (x[both] / self.request.nats for x in (estimate.mean, estimate.stderr))
+        return Estimate(values, errors**2, estimate.method, (*estimate.warnings, *warnings))

@@ -10,8 +10,8 @@ from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.request import Selection, StudyLike, opened
 from leakgauge.caller import option
 from leakgauge.engine.beliefs import Beliefs
+from leakgauge.engine.channel_error import horizon, perturbed
 from leakgauge.engine.history import History, Plausibility, Readings
-from leakgauge.engine.method import fixed_channel, perturbed
 from leakgauge.engine.model import Model, Secret
 from leakgauge.engine.progress import tracked
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
@@ -57,7 +57,7 @@ def observe(
         model = request.model(
             protocol, cover="anything", keep=[n for n in revealed if record.has(n)]
         )
-        model = fixed_channel(model, request.settings)
+        model = request.for_inspections(protocol, model, record.size)
         readings = {
             name: _in_cells(variables.get(name), record.readings(name, kind.length, kind.text))
             for name, kind in model.kinds.items()
@@ -113,8 +113,9 @@ class _Inspection:
     def follow(self, items: Mapping[int | Value, Array], actual: list[Array | None]) -> None:
         plausibility, notices = Plausibility(self.model, self.seed), self.record.notices()
         histories = [History(model, self.readings) for model in (self.model, *self.doubles)]
+        readings = 0
         for place, (item, rows) in enumerate(tracked(items.items(), len(items), "items")):
-            warnings = (*self.model.warnings, *notices)
+            warnings = tuple(notices)
             if (worst := plausibility.worst_row(self.readings, rows)) is not None:
                 warnings += (
                     "These data are wildly unlikely under the study's truth, "
@@ -123,6 +124,8 @@ class _Inspection:
                 )
             for blocks in zip(*(history.add_item(rows) for history in histories), strict=True):
                 part = blocks[0][0]
+                notes = self._warnings(part, place + 1, warnings)
+                taken = readings + np.arange(part.start, part.stop) + 1
                 for secret, values in zip(self.model.secrets, actual, strict=True):
                     beliefs = [Beliefs.of(scores, secret) for _, scores in blocks]
                     if not beliefs[0].possible.all():
@@ -131,8 +134,15 @@ class _Inspection:
                     ends = part.stop == len(rows)
                     if ends:
                         self._keep_last(beliefs[0], value)
-                    found = self._rows(beliefs, value, item, part, ends, warnings)
+                    found = self._rows(beliefs, value, item, part, ends, notes, taken)
                     self.rows.setdefault(secret.name, []).extend(found)
+            readings += len(rows)
+
+    def _warnings(self, part: slice, items: int, more: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """Those of each row in a block. They seldom change within one."""
+        first, last = (self.model.warnings_at(n, items) + more for n in (part.start + 1, part.stop))
+        counts = range(part.start + 1, part.stop + 1)
+        return [first if first == last else self.model.warnings_at(n, items) + more for n in counts]
 
     def _keep_last(self, beliefs: Beliefs, value: int | None) -> None:
         secret: Secret = beliefs.secret
@@ -158,18 +168,21 @@ class _Inspection:
         item: int | Value,
         part: slice,
         ends: bool,
-        warnings: tuple[str, ...],
+        notes: list[tuple[str, ...]],
+        taken: Array,
     ) -> Iterator[ObserveRow]:
         secret, (measures, mode) = beliefs[0].secret, self._measures(beliefs[0], value)
         method, errors = EXACT, [dict.fromkeys(_MEASURES, 0.0)] * len(mode)
         if self.doubles:
             changes = [self._measures(other, value)[0] - measures for other in beliefs[1:]]
             spread = finite_or_zero(np.sqrt(np.mean(np.square(changes), axis=0)))
+            late = taken > horizon(self.model)  # then all of it may come from the channel's noise
+            spread = np.hypot(spread, finite_or_zero(measures) * late)
             errors = [dict(zip(_MEASURES, step, strict=True)) for step in spread.T.tolist()]
             method = MONTE_CARLO
         columns = zip(*measures.tolist(), mode.tolist(), errors, strict=True)
         for n, (own, of_class, drop, width, best, stderr) in enumerate(columns, part.start + 1):
-            posterior = None
+            posterior, warnings = None, notes[n - part.start - 1]
             if ends and n == part.stop:
                 chances = np.asarray(self.last[secret.name].posterior).tolist()
                 posterior = dict(zip(map(label_of, secret.values), chances, strict=True))

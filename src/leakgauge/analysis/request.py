@@ -12,14 +12,17 @@ from typing import Any, TypedDict
 import numpy as np
 
 from leakgauge import limits
+from leakgauge.analysis.assumptions import has_one_value, variable_warnings
 from leakgauge.caller import argument, in_terminal, option
+from leakgauge.engine.channel_error import fixed_channel
+from leakgauge.engine.coarseness import coarseness_of
 from leakgauge.engine.compile import Cover, compile_model
-from leakgauge.engine.method import METHODS, Settings
 from leakgauge.engine.model import BELIEF, TRUTH, Model
-from leakgauge.engine.states import cut_off
+from leakgauge.engine.settings import METHODS, Settings
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
+from leakgauge.model.row_numbers import row_number_of
 from leakgauge.model.study import Study, as_counts
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.world import World, worlds_of
@@ -27,7 +30,6 @@ from leakgauge.numerics import NATS_PER
 
 StudyLike = Study | str | os.PathLike[str]
 Counts = int | Sequence[int] | None
-_CUT_OFF_WORTH_SAYING = 1e-3
 
 
 class Selection(TypedDict, total=False):
@@ -143,23 +145,50 @@ class Request:
         model = compile_model(f"protocols.{protocol}", worlds, revealed, parts, cover, keep)
         _check_priors(model)
         names = [*revealed, *(n for group in parts.values() for part in group for n in part.names)]
-        return replace(model, warnings=(*self._assumptions(protocol, names), *model.warnings))
+        return replace(
+            model,
+            warnings=(*self._assumptions(protocol, names), *model.warnings),
+            coarseness=coarseness_of(worlds[: len(model.units)], revealed),
+        )
+
+    def for_inspections(self, protocol: str, model: Model, readings: int) -> Model:
+        """The model made ready for following single inspections, of this many readings."""
+        truth, secrets, warnings = self.worlds(protocol)[0], list(model.secrets), []
+        for place, secret in enumerate(secrets):
+            name = self.parts(secret.name)[0].bare_name or ""
+            if secret.numbers is not None and name in truth.variables:
+                is_row_number, warning = row_number_of(self.study, truth, name)
+                secrets[place] = replace(secret, is_row_number=is_row_number)
+                warnings += [warning] if warning else []
+        model = replace(model, secrets=tuple(secrets), warnings=(*model.warnings, *warnings))
+        return fixed_channel(model, self.settings, readings)
+
+    def fixed_keys(self, protocol: str, secrets: Sequence[str]) -> Iterator[str]:
+        """Why the inspector may seem misled about these secrets, though their model is right."""
+        revealed = self.study.protocols[protocol].revealed
+        own = (name for secret in secrets for part in self.parts(secret) for name in part.names)
+        truth, belief = self.worlds(protocol)
+        for name in sorted(
+            truth.ancestors(revealed).difference(own, revealed) & set(truth.variables)
+        ):
+            if has_one_value(truth, name) and not has_one_value(belief, name):
+                yield (
+                    f"{name} has one value in truth, and the inspector does not know it. Natural "
+                    f"learning is that of an inspector who does. If {name} is a secret random key, "
+                    "give its distribution as 'truth'."
+                )
 
     def _assumptions(self, protocol: str, names: list[str]) -> Iterator[str]:
         truth, belief = self.worlds(protocol)
         used = truth.ancestors(names) | belief.ancestors(names)
         variables = self.study.variables | self.study.protocols[protocol].variables
         for name in filter(used.__contains__, variables):
-            roles = {"truth": truth, "prior": belief}
-            if variables[name].prior is None:
-                del roles["prior"]
-                yield f"{name} has no prior, so the inspector's is taken to be its truth."
-            for role, world in roles.items():
-                if (share := cut_off(world, name)) >= _CUT_OFF_WORTH_SAYING:
-                    yield (
-                        f"The values of {name} cut off {100 * share:.3g}% of its {role}; "
-                        "the rest is rescaled."
-                    )
+            yield from variable_warnings(name, variables[name], truth, belief)
+        if not self.settings.workers.can_send(self.study.functions):
+            yield (
+                f"The study's functions cannot be sent to {option('executor')}, so exact sums "
+                "stay on this machine. Define the functions in a module."
+            )
 
 
 def _check_priors(model: Model) -> None:

@@ -1,25 +1,30 @@
 """`simulate`: draw many inspections, and follow each one step by step."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
 from leakgauge import limits
 from leakgauge.analysis.request import Request, Spreading, StudyLike, checked_whole, opened
-from leakgauge.analysis.statistics import Sample
+from leakgauge.analysis.statistics import FIELDS, summarised
 from leakgauge.analysis.terms import IMPOSSIBLE, REFUTED
+from leakgauge.engine.channel_error import horizon, perturbed
 from leakgauge.engine.inspections import Inspections, Paths, stratified_states
-from leakgauge.engine.method import fixed_channel
-from leakgauge.engine.model import Secret
+from leakgauge.engine.model import BELIEF, TRUTH, Model, Secret
 from leakgauge.engine.score import Skipping
 from leakgauge.engine.tally import MONTE_CARLO
+from leakgauge.engine.tilting import UNSEEN
 from leakgauge.engine.workers import generator
 from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.numerics import Array, divergence, quiet
+from leakgauge.numerics import Array, divergence, finite_or_zero, is_text, quiet
 from leakgauge.results.details import Simulation, Trajectories
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CaseRow, SimulateRow
+
+_CHANNEL_COPIES = 12
+_CHANNEL_CASES = 512
 
 
 def simulate(
@@ -48,36 +53,91 @@ def simulate(
             n = max(request.counts(protocol, "measurements", measurements))
             secrets = _followed(request, protocol, items, bool(options.get("secret")))
             _check_size(cases * (items if items > 1 else n) * len(secrets), by_case)
-            settings = request.settings
-            model = fixed_channel(request.model(protocol, secrets), settings)
-            skipping = Skipping.of(model, settings.workers) if items == 1 else None
-            rng = generator(*settings.seed, 6)
+            model = request.for_inspections(protocol, request.model(protocol, secrets), n * items)
+            run = _Run(request, model, n, items)
+            rng = generator(*request.settings.seed, 6)
             states = stratified_states(model, cases, rng)
-            paths = Inspections(model, n, items, settings.seed, skipping, states).run(
-                settings.workers
-            )
             shuffle = rng.permutation(cases)  # so that any part of the cases is a fair sample
-            for index, secret in enumerate(model.secrets):
-                found = _trajectories(paths, index, secret, items, request.nats)
+            errors = run.channel_errors(cases) if model.simulated and not by_case else {}
+            for secret, found in zip(model.secrets, run.followed(model, states), strict=True):
                 trajectories[protocol, secret.name] = found
                 keys = [
                     {
                         "protocol": protocol,
                         "secret": secret.name,
-                        "measurements": n if items > 1 else step,
-                        "items": step if items > 1 else 1,
+                        "measurements": counts[0],
+                        "items": counts[1],
                         "method": MONTE_CARLO,
-                        "warnings": (*model.warnings, *_warnings(learning, bool(model.simulated))),
+                        "warnings": (
+                            *model.warnings_at(*counts),
+                            *_warnings(learning, by_case and bool(model.simulated)),
+                        ),
                     }
-                    for step, learning in enumerate(found.learning.T, 1)
+                    for counts, learning in zip(run.steps, found.learning.T, strict=True)
                 ]
-                rows += [] if by_case else _summary_rows(found, keys)
+                if not by_case:
+                    summaries = run.summaries(secret, found, errors.get(secret.name, 0.0))
+                    rows += _summary_rows(summaries, keys, cases)
                 _shuffle(found, shuffle)
                 rows += _case_rows(found, keys) if by_case else []
         caption = f"{cases:,} simulated inspections; learning and entropy drop in {request.unit}."
         return Simulation(
             rows=tuple(rows), trajectories=trajectories, **request.result_fields(caption)
         )
+
+
+@dataclass(frozen=True)
+class _Run:
+    request: Request
+    model: Model
+    n: int
+    items: int
+
+    @property
+    def steps(self) -> list[tuple[int, int]]:
+        """The measurements and items so far."""
+        if self.items > 1:
+            return [(self.n, step) for step in range(1, self.items + 1)]
+        return [(step, 1) for step in range(1, self.n + 1)]
+
+    def followed(self, model: Model, states: Array) -> Iterator[Trajectories]:
+        settings = self.request.settings
+        skipping = Skipping.of(model, settings.workers) if self.items == 1 else None
+        inspections = Inspections(model, self.n, self.items, settings.seed, skipping, states)
+        paths = inspections.run(settings.workers)
+        for index, secret in enumerate(model.secrets):
+            yield _trajectories(paths, index, secret, self.items, self.request.nats)
+
+    @quiet
+    def channel_errors(self, cases: int) -> dict[str, Array]:
+        """[steps, fields] by secret: the change when the same draws meet perturbed channels."""
+        seed = self.request.settings.seed
+        states = stratified_states(self.model, min(cases, _CHANNEL_CASES), generator(*seed, 8))
+        copies = (perturbed(self.model, (*seed, 2, copy)) for copy in range(_CHANNEL_COPIES))
+        means = np.array(
+            [
+                [summarised(found)[:, :, 0] for found in self.followed(model, states)]
+                for model in (self.model, *copies)
+            ]
+        )
+        errors = finite_or_zero(np.sqrt(np.mean((means[1:] - means[0]) ** 2, axis=0)))
+        return {secret.name: e for secret, e in zip(self.model.secrets, errors, strict=True)}
+
+    @quiet
+    def summaries(self, secret: Secret, found: Trajectories, channel_error: Array) -> Array:
+        """Those of `summarised`, with the errors that the spread of the cases does not show."""
+        summaries = summarised(found)
+        values, errors = summaries[:, :, 0], summaries[:, :, 1]
+        errors[:] = np.hypot(errors, channel_error)
+        if self.model.has_surprises:  # a case that was not drawn might teach all that is left
+            surprise = -np.exp(secret.logs[TRUTH]) @ finite_or_zero(secret.logs[BELIEF])
+            left = finite_or_zero(surprise / self.request.nats - values[:, 0])
+            errors[:, 0] = np.maximum(errors[:, 0], UNSEEN * left / len(found.actual))
+        if self.model.simulated:
+            early = max(sum(n * items <= horizon(self.model) for n, items in self.steps), 1)
+            late = finite_or_zero(values[early:] - values[early - 1])
+            errors[early:] = np.hypot(errors[early:], late)
+        return summaries
 
 
 def _followed(request: Request, protocol: str, items: int, chosen: bool) -> list[str]:
@@ -130,7 +190,7 @@ def _trajectories(
         error[step] = np.abs(guess[step] - values[actual]) if numeric else mode[step] != actual
         for measure in (learning[step], drop[step]):
             measure[:] = np.where(np.abs(measure) < 1e-12, 0, measure / nats)
-    error[undefined], guess[undefined] = np.nan, np.nan if numeric else ""
+    error[undefined], guess[undefined] = np.nan, "" if is_text(values) else np.nan
     return Trajectories(
         step_name="items" if items > 1 else "measurements",
         actual=values[actual],
@@ -152,33 +212,14 @@ def _shuffle(found: Trajectories, order: Array) -> None:
                 step[:] = step[order]
 
 
-@quiet
-def _summary_rows(found: Trajectories, keys: list[dict[str, Any]]) -> list[SimulateRow]:
-    rows = []
-    for step, key in enumerate(keys):
-        learning, drop, error = (
-            Sample(x[:, step]) for x in (found.learning, found.entropy_drop, found.map_error)
-        )
-        span = Sample(np.full(1, np.nan) if found.span is None else found.span[:, step])
-        pairs = {
-            "learning_mean": learning.mean(),
-            "learning_median": learning.median(),
-            "entropy_drop_mean": drop.mean(),
-            "entropy_drop_median": drop.median(),
-            "map_error_mean": error.mean(),
-            "span_mean": span.mean(),
-            "corr_learning_error": learning.correlation(error),
-            "corr_entropy_error": drop.correlation(error),
-            "corr_learning_span": learning.correlation(span),
-            "corr_entropy_span": drop.correlation(span),
-        }
-        values: dict[str, Any] = {name: defined(value) for name, (value, _) in pairs.items()}
-        if len(found.actual) < 30:
+def _summary_rows(
+    summaries: Array, keys: list[dict[str, Any]], cases: int
+) -> Iterator[SimulateRow]:
+    for key, (means, errors) in zip(keys, summaries.swapaxes(1, 2).tolist(), strict=True):
+        values: dict[str, Any] = dict(zip(FIELDS, map(defined, means), strict=True))
+        if cases < 30:
             key["warnings"] += ("With under 30 cases, the standard errors are rough. Draw more.",)
-        rows.append(
-            SimulateRow(**key, **values, stderr={name: e for name, (_, e) in pairs.items()})
-        )
-    return rows
+        yield SimulateRow(**key, **values, stderr=dict(zip(FIELDS, errors, strict=True)))
 
 
 def _case_rows(found: Trajectories, keys: list[dict[str, Any]]) -> Iterator[CaseRow]:

@@ -4,8 +4,14 @@ import math
 
 import numpy as np
 
-from leakgauge.numerics import Array
+from leakgauge.numerics import Array, quiet
+from leakgauge.results.details import Trajectories
 
+FIELDS = (
+    *("learning_mean", "learning_median", "entropy_drop_mean", "entropy_drop_median"),
+    *("map_error_mean", "span_mean"),
+    *("corr_learning_error", "corr_entropy_error", "corr_learning_span", "corr_entropy_span"),
+)
 _UNDEFINED = (math.nan, 0.0)
 
 
@@ -43,3 +49,18 @@ class Sample:
         x, y = self.standard, other.standard
         r = float(np.clip(x @ y / len(x), -1, 1))
         return r, _stderr(x * y - r / 2 * (x * x + y * y))
+
+
+@quiet
+def summarised(found: Trajectories) -> Array:
+    """[steps, fields, 2]: the value and the standard error of each of the `FIELDS`."""
+    rows = []
+    for step in range(found.learning.shape[1]):
+        learning, drop, error = (
+            Sample(x[:, step]) for x in (found.learning, found.entropy_drop, found.map_error)
+        )
+        span = Sample(np.full(1, np.nan) if found.span is None else found.span[:, step])
+        centres = [learning.mean(), learning.median(), drop.mean(), drop.median()]
+        correlations = [a.correlation(b) for b in (error, span) for a in (learning, drop)]
+        rows.append([*centres, error.mean(), span.mean(), *correlations])
+    return np.array(rows)

@@ -13,7 +13,7 @@ from leakgauge.analysis.assess import assessed, omitted_fields, settings_of
 from leakgauge.analysis.checkpoint import Checkpoint, fingerprint
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.caller import option
-from leakgauge.engine.method import Settings
+from leakgauge.engine.settings import Settings
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.model.study import Study

@@ -1,14 +1,18 @@
 """The measures of one model at one number of measurements and items, ready to report."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from leakgauge.engine.method import Settings, average
-from leakgauge.engine.model import BELIEF, Model, Secret
+from leakgauge.engine.channel_error import roughly_simulated
+from leakgauge.engine.method import average
+from leakgauge.engine.model import BELIEF, BLUR_WORTH_SAYING, Model, Secret
 from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.reduce import TERMS, Learning
-from leakgauge.engine.tails import tail_scores
+from leakgauge.engine.settings import Settings
+from leakgauge.engine.tails import MOST_STEPS, contradiction_scores, tail_scores
 from leakgauge.engine.tally import EXACT, Estimate, Tally
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import Array, divergence, finite_or_zero
@@ -36,7 +40,7 @@ def measure(model: Model, n: int, items: int, settings: Settings) -> Estimate:
     terms = estimate.mean.reshape(-1, len(TERMS)).copy()
     terms[:, [_CORRECTIVE, _MISMATCH]] += items * sum(factor.scatter(n) for factor in model.factors)
     if estimate.method != EXACT:
-        terms += _infinities(model, question, settings)
+        terms += _infinities(model, n, linked, question, settings)
     floors = np.repeat(
         [_floor(s, t, estimate.method) for s, t in zip(model.secrets, terms, strict=True)],
         len(TERMS),
@@ -48,7 +52,7 @@ def measure(model: Model, n: int, items: int, settings: Settings) -> Estimate:
         noisy if estimate.covariance.ndim == 1 else np.outer(noisy, noisy)
     )
     mean = np.where(np.abs(terms.ravel()) < floors, 0.0, terms.ravel())
-    return replace(estimate, mean=mean, covariance=covariance)
+    return _with_caveats(model, n, replace(estimate, mean=mean, covariance=covariance))
 
 
 def _floor(secret: Secret, terms: Array, method: str) -> float:
@@ -58,19 +62,41 @@ def _floor(secret: Secret, terms: Array, method: str) -> float:
     return float(size * (2e-15 if method == EXACT else 1e-12))
 
 
-def _infinities(model: Model, question: Learning, settings: Settings) -> Array:
-    """Draws may miss a rare, impossible outcome. If one measurement can give it, so can many."""
-    if model.simulated or (
-        model.shares_likelihood and all(s.always_possible for s in model.secrets)
+def _infinities(model: Model, n: int, items: int, question: Learning, settings: Settings) -> Array:
+    """Draws may miss a rare, impossible outcome. If a few readings can give it, so can many."""
+    if model.allows_truth or (
+        model.shares_likelihood and items == 1 and all(s.always_possible for s in model.secrets)
     ):
         return 0.0
-    try:
-        once = average(
-            model, 1, 1, question, replace(settings, method=EXACT, exact_terms=_WITNESS_TERMS)
-        ).mean
-    except TooLargeError:
-        once = Tally.of(question.ask(tail_scores(model, DEPTH)), np.zeros(1)).infinite
-    return (once - finite_or_zero(once)).reshape(-1, len(TERMS))
+    if (key := ("infinities", min(n, MOST_STEPS), min(items, MOST_STEPS))) not in model.cache:
+        model.cache[key] = sum(_witnessed(model, n, items, question, settings))
+    return np.reshape(model.cache[key], (-1, len(TERMS)))
+
+
+def _witnessed(
+    model: Model, n: int, items: int, question: Learning, settings: Settings
+) -> Iterator[Array]:
+    fitted = roughly_simulated(model, settings)
+    for scores in (tail_scores(fitted, DEPTH), contradiction_scores(fitted, n, items)):
+        yield Tally.of(question.ask(scores), np.zeros(1)).infinite
+    small = {(min(n, 2), 1): 0.1, (1, min(items, 2)): 0.1, (1, 1): 1.0}
+    for counts, share in () if model.simulated else small.items():
+        summing = replace(settings, method=EXACT, exact_terms=share * _WITNESS_TERMS)
+        with suppress(TooLargeError):
+            mean = average(model, *counts, question, summing).mean
+            yield mean - finite_or_zero(mean)
+
+
+def _with_caveats(model: Model, n: int, estimate: Estimate) -> Estimate:
+    depth = min((factor.channels[-1].depth for factor in model.factors), default=np.inf)
+    if depth < np.inf and not np.isfinite(estimate.mean).all():
+        estimate = estimate.warn(
+            f"Hidden outputs were followed to probabilities of exp(-{depth:.0f}). Data that the "
+            "inspector finds rarer than that count as impossible."
+        )
+    if (blur := model.blur(n)) > BLUR_WORTH_SAYING:
+        estimate = estimate.widened(min(blur, 1.0))
+    return estimate
 
 
 def infinity_warnings(total: float) -> tuple[str, ...]:
@@ -98,7 +124,11 @@ def rows_of(
         model.secrets, estimate.mean.reshape(shape), estimate.stderr.reshape(shape), strict=True
     ):
         values, stderr = fields_of(terms, errors, divergence(*secret.logs), nats)
-        warnings = (*model.warnings, *estimate.warnings, *infinity_warnings(terms[_TOTAL]))
+        warnings = (
+            *model.warnings_at(n, items),
+            *estimate.warnings,
+            *infinity_warnings(terms[_TOTAL]),
+        )
         rows.append(
             AssessRow(
                 protocol=protocol,

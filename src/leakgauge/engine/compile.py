@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from leakgauge.engine.channel import Channel, build_channel, law_of
+from leakgauge.engine.channel import Channel
 from leakgauge.engine.factors import Factor
 from leakgauge.engine.model import BELIEF, TRUTH, Model, Population, Secret
 from leakgauge.engine.nodes import DEPTH
+from leakgauge.engine.staging import build_channel, independent_groups, law_of
 from leakgauge.engine.states import States, list_states
 from leakgauge.errors import InputError
 from leakgauge.model.belief import Belief
@@ -38,7 +39,7 @@ def compile_model(
     shared = _share_likelihood(worlds, wanted)
     sides = [worlds] if shared else [worlds[:1], worlds[1:]]
     states = [list_states(side, _lasting(side, wanted)) for side in sides]
-    groups = _independent_groups(worlds, names)
+    groups = independent_groups(worlds, names)
 
     channels, units, populations, covered = [], [], [], []
     for index, (side, listed) in enumerate(zip(sides, states, strict=True)):
@@ -60,9 +61,9 @@ def compile_model(
         _check_kinds(factor.channels, worlds[BELIEF])
     pair = (populations[TRUTH], populations[BELIEF])
     compiled = tuple(_secret(name, parts, pair, worlds[TRUTH]) for name, parts in secrets.items())
-    return Model(
-        where, factors, tuple(units), pair, compiled, _shallow(channels[-1], states, cover)
-    )
+    warnings = _shallow(channels[-1], states, cover)
+    allows_truth = shared and pair[BELIEF].frame.size == states[0].frame.size
+    return Model(where, factors, tuple(units), pair, compiled, warnings, allows_truth)
 
 
 def _is_echo(name: str, worlds: tuple[World, World], revealed: Sequence[str]) -> bool:
@@ -102,16 +103,6 @@ def _share_likelihood(worlds: tuple[World, World], names: Sequence[str]) -> bool
     ) and all(str(law) == str(other.outputs[n]) for n, law in true.outputs.items() if n in needed)
 
 
-def _independent_groups(worlds: tuple[World, World], names: Sequence[str]) -> list[tuple[str, ...]]:
-    """Names belong together if, in either world, they share something that is redrawn."""
-    groups: list[set[str]] = []
-    for name in names:
-        links = {name}.union(*(world.ancestors([name]) & set(world.redrawn) for world in worlds))
-        joined = links.union(*(group for group in groups if group & links))
-        groups = [*(group for group in groups if not group & links), joined]
-    return [tuple(name for name in names if name in group) for group in groups]
-
-
 def _depths(states: States, side: int, cover: Cover) -> tuple[float, ...]:
     """How far into their tails hidden counts must be followed, best first.
 
@@ -133,8 +124,8 @@ def _shallow(
     if depth >= wanted:
         return ()
     return (
-        f"Hidden counts were followed only to probabilities of exp(-{depth:.0f}). If the inspector "
-        "finds the true data rarer than that, corrective and mismatch are overstated.",
+        f"Hidden outputs were followed only to probabilities of exp(-{depth:.0f}). If the "
+        "inspector finds the true data rarer than that, corrective and mismatch are overstated.",
     )
 
 

@@ -156,52 +156,54 @@ class Direct:
             return slopes, offsets, None
         return finite_or_zero(slopes), offsets, np.isneginf(slopes).astype(np.float32)
 
-    def draw(self, rng: Generator, states: Array, n: int = 1) -> dict[str, Array]:
-        """For each of these states, the sum of n readings."""
+    def _drawing(self, states: Array, n: int) -> tuple[Family, Arguments]:
         if self.is_held:
             args = self._spread_arguments(states, len(states))
         else:
             rows, index = np.unique(states, return_inverse=True)
             args = tuple(arg[index] for arg in self._spread_arguments(rows, len(rows)))
         family, args = self._summed(n, args)
-        drawn = family.draw(rng, tuple(np.broadcast_arrays(*args)))
-        return {self.name: labelled(drawn, self.outcomes)}
+        return family, tuple(np.broadcast_arrays(*args))
+
+    def draw(
+        self, rng: Generator, states: Array, tilted: Array | None = None, n: int = 1
+    ) -> tuple[dict[str, Array], Array | None]:
+        """For each of these states, the sum of n readings; and the ratio of `Family.tilt`."""
+        family, args = self._drawing(states, n)
+        drawn, ratio = family.draw(rng, args), None
+        if tilted is not None:
+            drawn, ratio = family.tilt(rng, drawn, args, tilted)
+        return {self.name: labelled(drawn, self.outcomes)}, ratio
 
     @cached_property
-    def has_rare_readings(self) -> bool:
+    def rare_events(self) -> int:
         rows = slice(None) if self.is_held else self.typical
-        return not np.isnan(self.law.family.rare_reading(self.arguments(rows))).all()
+        return self.law.family.rare_events(self.arguments(rows))
 
-    def with_rare_entry(
-        self, rng: Generator, states: Array, n: int, sums: Array, flat: Array
-    ) -> tuple[Array, Array]:
-        """Where `flat` is set, one entry that seldom changes is made to.
+    def extreme(self, rng: Generator, states: Array, high: Array, depth: float) -> dict[str, Array]:
+        """A reading for each state, in which an entry is at its top with the chance `high`.
 
-        Also gives how much likelier each result is when drawn in that way.
+        The others are at their bottom. Choices among outcomes are made evenly.
         """
-        family, args = self._summed(n, self._spread_arguments(states, len(states)))
-        rare = np.broadcast_to(family.rare_reading(args), sums.shape)
-        rows, entries = np.nonzero(~np.isnan(rare))
-        counts = np.bincount(rows, minlength=len(states))
-        picked = (np.cumsum(counts) - counts + rng.random(len(states)) * counts).astype(int)
-        picked = picked[flat & (counts > 0)]
-        sums = sums.copy()
-        sums[rows[picked], entries[picked]] = rare[rows[picked], entries[picked]]
-        hits = np.nonzero(sums == rare)
-        logs = family.log_mass(
-            sums[hits], tuple(np.broadcast_to(a, sums.shape)[hits] for a in args)
-        )
-        ratios = np.bincount(hits[0], np.exp(-logs), len(states))
-        return sums, np.where(counts > 0, ratios / counts, 1.0)
+        family, args = self._drawing(states, 1)
+        if family.probabilities:
+            possible = args[-1] > 0
+            args = (*args[:-1], possible / possible.sum(axis=1, keepdims=True))
+        if family.probabilities or not self.law.is_random:
+            return {self.name: labelled(family.draw(rng, args), self.outcomes)}
+        bottom, top = family.window(depth, args)
+        ends = np.where(rng.random((len(states), self.width)) < high[:, None], top, bottom)
+        return {self.name: np.ceil(ends) if family.discrete else ends}
 
-    def extreme(self, rng: Generator, states: Array, side: int, depth: float) -> dict[str, Array]:
-        """A reading for each state, with every entry at the low (0) or high (1) end of its mass."""
-        family = self.law.family
-        if not self.law.is_random or family.probabilities:
-            return self.draw(rng, states)
-        ends = family.window(depth, self._spread_arguments(states, len(states)))[side]
-        ends = np.ceil(ends) if family.discrete else ends
-        return {self.name: np.broadcast_to(ends, (len(states), self.width))}
+    @cached_property
+    def blur(self) -> float:
+        """That of `blur_of`, but 0 if the noise could not mix up two states anyway."""
+        if self.law.family.discrete:
+            return 0.0
+        args = self.arguments(slice(None) if self.is_held else self.typical)
+        gaps = np.diff(np.sort(args[0][:, 0]))
+        is_apart = len(gaps) == self.frame.size - 1 > 0 and gaps.min() > 1e4 * args[1].max()
+        return 0.0 if is_apart else blur_of(args)
 
     def corners(self, name: str, states: Array) -> Array:
         return self.law.family.corners(self.arguments(states)) if self._held else np.empty(0)
@@ -226,6 +228,11 @@ class Direct:
         if self.width > 1 and (hopeless or not self.is_held or np.minimum(sizes, 2).sum() > 11):
             raise too_many(max(sizes.sum(), 11))
         return Windows(low, high, scale, family.discrete)
+
+
+def blur_of(args: Arguments) -> float:
+    """The gap between floating-point numbers near a continuous reading, over its noise."""
+    return float((np.spacing(np.abs(args[0])) / args[1]).max())
 
 
 def _compositions(length: int, total: int) -> Array:

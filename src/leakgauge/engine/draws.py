@@ -12,10 +12,10 @@ from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.engine.evidence import Evidence
-from leakgauge.engine.factors import tilted, tilted_weight
 from leakgauge.engine.mixture import Logs
 from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.score import Scores, Skipping, class_logs, kernel_logs
+from leakgauge.engine.tilting import events_among, mean_ratio, shared_out, some_tilted, weight_of
 from leakgauge.engine.workers import generator
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import BLOCK, Array, finite_or_zero, quiet, slices
@@ -27,17 +27,14 @@ def draw_evidence(
     side: int,
     kernels: Array,
     n: int,
-    defensive: bool = False,
+    tilted: Array | None = None,
     mirrored: bool = False,
 ) -> tuple[list[Evidence], Array]:
-    """What n measurements show for an item in each of these kernels, and its importance weight."""
-    defensive = defensive and len(model.factors) <= 8  # the weights of many would multiply up
-    evidence, weights = [], np.ones(len(kernels))
-    for factor, units in zip(model.factors, model.units[side], strict=True):
-        drawn, weight = factor.draw(rng, side, units[kernels], n, defensive, mirrored)
-        evidence.append(drawn)
-        weights *= weight
-    return evidence, weights
+    """What n measurements show of an item in each kernel, and how much likelier if `tilted`."""
+    counts = [0 if tilted is None else factor.rare_events(side) for factor in model.factors]
+    parts = zip(model.factors, model.units[side], shared_out(rng, tilted, counts), strict=True)
+    drawn = [f.draw(rng, side, units[kernels], n, own, mirrored) for f, units, own in parts]
+    return [evidence for evidence, _ in drawn], mean_ratio([ratio for _, ratio in drawn])
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +113,13 @@ class Sampler:
         listed = any(factor.lists_letters(self.n) for factor in self.model.factors)
         return 2 if listed and self.n > 1 and not self.model.shares_likelihood else 1
 
+    @property
+    def rare_events(self) -> int:
+        """One over the least share of the tilted draws that goes to any rare event."""
+        population = self.model.worlds[self.world]
+        own = events_among([factor.rare_events(population.side) for factor in self.model.factors])
+        return own if self.items == 1 else 4 * max(own, population.within_class.rare_entries)
+
     def missed(self, draws: int) -> tuple[int, float]:
         """The cells that a round of this size is not certain to meet, and their probability."""
         uncertain = np.diff(self.edges, prepend=0) * draws < 4
@@ -148,13 +152,13 @@ class Sampler:
         places = np.repeat(places, self.twins)
         cells, count = self.cells[places], len(places)
         kernels = population.kernel_of_cell[cells]
-        evidence, weights = draw_evidence(
-            model, rng, population.side, kernels, self.n, True, self.twins > 1
+        first, later = shared_out(rng, some_tilted(rng, count), [1, self.items - 1])
+        evidence, ratio = draw_evidence(
+            model, rng, population.side, kernels, self.n, first, self.twins > 1
         )
-        others = None
-        if self.items > 1:
-            others, weight = self._others(rng, population.class_of_cell[cells])
-            weights *= weight
+        others, of_others = None, None
+        if later is not None:
+            others, of_others = self._others(rng, population.class_of_cell[cells], later)
         scores = Scores.of(
             model,
             evidence,
@@ -164,10 +168,10 @@ class Sampler:
             skipping=self.skipping,
             near=kernels,
         )
-        return scores, weights * cell_weights[places]
+        return scores, weight_of(mean_ratio([ratio, of_others])) * cell_weights[places]
 
-    def _others(self, rng: Generator, classes: Array) -> tuple[list[Array], Array]:
-        """The other items' log-likelihood in each world, and their importance weight."""
+    def _others(self, rng: Generator, classes: Array, tilted: Array) -> tuple[list[Array], Array]:
+        """The other items' log-likelihood in each world, and how much likelier they are tilted."""
         model, population = self.model, self.model.worlds[self.world]
         totals = [np.zeros((world.classes, len(classes))) for world in model.worlds]
         breadth = max(world.kernels + world.classes for world in model.worlds)
@@ -175,11 +179,13 @@ class Sampler:
         ratios = np.zeros(len(classes))
         for part in slices(self.items - 1, int(BLOCK // (len(classes) * (breadth + numbers)))):
             tiled = np.tile(classes, part.stop - part.start)
-            flat = np.zeros(len(tiled), bool)
-            flat[: len(classes)] = tilted(rng, len(classes)) & (part.start == 0)
-            kernels, log_ratios = population.within_class.draw(rng.random(len(tiled)), tiled, flat)
-            ratios += np.exp(log_ratios).reshape(-1, len(classes)).sum(axis=0)
-            evidence, _ = draw_evidence(model, rng, population.side, kernels, self.n)
+            one_item = np.pad(tilted & (part.start == 0), (0, len(tiled) - len(tilted)))
+            flat, in_readings = shared_out(rng, one_item, [1, 1])
+            kernels, log_ratio = population.within_class.draw(rng.random(len(tiled)), tiled, flat)
+            evidence, ratio = draw_evidence(
+                model, rng, population.side, kernels, self.n, in_readings
+            )
+            ratios += mean_ratio([np.exp(log_ratio), ratio]).reshape(-1, len(classes)).sum(axis=0)
             logs = [
                 Logs(kernel_logs(model, evidence, len(kernels), model.shares_likelihood, side))
                 for side in range(len(model.units))
@@ -187,7 +193,7 @@ class Sampler:
             for world in (TRUTH, BELIEF):
                 each = class_logs(model, logs[model.worlds[world].side], world)
                 totals[world] += each.reshape(len(each), -1, len(classes)).sum(axis=1)
-        return totals, tilted_weight(ratios / (self.items - 1))
+        return totals, ratios / (self.items - 1)
 
 
 def _proposal(model: Model, world: int) -> Array:

@@ -108,7 +108,8 @@ def summed(outcomes: Outcomes, question: Question, workers: Workers) -> Array:
     skipping = Skipping.of(outcomes.model, workers) if question.may_skip else None
     job, blocks = _Job(outcomes, question, skipping), list(outcomes.blocks())
     held = 8 * outcomes.breadth * blocks[0].stop
-    tally = reduce(operator.add, workers.here(_tally, job, blocks, "summing", held))
+    spread = workers.summing(outcomes.model.functions)
+    tally = reduce(operator.add, spread(_tally, job, blocks, "summing", held))
     covered = tally.shares.sum() if question.splits_mass else tally.shares[0]
     if abs(covered - 1) > 1e-5:
         raise TooLargeError(

@@ -7,11 +7,11 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.engine.exact import Outcomes, converged
 from leakgauge.engine.factors import Factor
-from leakgauge.engine.method import Settings
 from leakgauge.engine.model import TRUTH, Model
 from leakgauge.engine.nodes import DEPTH, Resolution, too_many
 from leakgauge.engine.reduce import Question, Terms
 from leakgauge.engine.score import Scores
+from leakgauge.engine.settings import Settings
 from leakgauge.engine.simplex import BestMixture, Capacity, maximise
 from leakgauge.engine.tails import tail_scores
 from leakgauge.errors import TooLargeError
@@ -92,6 +92,10 @@ class BestGuess(Question):
     """The chance of guessing the secret in one try, over that chance under the prior alone."""
 
     log_prior: Array
+
+    def stakes(self, model: Model, mean: Array) -> Array:
+        rows = model.secrets[0].logs[TRUTH] > -np.inf
+        return np.maximum(np.exp(-self.log_prior[rows].max()) - mean, 0)
 
     @quiet
     def __call__(self, scores: Scores) -> Terms:

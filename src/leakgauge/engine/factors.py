@@ -15,23 +15,12 @@ from leakgauge import limits
 from leakgauge.engine.channel import Channel
 from leakgauge.engine.direct import Direct
 from leakgauge.engine.evidence import Alphabet, Evidence, Histograms, Letters, Sequences, Sums
-from leakgauge.engine.nodes import Nodes, Resolution, axes_covering, too_many
+from leakgauge.engine.nodes import Nodes, Resolution, Windows, axes_covering, too_many
 from leakgauge.engine.spaces import Multisets, Space, digits_of, product_size
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import BLOCK, Array, logsumexp, quiet, slices
 
-_TILTED = 1 / 16
 _SMALL_ALPHABET = 64
-
-
-def tilted(rng: Generator, count: int) -> Array:
-    """The draws in which one random choice is made evenly, so that rare events are met."""
-    return rng.random(count) < _TILTED
-
-
-def tilted_weight(ratio: Array) -> Array:
-    """The importance weight of an outcome that is `ratio` times likelier in a tilted draw."""
-    return 1 / (1 - _TILTED + _TILTED * ratio)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +75,19 @@ class Factor:
             extra = [n * resolution.breaks.get(name, np.empty(0))]
             if self.channels[0].kinds[name].continuous or not self.sufficient:
                 extra += [channel.corners(name, depth) for channel in self.channels]
-            axes[name] = axes_covering(found, np.concatenate(extra), resolution)
+            features = self._features(name, n, depth)
+            axes[name] = axes_covering(found, features, np.concatenate(extra), resolution)
         return _Product(axes)
+
+    def _features(self, name: str, n: int, depth: float) -> list[Windows | Array]:
+        """Where states that need no covering have their mass: a density may spike there."""
+        if not self.channels[0].kinds[name].continuous:
+            return []
+        return [
+            channel.leaf(name).windows(name, channel.reached(~units, depth), n, depth)
+            for channel, units in zip(self.channels, self.covered, strict=True)
+            if not units.all()
+        ]
 
     def _alphabet(self, product: "_Product", resolution: Resolution) -> Alphabet:
         key = (resolution.level if product.refinable else 0, resolution.depth)
@@ -142,6 +142,11 @@ class Factor:
         terms = 8 * width + states * (1 + width / 128 if linear else width)
         return (width, terms) if self.sufficient else (n * width, n * terms)
 
+    def rare_events(self, side: int) -> int:
+        if self.table:
+            return self.table.mixtures[side].rare_entries
+        return self.channels[side].rare_events
+
     @quiet
     def draw(
         self,
@@ -149,53 +154,50 @@ class Factor:
         side: int,
         units: Array,
         n: int,
-        defensive: bool = False,
+        tilted: Array | None = None,
         mirrored: bool = False,
-    ) -> tuple[Evidence, Array | float]:
-        """Evidence from each of these units, and its importance weight.
+    ) -> tuple[Evidence, Array | None]:
+        """Evidence from each of these units, and how much likelier it is in a tilted draw.
 
         If `mirrored`, every second draw is the antithetic twin of the one before.
         """
         if self.sufficient:
             leaves, leaf = self.sufficient[0], self.sufficient[0][side]
-            sums = leaf.draw(rng, units, n)[leaf.name]
-            if not (defensive and leaf.has_rare_readings):
-                return Sums(leaves, sums, n), 1.0
-            sums, ratio = leaf.with_rare_entry(rng, units, n, sums, tilted(rng, len(units)))
-            return Sums(leaves, sums, n), tilted_weight(ratio)
-        table, count, channel = self.table, len(units), self.channels[side]
-        listed, flat = n if table is None or self.lists_letters(n) else 1, None
-        if defensive and (channel.stages or (table and table.size <= _SMALL_ALPHABET)):
-            flat = np.zeros((count, listed), bool)
-            flat[:, 0] = tilted(rng, count)
+            sums, ratio = leaf.draw(rng, units, tilted, n)
+            return Sums(leaves, sums[leaf.name], n), ratio
+        count, listed = len(units), n if self.table is None or self.lists_letters(n) else 1
+        one_tilted = None
+        if tilted is not None:
+            one_tilted = np.zeros((count, listed), bool)
+            one_tilted[np.arange(count), rng.integers(listed, size=count)] = tilted
         evidence: Evidence
-        if table is None:
-            readings, ratios = channel.draw(
-                rng, np.repeat(units, n), flat if flat is None else flat.ravel()
-            )
-            evidence = Sequences(
-                self.channels, {k: x.reshape(count, n, -1) for k, x in readings.items()}
-            )
+        if self.table:
+            evidence, ratios = self._letters(rng, side, units, n, one_tilted, mirrored)
         else:
-            shares = (
-                np.sort(rng.random((count, listed)))
-                if flat is None
-                else rng.random((count, listed))
+            flags = None if one_tilted is None else one_tilted.ravel()
+            readings, ratios = self.channels[side].draw(rng, np.repeat(units, n), flags)
+            evidence = Sequences(
+                self.channels, {name: x.reshape(count, n, -1) for name, x in readings.items()}
             )
-            if mirrored:
-                shares[1::2] = 1 - shares[::2]
-            letters, ratios = table.mixtures[side].draw(shares, units[:, None], flat)
-            evidence = Letters(table, letters)
-            if listed < n:
-                logs = table.logs[side][units]
-                chances = np.exp(logs - logsumexp(logs, axis=1)[:, None])
-                counts = evidence.counts() + _multinomial(rng, n - 1, chances)
-                even = np.log(counts / np.isfinite(logs).sum(axis=1, keepdims=True))
-                evidence = Histograms(table, counts)
-                ratios = np.where(counts > 0, even - logs, -np.inf)
-        if flat is None:
-            return evidence, 1.0
-        return evidence, tilted_weight(np.exp(ratios.reshape(count, -1)).sum(axis=1) / n)
+        return evidence, None if tilted is None else ratios.reshape(count, -1).sum(axis=1) / n
+
+    def _letters(
+        self, rng: Generator, side: int, units: Array, n: int, flat: Array | None, mirrored: bool
+    ) -> tuple[Evidence, Array]:
+        """Letters from the table, those marked `flat` evenly, and the parts of their ratio."""
+        assert self.table is not None
+        shares = np.sort(rng.random((len(units), n if self.lists_letters(n) else 1)))
+        if mirrored:
+            shares[1::2] = 1 - shares[::2]
+        letters, log_ratios = self.table.mixtures[side].draw(shares, units[:, None], flat)
+        evidence = Letters(self.table, letters)
+        if self.lists_letters(n):
+            return evidence, np.exp(log_ratios)
+        logs = self.table.logs[side][units]
+        chances = np.exp(logs - logsumexp(logs, axis=1)[:, None])
+        counts = evidence.counts() + _multinomial(rng, n - 1, chances)
+        even = counts / np.isfinite(logs).sum(axis=1, keepdims=True)
+        return Histograms(self.table, counts), np.where(counts > 0, even * np.exp(-logs), 0)
 
     def lists_letters(self, n: int) -> bool:
         """Whether letters are drawn one by one, rather than as one multinomial."""

@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
 from leakgauge import limits
+from leakgauge.engine.direct import blur_of
 from leakgauge.engine.nodes import DEPTH
+from leakgauge.engine.tilting import events_among, mean_ratio, shared_out
 from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError, TooLargeError
+from leakgauge.model.families import Arguments, Family
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
+from leakgauge.model.syntax import is_condition
 from leakgauge.numerics import BLOCK, Array, distinct, logsumexp_by, ranges, same, slices
 
 Readings = Mapping[str, Array]
@@ -30,12 +35,46 @@ class Chain:
     def width(self) -> int:
         return sum(self.lengths[name] or 1 for name in self.laws)
 
-    def draw(self, rng: Generator, states: Array) -> dict[str, Array]:
-        frame, drawn = self.frame.take(states), {}
-        for name, law in self.laws.items():
-            drawn[name] = law.draw(rng, frame)
+    def draw(
+        self, rng: Generator, states: Array, tilted: Array | None = None
+    ) -> tuple[dict[str, Array], Array | None]:
+        """Readings for each of these states, and the ratio of `Family.tilt`."""
+        frame, drawn, ratios = self.frame.take(states), {}, []
+        counts = [0] * len(self.laws) if tilted is None else self._rare_events
+        for (name, law), own in zip(
+            self.laws.items(), shared_out(rng, tilted, counts), strict=True
+        ):
+            drawn[name], ratio = (
+                (law.draw(rng, frame), None) if own is None else law.draw_tilted(rng, frame, own)
+            )
+            ratios.append(ratio)
             frame = self._including(frame, name, drawn[name])
-        return {name: drawn[name] for name in self.names}
+        ratio = None if tilted is None else mean_ratio(ratios)
+        return {name: drawn[name] for name in self.names}, ratio
+
+    @cached_property
+    def _trial(self) -> list[tuple[Family, Arguments]]:
+        """Each random law's arguments, in some measurements from all over the states."""
+        rng, found = generator(0), []
+        frame = self.frame.take(
+            rng.integers(self.frame.size, size=max(4, BLOCK // 128 // self.width))
+        )
+        for name, law in self.laws.items():
+            found.append((law.family, law.arguments(frame)))
+            frame = self._including(frame, name, law.draw(rng, frame))
+        return found
+
+    @cached_property
+    def _rare_events(self) -> list[int]:
+        return [family.rare_events(args) for family, args in self._trial]
+
+    @property
+    def rare_events(self) -> int:
+        return events_among(self._rare_events)
+
+    @property
+    def blur(self) -> float:
+        return max((blur_of(a) for family, a in self._trial if not family.discrete), default=0.0)
 
     def _including(self, frame: Frame, name: str, readings: Array) -> Frame:
         return frame.including(name, readings if self.lengths[name] else readings[:, 0])
@@ -85,11 +124,15 @@ class Simulated:
     letters: Readings
     counts: Array
     probabilities: Array
+    unseen: Array
+    """Each state's chance of a value that is not among the `letters`."""
+
+    rare_events = 0
 
     @staticmethod
     def pending(chain: Chain) -> "Simulated":
         nothing = np.empty((chain.frame.size, 0))
-        return Simulated(chain, {}, nothing, nothing)
+        return Simulated(chain, {}, nothing, nothing, nothing)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -102,6 +145,19 @@ class Simulated:
     @property
     def draws(self) -> int:
         return int(self.counts[0].sum())
+
+    @property
+    def blur(self) -> float:
+        return self.chain.blur
+
+    @property
+    def has_every_value(self) -> bool:
+        """Whether it is known that no value failed to come up: a light that showed both."""
+        definition = self.chain.frame.space.definitions.get(self.names[0])
+        if self.width > 1 or self.chain.lengths[self.names[0]] or self.counts.shape[1] != 2:
+            return False
+        is_bit = self.chain.laws[self.names[0]].family.name == "bernoulli"
+        return is_bit or (definition is not None and is_condition(definition.tree))
 
     def estimated(self, draws: int, seed: tuple[int, ...], workers: Workers) -> "Simulated":
         size = self.chain.frame.size
@@ -126,12 +182,15 @@ class Simulated:
         counts = np.column_stack(list(found.values()))
         letters = {name: np.array([example[name] for example in examples]) for name in self.names}
         # Half a count for each value: one that was never seen is rare, not impossible.
-        return Simulated(self.chain, letters, counts, (counts + 0.5) / (draws + len(found) / 2))
+        chances = (counts + 0.5) / (draws + len(found) / 2)
+        return Simulated(self.chain, letters, counts, chances, np.full((size, 1), 0.5 / draws))
 
     def perturbed(self, rng: Generator) -> "Simulated":
         """A channel that the same draws could have come from."""
         weights = np.maximum(rng.gamma(self.counts + 0.5), 1e-300)
-        return replace(self, probabilities=weights / weights.sum(axis=1, keepdims=True))
+        unseen = rng.gamma(0.5, 1 / self.draws, self.unseen.shape) + 1e-300
+        chances = weights / weights.sum(axis=1, keepdims=True)
+        return replace(self, probabilities=chances, unseen=unseen)
 
     def log_density(self, readings: Readings, relative: bool = False) -> Array:
         fits = [
@@ -139,11 +198,13 @@ class Simulated:
         ]
         matches = np.all(fits, axis=0)
         chances = self.probabilities[:, matches.argmax(axis=0)]
-        return np.log(np.where(matches.any(axis=0), chances, 0.5 / self.draws))
+        return np.log(np.where(matches.any(axis=0), chances, self.unseen))
 
-    def draw(self, rng: Generator, states: Array) -> dict[str, Array]:
+    def draw(
+        self, rng: Generator, states: Array, tilted: Array | None = None
+    ) -> tuple[dict[str, Array], Array | None]:
         picked = rng.multinomial(1, self.probabilities[states]).argmax(axis=1)
-        return {name: values[picked] for name, values in self.letters.items()}
+        return {name: values[picked] for name, values in self.letters.items()}, None
 
     def windows(self, name: str, states: Array, n: int, depth: float) -> Array:
         return self.letters[name]
@@ -159,7 +220,7 @@ def _rounded(entry: float | str) -> float | str:
 def _tally(chain: Chain, task: tuple[slice, int, tuple[int, ...]]) -> tuple[int, Readings, Array]:
     part, draws, seed = task
     states = np.arange(part.start, part.stop) // draws
-    readings = chain.draw(generator(*seed, part.start), states)
+    readings, _ = chain.draw(generator(*seed, part.start), states)
     first, letter = distinct((c for values in readings.values() for c in values.T), len(states))
     _check_few(chain, len(first))
     rows = states - states[0]

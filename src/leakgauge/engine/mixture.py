@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from leakgauge.model.families.base import SELDOM
 from leakgauge.numerics import BLOCK, Array, finite_or_zero, logsumexp_by, quiet, slices
 
 # Linear terms are floored, since denormals are slow. A sum near the floor is redone in logs.
@@ -152,6 +153,11 @@ class Mixture:
     @cached_property
     def _cumulative(self) -> Array:
         return np.append(0, np.cumsum(np.exp(self.logs)))
+
+    @cached_property
+    def rare_entries(self) -> int:
+        """The most entries of any row that draws might miss."""
+        return int(np.bincount(self.rows[self.logs < np.log(SELDOM)], minlength=1).max())
 
     @quiet
     def draw(self, share: Array, rows: Array, flat: Array | None = None) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ A kernel is a set of states that give the same distribution of outputs. A cell i
 one class. World 0 is the truth; world 1 is the inspector's belief, or a hoax.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,13 +12,20 @@ from typing import Any
 import numpy as np
 
 from leakgauge.engine.channel import Kind
+from leakgauge.engine.coarseness import Coarseness, too_coarse
 from leakgauge.engine.factors import Factor
 from leakgauge.engine.indirect import Simulated
 from leakgauge.engine.mixture import Mixture
 from leakgauge.model.frame import Frame
+from leakgauge.model.own_functions import OwnFunction
 from leakgauge.numerics import Array, cell_edges, distinct, entropy, is_text, label_of, logsumexp_by
 
 TRUTH, BELIEF = 0, 1
+BLUR_WORTH_SAYING = 1e-5
+_BLURRED = (
+    "A reading's noise is so small beside its mean that floating point blurs it, which can change "
+    "these numbers. Subtract a constant from the mean."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +83,7 @@ class Secret:
     """All values of the first part, with those that neither world allows."""
     of_state: tuple[Array, ...]
     worlds: tuple[Population, ...]
+    is_row_number: bool = False
 
     @property
     def size(self) -> int:
@@ -83,8 +91,9 @@ class Secret:
 
     @property
     def numbers(self) -> Array | None:
-        """The values, in rising order, if the secret is one number."""
-        return self.parts[0] if len(self.parts) == 1 and not is_text(self.parts[0]) else None
+        """The values, in rising order, if the secret is one quantity."""
+        is_quantity = len(self.parts) == 1 and not (is_text(self.parts[0]) or self.is_row_number)
+        return self.parts[0] if is_quantity else None
 
     @cached_property
     def values(self) -> list[float | str]:
@@ -146,6 +155,9 @@ class Model:
     worlds: tuple[Population, ...]
     secrets: tuple[Secret, ...]
     warnings: tuple[str, ...] = ()
+    allows_truth: bool = False
+    """Whether the second world has the truth's likelihood, and allows all of its states."""
+    coarseness: tuple[Coarseness, ...] = ()
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -160,6 +172,32 @@ class Model:
     def has_classes(self) -> bool:
         """Whether one item can tell anything about another."""
         return any(world.classes > 1 for world in self.worlds)
+
+    @property
+    def functions(self) -> Mapping[str, OwnFunction]:
+        return self.worlds[TRUTH].frame.space.functions
+
+    @property
+    def has_surprises(self) -> bool:
+        """Whether an outcome too rare to be drawn could teach far more than those that are.
+
+        It cannot where the log-likelihood is a straight line in readings that vary in every draw.
+        """
+        return any(not f.sufficient or f.rare_events(TRUTH) for f in self.factors)
+
+    @cached_property
+    def _blurs(self) -> list[tuple[float, bool]]:
+        return [(f.channels[TRUTH].blur, bool(f.sufficient)) for f in self.factors]
+
+    def blur(self, n: int) -> float:
+        """The largest gap between floating-point numbers near a reading or sum, over its noise."""
+        return max((blur * (n**0.5 if summed else 1) for blur, summed in self._blurs), default=0.0)
+
+    def warnings_at(self, n: int, items: int) -> tuple[str, ...]:
+        """All that a row for these counts must say of the model."""
+        found = [*self.warnings, *(w for own in self.functions.values() for w in own.warnings)]
+        found += too_coarse(self.coarseness, n, items)
+        return (*found, _BLURRED) if self.blur(n) > BLUR_WORTH_SAYING else tuple(found)
 
     def breadth(self, items: int) -> int:
         """The most states or secret values that one outcome is scored against."""

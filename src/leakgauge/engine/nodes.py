@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
-from leakgauge.numerics import Array, distinct, is_text, ranges, same
+from leakgauge.numerics import Array, distinct, is_text, quiet, ranges, same
 
 DEPTH = 40.0
 """Outcomes are left out only where every state has under exp(-DEPTH) of its mass beyond."""
@@ -50,9 +52,15 @@ class Windows:
 
 
 def axes_covering(
-    found: list[Windows | Array], extra: Array, resolution: Resolution
+    found: list[Windows | Array],
+    features: list[Windows | Array],
+    extra: Array,
+    resolution: Resolution,
 ) -> list[Nodes]:
-    """Axes whose product covers these windows and lists of readings, and the `extra` points."""
+    """Axes whose product covers these windows and lists of readings, and the `extra` points.
+
+    Where they meet the windows of `features`, they are fine enough for those too.
+    """
     windows = [part for part in found if isinstance(part, Windows)]
     lists = [part for part in found if not isinstance(part, Windows)]
     if not windows:
@@ -62,9 +70,24 @@ def axes_covering(
             values = values[np.append(True, ~same(values[1:], values[:-1]).all(axis=1))]
         return [Nodes.plain(values)]
     low, high, scale = np.concatenate([[w.low, w.high, w.scale] for w in windows], axis=1)
-    place = _whole_numbers if windows[0].discrete else _quadrature
-    extras = (np.hstack([extra, *(v[:, i] for v in lists)]) for i in range(low.shape[1]))
-    return [place(*entry, resolution) for entry in zip(low.T, high.T, scale.T, extras, strict=True)]
+    others = [[w.low, w.high, w.scale] for w in features if isinstance(w, Windows)]
+    place, axes = _whole_numbers if windows[0].discrete else _quadrature, []
+    for entry, covered in enumerate(np.transpose([low, high, scale], (2, 0, 1))):
+        if others:
+            covered = np.hstack([covered, _within(np.hstack(others)[:, :, entry], covered)])
+        points = np.hstack([extra, *(values[:, entry] for values in lists)])
+        axes.append(place(covered[0], covered[1], covered[2], points, resolution))
+    return axes
+
+
+def _within(windows: Array, covered: Array) -> Array:
+    """Of these windows [low, high, scale], the parts that are narrow and meet the covered ones."""
+    starts, ends, _ = _merge(*covered)
+    low, high, scale = windows
+    first, last = np.searchsorted(ends, low), np.searchsorted(starts, high, side="right") - 1
+    kept = (first <= last) & (scale < covered[2].max())
+    low, high = np.maximum(low[kept], starts[first[kept]]), np.minimum(high[kept], ends[last[kept]])
+    return np.array([low, high, scale[kept]])
 
 
 def too_many(digits: float, what: str = "outcomes") -> TooLargeError:
@@ -111,10 +134,15 @@ def _whole_numbers(
     return Nodes(np.append(values, extra)[:, None], log_weights, bool((step > 1).any()))
 
 
+@quiet
 def _quadrature(
     low: Array, high: Array, scale: Array, extra: Array, resolution: Resolution
 ) -> Nodes:
-    """Gauss-Legendre panels no wider than two of the local scale, split at the `extra` points."""
+    """Panels no wider than two of the local scale, split at the `extra` points.
+
+    Lobatto's rule has nodes on a panel's edges, so that no kink can hide between an edge and the
+    first node at every level. At a known jump, Gauss's rule keeps the nodes off the edges.
+    """
     widths = 2 ** np.floor(np.log2(2 * scale))
     edges = [extra[(extra > low.min()) & (extra < high.max())]]
     for width in np.unique(widths):  # powers of two, so that states share their edges
@@ -127,8 +155,22 @@ def _quadrature(
     pieces = 2**resolution.level
     if (count := 8 * pieces * len(cuts)) > limits.AXIS_NODES:
         raise too_many(np.log10(count))
-    points, weights = np.polynomial.legendre.leggauss(8)
-    shares = ((np.arange(pieces)[:, None] + (points + 1) / 2) / pieces).ravel()
-    lengths = np.diff(cuts)[:, None]
-    log_weights = np.log(lengths * np.tile(weights, pieces) / (2 * pieces))
-    return Nodes((cuts[:-1, None] + lengths * shares).reshape(-1, 1), log_weights.ravel(), True)
+    # Beside a far narrower panel, an edge would give the end of a spike the weight of a wide one.
+    spans = np.pad(np.diff(cuts), 1, mode="edge")
+    is_closed = (spans[1:-1] < 1e3 * np.minimum(spans[:-2], spans[2:])) & (not resolution.breaks)
+    rules = np.array([legendre.leggauss(9), _lobatto()])[np.repeat(is_closed, pieces).astype(int)]
+    cuts = np.append(
+        cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(pieces) / pieces, cuts[-1]
+    )
+    lengths, shares = np.diff(cuts)[:, None], (rules[:, 0] + 1) / 2
+    points = np.where(shares == 1, cuts[1:, None], cuts[:-1, None] + lengths * shares)
+    values, index = np.unique(points.ravel(), return_inverse=True)
+    weights = np.bincount(index, (lengths * rules[:, 1] / 2).ravel())
+    return Nodes(values[:, None], np.log(weights), True)
+
+
+@cache
+def _lobatto(nodes: int = 9) -> tuple[Array, Array]:
+    polynomial = legendre.Legendre.basis(nodes - 1)
+    points = np.hstack([-1, polynomial.deriv().roots(), 1])
+    return points, 2 / (nodes * (nodes - 1) * polynomial(points) ** 2)

@@ -9,9 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from leakgauge.engine.model import BELIEF, TRUTH
+from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.score import Scores
-from leakgauge.numerics import Array, finite_or_zero, quiet
+from leakgauge.numerics import Array, entropy, finite_or_zero, quiet
 
 TERMS = ("total", "natural", "corrective", "mismatch", "remaining", "entropy_drop")
 _FLOOR = -600.0
@@ -91,6 +91,10 @@ class Question:
         """The averages that the tolerance applies to."""
         return slice(None)
 
+    def stakes(self, model: Model, mean: Array) -> Array:
+        """How far each average would move, if an outcome that was never met came every time."""
+        return np.zeros(len(mean))
+
     def __call__(self, scores: Scores) -> Terms:
         raise NotImplementedError
 
@@ -118,6 +122,16 @@ class Learning(Question):
     def watched(self, size: int) -> Array:
         return slice(0, size, len(TERMS))
 
+    def stakes(self, model: Model, mean: Array) -> Array:
+        """At most, it teaches all that remains to be learnt."""
+        remaining = finite_or_zero(mean[TERMS.index("remaining") :: len(TERMS)])
+        mismatch = self.copies * (not model.shares_likelihood)
+        stakes = np.outer(remaining, [1, 1, self.copies, mismatch, 1, 1])
+        for row, secret in zip(stakes, model.secrets, strict=True):
+            row[1] = min(row[1], entropy(secret.logs[TRUTH]))
+            row[5] = min(row[5], np.log(secret.size))
+        return stakes.ravel()
+
     @quiet
     def __call__(self, scores: Scores) -> Terms:
         found = []
@@ -136,6 +150,10 @@ class LearningByValue(Question):
     """E[k | S = s] for each value that the truth allows, in a model with one secret."""
 
     splits_mass = True
+
+    def stakes(self, model: Model, mean: Array) -> Array:
+        log_p, log_q = model.secrets[0].logs
+        return finite_or_zero(-log_q[log_p > -np.inf] - mean)
 
     @quiet
     def __call__(self, scores: Scores) -> Terms:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -12,9 +12,10 @@ from leakgauge import limits
 from leakgauge.engine.draws import Sampler
 from leakgauge.engine.reduce import Question
 from leakgauge.engine.tally import Estimate, Tally
+from leakgauge.engine.tilting import TILTED, UNSEEN
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import TooLargeError
-from leakgauge.numerics import finite_or_zero, quiet, slices
+from leakgauge.numerics import Array, finite_or_zero, quiet, slices
 
 _FIRST_ROUND = 2048
 _TERMS_PER_TASK = 1e6
@@ -40,7 +41,7 @@ def batches(sampler: Sampler, round_number: int, draws: int) -> list[Batch]:
 class Rounds:
     """How many draws each round takes, within the cap on work."""
 
-    def __init__(self, sampler: Sampler, most: int = limits.DRAWS) -> None:
+    def __init__(self, sampler: Sampler, most: int = limits.DRAWS, rare_events: int = 0) -> None:
         self.done, self.largest = 0, 0
         self.most = int(min(most, limits.SAMPLED_TERMS / (sampler.terms * sampler.twins))) // 2 * 2
         if self.most < 16:
@@ -51,8 +52,9 @@ class Rounds:
             )
         self.most = max(self.most, 256)
         self.wanted = _FIRST_ROUND
-        if not sampler.model.shares_likelihood:  # any state may hide a large effect: meet them all
-            self.wanted = int(np.clip(32 * len(sampler.cells), 2 * _FIRST_ROUND, 2**17))
+        if not sampler.model.shares_likelihood:  # anything may hide a large effect: meet it all
+            everything = max(32 * len(sampler.cells), int(16 * rare_events / TILTED))
+            self.wanted = int(np.clip(everything, 2 * _FIRST_ROUND, 2**17))
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         number = 0
@@ -88,21 +90,27 @@ def _tally(job: tuple[Sampler, Question], batch: Batch) -> Tally:
     return reduce(operator.add, tallies)
 
 
-def _allowing_for_unseen(estimate: Estimate, draws: int) -> Estimate:
-    """Even if all draws agree, the next may not: its effect is taken to be the mean, up to 1."""
-    unseen = (np.minimum(np.abs(finite_or_zero(estimate.mean)), 1) / draws) ** 2
-    added = unseen if estimate.covariance.ndim == 1 else np.diag(unseen)
-    return replace(estimate, covariance=estimate.covariance + added)
+def _allowing_for_unseen(estimate: Estimate, stakes: Array, draws: int) -> Estimate:
+    """Even if all draws agree, the next may not.
+
+    Its effect is taken to be the mean, up to 1; or the `stakes`, if the noise does not cover them.
+    """
+    estimate = estimate.widened(np.minimum(np.abs(finite_or_zero(estimate.mean)), 1) / draws)
+    short = (UNSEEN * stakes / draws) ** 2 - estimate.stderr**2
+    return estimate.widened(np.sqrt(np.maximum(short, 0)))
 
 
 def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Workers) -> Estimate:
-    job, rounds, tallies = (sampler, question), Rounds(sampler), []
+    job, rounds, tallies = (sampler, question), Rounds(sampler, rare_events=sampler.rare_events), []
     for number, draws in rounds:
         tasks = batches(sampler, number, draws)
         tallies.append(
             reduce(operator.add, workers.map(_tally, job, tasks, "sampling", sampler.held))
         )
-        estimate = _allowing_for_unseen(reduce(operator.add, tallies).sampled(), rounds.done)
+        estimate = reduce(operator.add, tallies).sampled()
+        stakes = question.stakes(sampler.model, estimate.mean) * sampler.model.has_surprises
+        shares = len(estimate.mean) if question.splits_mass else 1
+        estimate = _allowing_for_unseen(estimate, stakes * shares, rounds.done)
         rounds.reached(estimate.stderr[question.watched(len(estimate.mean))].max(), tolerance)
     count, probability = sampler.missed(rounds.largest)
     if probability > 1e-9 and not sampler.model.shares_likelihood:
@@ -110,5 +118,11 @@ def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Wor
             f"{count:,} true states, of probability {probability:.2g} together, were not certain "
             "to be drawn. If the inspector's model is far worse in a few of them, the standard "
             "error is too small. A lower tolerance draws more."
+        )
+    if TILTED * rounds.done < 4 * sampler.rare_events and not sampler.model.shares_likelihood:
+        estimate = estimate.warn(
+            "There are too many rare readings for each to be drawn. If the inspector's model is "
+            "far worse at a few of them, the standard error is too small. A lower tolerance draws "
+            "more."
         )
     return estimate.warn(*rounds.shortfall())

@@ -31,7 +31,7 @@ class Screen:
     @staticmethod
     def of(leaf: Direct, workers: Workers) -> "Screen":
         rng = np.random.default_rng(0)  # any basis gives a valid bound, so no result depends on it
-        pairs = leaf.draw(rng, np.repeat(rng.choice(leaf.typical, 48), 2))[leaf.name]
+        pairs = leaf.draw(rng, np.repeat(rng.choice(leaf.typical, 48), 2))[0][leaf.name]
         features = leaf.law.family.features(pairs, 1, leaf.reference)
         noise = np.sqrt(np.mean((features[::2] - features[1::2]) ** 2, axis=0) / 2)
         centre, scale = features.mean(axis=0), np.maximum(noise, 0.1)

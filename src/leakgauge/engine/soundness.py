@@ -7,24 +7,34 @@ from scipy.special import expit
 
 from leakgauge import limits
 from leakgauge.caller import option
+from leakgauge.engine.channel_error import with_channel_error
 from leakgauge.engine.direct import Direct
 from leakgauge.engine.draws import Sampler
 from leakgauge.engine.exact import Outcomes, converged
-from leakgauge.engine.method import Settings, average, either, with_channel_error
+from leakgauge.engine.method import average, either
 from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.nodes import DEPTH, Resolution, Windows, too_many
 from leakgauge.engine.reduce import Question, Terms
 from leakgauge.engine.sampling import Batch, Rounds, batches
 from leakgauge.engine.score import Scores
+from leakgauge.engine.settings import Settings
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate, pair_differences
 from leakgauge.errors import InputError
 from leakgauge.model.frame import Frame
 from leakgauge.model.namespace import Namespace
+from leakgauge.model.steps import steps_of
 from leakgauge.model.syntax import Expression
 from leakgauge.numerics import Array, finite_or_zero, is_text, quiet
 
 ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 81), np.linspace(0, 1, 51)]))
 _MOST_DRAWS = 4_000_000
+_MOST_JUMPS = 2**14
+_SCANNED = (
+    "Where 'accept' flips was found by trying a million readings. A window narrower than a "
+    "thousandth of the noise could be missed."
+)
+
+Breaks = dict[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,25 +64,29 @@ class Rejection(Question):
             )
         return Terms(log_mass, rejected)
 
-    def jumps(self, model: Model, n: int) -> dict[str, Array] | None:
-        """Where the verdict flips, for quadrature; None if they cannot be found."""
-        smooth = [
-            name
-            for name, kind in model.kinds.items()
-            if kind.continuous and name in self.rule.names
-        ]
+    def jumps(self, model: Model, n: int, depth: float) -> tuple[Breaks | None, tuple[str, ...]]:
+        """Where the verdict flips, for quadrature, or None if that is unknown; and any warning."""
+        kinds = model.kinds
+        smooth = [name for name in kinds if kinds[name].continuous and name in self.rule.names]
         if not smooth:
-            return {}
+            return {}, ()
         name, factor = smooth[0], model.factors[0]
         channel, leaf = factor.channels[TRUTH], factor.channels[TRUTH].leaves[0]
-        if len(model.kinds) > 1 or model.kinds[name].length or not (n == 1 or factor.sufficient):
-            return None
+        if len(kinds) > 1 or kinds[name].length or not (n == 1 or factor.sufficient):
+            return None, ()
         assert isinstance(leaf, Direct)
-        windows = leaf.windows(name, channel.reached(factor.covered[TRUTH], DEPTH), n, DEPTH)
+        windows = leaf.windows(name, channel.reached(factor.covered[TRUTH], depth), n, depth)
         assert isinstance(windows, Windows)
-        if np.ptp([windows.low, windows.high]) > 2e3 * windows.scale.min():
-            return None
-        points = np.linspace(windows.low.min(), windows.high.max(), 2**20) / n
+        ends = np.array([[windows.low.min()], [windows.high.max()]]) / n
+        ends[1] = np.nextafter(ends[1], np.inf)
+        steps = steps_of(Frame(self.space, {}), name, [self.rule], ends[0], ends[1], _MOST_JUMPS)
+        if steps is not None:
+            return {name: steps[1]}, ()
+        if np.ptp(ends) * n > 2e3 * windows.scale.min():
+            return None, ()
+        return {name: self._scanned(name, np.linspace(ends.min(), ends.max(), 2**20))}, (_SCANNED,)
+
+    def _scanned(self, name: str, points: Array) -> Array:
         verdicts = self.rejects({name: points}, len(points))
         flips = np.flatnonzero(verdicts[1:] != verdicts[:-1])
         low, high = points[flips], points[flips + 1]
@@ -81,11 +95,13 @@ class Rejection(Question):
             unchanged = self.rejects({name: middle}, len(middle)) == verdicts[flips]
             low = np.where(unchanged, middle, low)
             high = np.where(unchanged, high, middle)
-        return {name: low}
+        return low
 
 
-def rejection_rate(model: Model, n: int, question: Rejection, settings: Settings) -> Estimate:
-    jumps = question.jumps(model, n)
+def rejection_rate(
+    model: Model, n: int, question: Rejection, settings: Settings, depth: float = DEPTH
+) -> Estimate:
+    jumps, warnings = question.jumps(model, n, depth)
     if jumps is None and settings.method == EXACT:
         raise InputError(
             question.rule.where,
@@ -93,11 +109,10 @@ def rejection_rate(model: Model, n: int, question: Rejection, settings: Settings
         )
     if jumps is None:
         settings = replace(settings, method=MONTE_CARLO)
-    estimate = average(
-        model, n, 1, question, settings, Resolution(literal=True, breaks=jumps or {})
-    )
+    resolution = Resolution(literal=True, depth=depth, breaks=jumps or {})
+    estimate = average(model, n, 1, question, settings, resolution)
     if estimate.method == EXACT:
-        return estimate
+        return estimate.warn(*warnings)
     # If every draw had the same verdict, the other one is rare, not impossible.
     return replace(
         estimate, covariance=np.maximum(estimate.covariance, min(settings.tolerance, 1 / 2048) ** 2)
@@ -149,42 +164,45 @@ def _ratios(sampler: Sampler, batch: Batch) -> Array:
     return np.hstack([[np.diff(_both(scores), axis=0)[0], weights] for scores, weights in drawn])
 
 
-class BestTest:
+class BestTest(Question):
     """The best test's power at some false-alarm rates."""
 
     def __init__(self, n: int, rates: Array) -> None:
         self.n, self.rates = n, rates
         self.rocs: dict[tuple[int, ...], Roc] = {}
 
+    def stakes(self, model: Model, mean: Array) -> Array:
+        return 1 - mean
+
     def power(self, model: Model, settings: Settings) -> tuple[Estimate, Roc]:
-        def compute(model: Model, settings: Settings) -> Estimate:
+        def compute(model: Model, n: int, _: int, settings: Settings) -> Estimate:
             return either(
                 model,
                 settings,
-                lambda: self._summed(model, settings),
-                lambda: self._drawn(model, settings),
+                lambda: self._summed(model, n, settings),
+                lambda: self._drawn(model, n, settings),
             )
 
-        estimate = with_channel_error(model, compute, settings, lambda size: slice(None))
+        estimate = with_channel_error(model, self.n, 1, compute, settings, self)
         return estimate, self.rocs[settings.seed]
 
-    def _summed(self, model: Model, settings: Settings) -> Estimate:
+    def _summed(self, model: Model, n: int, settings: Settings) -> Estimate:
+        spread = settings.workers.summing(model.functions)
+
         def compute(outcomes: Outcomes) -> Array:
             if outcomes.size > limits.CHANNEL_CELLS // 2:
                 raise too_many(np.log10(outcomes.size), "outcomes to sort")
-            genuine, hoax = np.hstack(
-                list(settings.workers.here(_masses, outcomes, outcomes.blocks(), "summing"))
-            )
+            genuine, hoax = np.hstack(list(spread(_masses, outcomes, outcomes.blocks(), "summing")))
             self.rocs[settings.seed] = roc = Roc(hoax - genuine, np.exp(genuine), np.exp(hoax))
             return roc.at(self.rates)[0]
 
-        return converged(model, self.n, 1, compute, settings.most_terms, Resolution(literal=True))
+        return converged(model, n, 1, compute, settings.most_terms, Resolution(literal=True))
 
     @quiet
-    def _drawn(self, model: Model, settings: Settings) -> Estimate:
+    def _drawn(self, model: Model, n: int, settings: Settings) -> Estimate:
         """Both worlds are drawn from, and each draw counts for both, by its likelihood ratio."""
         samplers = [
-            Sampler.of(model, world, self.n, 1, (*settings.seed, 5, world), None)
+            Sampler.of(model, world, n, 1, (*settings.seed, 5, world), None)
             for world in (TRUTH, BELIEF)
         ]
         rounds, found = Rounds(samplers[TRUTH], _MOST_DRAWS), [np.empty((2, 0))] * 2
@@ -207,5 +225,6 @@ class BestTest:
                 gain = np.maximum(hoax - slope * genuine, 0) if rate else 1.0 * (genuine == 0)
                 centred = weights * (gain - (weights * gain).sum(axis=1, keepdims=True))
                 variance[index] = np.square(pair_differences(centred, samplers[TRUTH].twins)).sum()
+            variance += (0.5 / rounds.done) ** 2  # even if all draws agree, the next may not
             rounds.reached(np.sqrt(variance.max()), settings.tolerance)
         return Estimate(power, np.diag(finite_or_zero(variance)), MONTE_CARLO, rounds.shortfall())

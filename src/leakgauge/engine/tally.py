@@ -35,6 +35,12 @@ class Estimate:
             return float(np.abs(gradient) @ self.stderr)
         return float(np.sqrt(max(gradient @ self.covariance @ gradient, 0)))
 
+    def widened(self, errors: Array) -> "Estimate":
+        """With further, independent errors in the averages."""
+        added = np.broadcast_to(finite_or_zero(errors) ** 2, self.mean.shape)
+        added = added if self.covariance.ndim == 1 else np.diag(added)
+        return replace(self, covariance=self.covariance + added)
+
     def warn(self, *warnings: str) -> "Estimate":
         return replace(self, warnings=(*self.warnings, *warnings))
 

@@ -5,6 +5,7 @@ never depend on who did the work.
 """
 
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -125,6 +126,22 @@ class Workers:
             partial(self._remote.submit, function, shared), listed, self._remote.window
         )
         return tracked(results, len(listed), label)
+
+    def summing(self, functions: object) -> "Callable[..., Iterator[Any]]":
+        """`map`, or `here` if the study's `functions` cannot be sent to the executor."""
+        return self.map if self.can_send(functions) else self.here
+
+    @property
+    def is_remote(self) -> bool:
+        return self._remote is not None
+
+    def can_send(self, shared: object) -> bool:
+        try:
+            if self.is_remote and not isinstance(self._executor, str):
+                pickle.dumps(shared)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return False
+        return True
 
     def here(
         self,

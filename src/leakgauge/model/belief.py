@@ -100,6 +100,10 @@ class Belief:
         return bool(np.isfinite(logs).any() or not np.isposinf(logs).any())
 
     @property
+    def has_cells(self) -> bool:
+        return isinstance(self.values, Grid) and self.values.cells
+
+    @property
     def is_formula(self) -> bool:
         """Whether it is weights(...) of the variable's own value."""
         return self._call == "weights" and self.name in self._parts[0].names
@@ -138,7 +142,7 @@ class Belief:
 
     @quiet
     def _normalised(self, frame: Frame) -> tuple[Array, Array]:
-        logs, outside = self._unnormalised(frame)
+        logs, outside = self.unnormalised(frame)
         source = self.expression or literal(0, self.where)
         if not (logs < np.inf).all():
             value = self.points[np.nonzero(~(logs < np.inf))[1][0]].item()
@@ -153,7 +157,8 @@ class Belief:
         logs = logs - top[:, None]
         return logs - logsumexp(logs, axis=1)[:, None], outside
 
-    def _unnormalised(self, frame: Frame) -> tuple[Array, Array]:
+    def unnormalised(self, frame: Frame) -> tuple[Array, Array]:
+        """The same as `log_weights`, but as given, and perhaps with one row for all states."""
         nothing = np.zeros(1)
         if isinstance(self.given, list | dict):
             return np.log(self._listed(frame)), nothing
@@ -236,7 +241,7 @@ class Belief:
                 f"this distribution is over numbers, and {self.name} takes labels. "
                 'Write "uniform()" or a table of probabilities.',
             )
-        if isinstance(self.values, Grid) and self.values.cells:
+        if isinstance(self.values, Grid) and self.has_cells:
             return self.points[[0, -1]] + float(self.values.step) * np.array([-0.5, 0.5])
         return cell_edges(np.sort(self.points))[[0, -1]]
 

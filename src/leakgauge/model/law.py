@@ -108,6 +108,13 @@ class Law:
         return labelled(self.family.draw(rng, tuple(args)), self.outcomes(frame))
 
     @quiet
+    def draw_tilted(self, rng: Generator, frame: Frame, tilted: Array) -> tuple[Array, Array]:
+        """The same, with the ratio that `Family.tilt` describes."""
+        args = tuple(np.broadcast_arrays(*map(frame.spread, self.arguments(frame))))
+        drawn, ratio = self.family.tilt(rng, self.family.draw(rng, args), args, tilted)
+        return labelled(drawn, self.outcomes(frame)), ratio
+
+    @quiet
     def log_density(self, frame: Frame, readings: Array) -> Array:
         """The log density of each state's own reading."""
         positions = unlabelled(readings, self.outcomes(frame))

@@ -5,6 +5,7 @@ import gc
 import random
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ _NOISE = (
     "the function."
 )
 _REPEATS = 128
+_FEW = 64
 _PROBE_NUMBERS = 2**18
 _PROBE_SECONDS = 0.5
 _OBJECTS_SEARCHED = 500
@@ -57,9 +59,10 @@ class OwnFunction:
         result = on(rows)
         if result.ndim > 2 or len(result) != states:
             raise _not_by_state(on, rows)
-        if not _agree(result[-1:], on(rows[-1:])):
-            raise _not_by_state(on, rows)
-        if states > 2 * self._probed.get(key := ast.unparse(call), 0):
+        for some in (rows[-1:], _spread(states))[: 1 + (states > _FEW)]:
+            if not _agree(result[some], on(some)):
+                raise _not_by_state(on, rows)
+        if states >= 2 * self._probed.get(key := ast.unparse(call), 0):
             self._probed[key] = states
             self._probe(on, result, values)
         return result
@@ -68,11 +71,12 @@ class OwnFunction:
         """Many calls find noise that is drawn once in each, and long calls find rare noise."""
         states, deadline = len(result), time.monotonic() + _PROBE_SECONDS
         most = _PROBE_NUMBERS // max(x[0].size for x in (result, *values))
-        few = np.linspace(0, states - 1, min(states, 64)).astype(int)
-        trials = [np.arange(states), *[few] * _REPEATS]
+        trials = [np.arange(states), *[_spread(states)] * _REPEATS]
         if any(len(value) > 1 for value in values):  # with one state, it may expect just one
-            trials[2:2] = [np.arange(n) % states for n in (most // 512, most // 16, most) if n > 64]
-        generators, moves = _generators(self.function), []
+            trials[2:2] = [
+                np.arange(n) % states for n in (most // 512, most // 16, most) if n > _FEW
+            ]
+        generators, moves = _generators(self.function), list[bool]()
         for rows in trials:
             watched = generators if len(moves) < 3 else []
             before = [state() for state in watched]
@@ -82,6 +86,10 @@ class OwnFunction:
             if time.monotonic() > deadline:
                 break
         self.draws_numbers |= all(moves[:3])
+
+
+def _spread(states: int) -> Array:
+    return np.linspace(0, states - 1, min(states, _FEW)).astype(int)
 
 
 def _not_by_state(on: Callable[[Array], Array], rows: Array) -> InputError:
@@ -108,10 +116,11 @@ def _agree(a: Array, b: Array) -> bool:
 def _generators(function: Callable[..., Any]) -> list[Callable[[], object]]:
     """Ways to read the state of the global random generators, and of those near the function."""
     found: list[Callable[[], object]] = [np.random.get_state, random.getstate]
-    nearby, seen = [function], {id(function)}
+    nearby: list[Any] = [function]
+    seen = {id(function)}
     for owner in nearby:
         if isinstance(owner, np.random.Generator):
-            found.append(lambda bits=owner.bit_generator: bits.state)  # type: ignore[misc]
+            found.append(partial(getattr, owner.bit_generator, "state"))
         elif isinstance(owner, np.random.RandomState):
             found.append(owner.get_state)
         elif type(owner) is random.Random:

@@ -117,6 +117,8 @@ class CompareRow(Row):
     hoax: str
     measurements: int
     leak: Number
+    total: Number = None
+    """What this inspector learns. It is below `leak` where their model misleads them."""
     completeness: Number = None
     detection: Number = None
     rule_ceiling: Number = None
@@ -129,6 +131,7 @@ class CompareRow(Row):
         "hoax",
         "measurements",
         "leak",
+        "total",
         "completeness",
         "detection",
         "rule_ceiling",

@@ -69,6 +69,8 @@ class Grid:
         names = [name for name in rows[0].shown if name not in omitted]
         if "items" in names and all(getattr(row, "items", 1) == 1 for row in rows):
             names.remove("items")
+        if "leak" in names and all(_cell(row, "leak") == _cell(row, "total") for row in rows):
+            names.remove("total")
         groups = dict.fromkeys(row.warnings for row in rows)
         warnings = list(dict.fromkeys(warning for group in groups for warning in group))
         number = {warning: place for place, warning in enumerate(numbered or warnings, 1)}

@@ -12,10 +12,12 @@ import numpy as np
 from numpy.random import Generator
 
 from leakgauge import limits
-from leakgauge.numerics import Array
+from leakgauge.numerics import Array, quiet
 
 Arguments: TypeAlias = tuple[Array, ...]
 FAMILIES: dict[str, "Family"] = {}
+SELDOM = 0.02
+"""An event with a lower chance than this is rare."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,15 @@ RATE = Domain(lambda x: (x >= 0) & (x <= limits.COUNT / 2), "0 or more, and at m
 PROBABILITY = Domain(lambda x: (x >= 0) & (x <= 1), "between 0 and 1")
 WHOLE = Domain(lambda x: is_whole(x) & RATE.holds(np.abs(x)), "a whole number; use round()", True)
 TRIALS = Domain(lambda x: is_whole(x) & RATE.holds(x), "a whole number from 0 to 4.5e15", True)
+
+
+def if_seldom(chance: Array, reading: Array, otherwise: Array = np.nan) -> Array:
+    return np.where((chance > 0) & (chance < SELDOM), reading, otherwise)
+
+
+def pick_evenly(rng: Generator, options: Array) -> Array:
+    """For each row of a mask, one of its columns that are set."""
+    return (options * (1 + rng.random(options.shape))).argmax(axis=1)
 
 
 class Family:
@@ -82,9 +93,32 @@ class Family:
         """One reading for each row of the arguments, which have equal shapes."""
         raise NotImplementedError
 
-    def rare_reading(self, args: Arguments) -> Array:
-        """Where an entry nearly always takes one value, the next likeliest; elsewhere NaN."""
-        return np.full((1, 1), np.nan)
+    def rare_readings(self, args: Arguments) -> Array:
+        """[alternatives, states, entries]: readings that draws might miss, or NaN for none."""
+        return np.full((1, 1, 1), np.nan)
+
+    @quiet
+    def rare_events(self, args: Arguments) -> int:
+        """The most rare readings that any state has."""
+        rare = self.rare_readings(tuple(np.broadcast_arrays(*args)))
+        return int(np.count_nonzero(~np.isnan(rare), axis=(0, 2)).max())
+
+    def tilt(self, rng: Generator, x: Array, args: Arguments, tilted: Array) -> tuple[Array, Array]:
+        """Put one rare reading, picked evenly, into each `tilted` row of the draws x.
+
+        Also gives how much likelier each row is when drawn in that way.
+        """
+        rare = self.rare_readings(args)
+        rare = np.broadcast_to(rare, (len(rare), *x.shape))
+        counts = np.count_nonzero(~np.isnan(rare), axis=(0, 2))
+        rows, x = np.flatnonzero(tilted & (counts > 0)), x.copy()
+        options = ~np.isnan(rare[:, rows]).swapaxes(0, 1).reshape(len(rows), rare[:, 0].size)
+        alternatives, entries = np.divmod(pick_evenly(rng, options), x.shape[1])
+        x[rows, entries] = rare[alternatives, rows, entries]
+        rows, entries = np.nonzero((x == rare).any(axis=0))
+        own = (a[rows] if self.probabilities else a[rows, entries, None] for a in args)
+        logs = self.log_mass(x[rows, entries, None], tuple(own))[:, 0]
+        return x, np.where(counts > 0, np.bincount(rows, np.exp(-logs), len(x)) / counts, 1.0)
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         """Limits with at most exp(-depth) of the mass beyond each."""
@@ -100,6 +134,10 @@ class Family:
 
     def cdf(self, x: Array, args: Arguments) -> Array:
         """Needed for continuous variables, to say how much mass their values cut off."""
+        raise NotImplementedError
+
+    def log_between(self, low: Array, high: Array, args: Arguments) -> Array:
+        """For a continuous output: the log chance of a number from `low` to just below `high`."""
         raise NotImplementedError
 
     def summed(self, n: int, args: Arguments) -> tuple["Family", Arguments]:

@@ -5,7 +5,17 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from leakgauge.model.families.base import NON_NEGATIVE, REAL, TRIALS, Arguments, Family, is_count
+from leakgauge.model.families import large_draws
+from leakgauge.model.families.base import (
+    NON_NEGATIVE,
+    REAL,
+    TRIALS,
+    Arguments,
+    Family,
+    if_seldom,
+    is_count,
+    pick_evenly,
+)
 from leakgauge.model.families.counts import Binomial
 from leakgauge.numerics import Array, log_ratio, poisson_log_mass, same
 
@@ -24,6 +34,9 @@ class Categorical(Family):
 
     def draw(self, rng: Generator, args: Arguments) -> Array:
         return rng.multinomial(1, args[0]).argmax(axis=1)[:, None]
+
+    def rare_readings(self, args: Arguments) -> Array:
+        return if_seldom(args[0], np.arange(args[0].shape[1])).T[:, :, None]
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         return np.zeros((1, 1)), np.full((1, 1), args[0].shape[1] - 1.0)
@@ -44,7 +57,21 @@ class Multinomial(Family):
         return np.where(valid, counts - poisson_log_mass(trials, trials), -np.inf)
 
     def draw(self, rng: Generator, args: Arguments) -> Array:
-        return rng.multinomial(args[0][:, 0].astype(np.int64), args[1])
+        return large_draws.multinomial(rng, args[0][:, 0], args[1])
+
+    def rare_readings(self, args: Arguments) -> Array:
+        return if_seldom(args[0] * args[1], 1.0)[None]
+
+    def tilt(self, rng: Generator, x: Array, args: Arguments, tilted: Array) -> tuple[Array, Array]:
+        """One of the trials goes to a rare entry, and the others fall as ever."""
+        rare = ~np.isnan(self.rare_readings(args)[0])
+        counts = rare.sum(axis=1)
+        if len(rows := np.flatnonzero(tilted & (counts > 0))):
+            x = x.copy()
+            x[rows] = self.draw(rng, (args[0][rows] - 1, args[1][rows]))
+            x[rows, pick_evenly(rng, rare[rows])] += 1
+        ratios = np.where(rare, x / (args[0] * args[1]), 0).sum(axis=1)
+        return x, np.where(counts > 0, ratios / counts, 1.0)
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         return Binomial().window(depth, args)

@@ -4,16 +4,39 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import betainc, betaln, ndtr, xlog1py, xlogy
+from scipy.special import betainc, betaln, log_ndtr, ndtr, xlog1py, xlogy
 
 from leakgauge.model.families.base import POSITIVE, REAL, Arguments, Family
 from leakgauge.numerics import Array, same
 
 
-class Normal(Family):
+class _Symmetric(Family):
+    """Its arguments are a centre and a scale."""
+
+    discrete = False
+
+    def _log_below(self, z: Array) -> Array:
+        raise NotImplementedError
+
+    def cdf(self, x: Array, args: Arguments) -> Array:
+        return np.exp(self._log_below((x - args[0]) / args[1]))
+
+    def smoothness(self, args: Arguments) -> Array:
+        return args[1]
+
+    def log_between(self, low: Array, high: Array, args: Arguments) -> Array:
+        # A reading is rounded to the nearest number, so each edge lies half a gap lower.
+        a, b = ((x - args[0] - (x - np.nextafter(x, -np.inf)) / 2) / args[1] for x in (low, high))
+        a, b = np.where(a + b > 0, [-b, -a], [a, b])  # the lower tail keeps its digits
+        upper = self._log_below(b)
+        wide = upper + np.log(-np.expm1(self._log_below(a) - upper))
+        narrow = self.log_mass((a + b) / 2, (0.0, 1.0)) + np.log((high - low) / args[1])
+        return np.where((b - a) * (1 - a) < 1e-5, narrow, np.where(upper > -np.inf, wide, upper))
+
+
+class Normal(_Symmetric):
     name = "normal"
     parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
-    discrete = False
     unbounded = True
     common = ("sd",)
 
@@ -28,11 +51,8 @@ class Normal(Family):
         reach = np.sqrt(2 * depth) * args[1]
         return args[0] - reach, args[0] + reach
 
-    def smoothness(self, args: Arguments) -> Array:
-        return args[1]
-
-    def cdf(self, x: Array, args: Arguments) -> Array:
-        return ndtr((x - args[0]) / args[1])
+    def _log_below(self, z: Array) -> Array:
+        return log_ndtr(z)
 
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0], np.sqrt(n) * args[1])
@@ -52,10 +72,9 @@ class Normal(Family):
         return shift, 0.5 * (shift**2).sum(axis=1)
 
 
-class Laplace(Family):
+class Laplace(_Symmetric):
     name = "laplace"
     parameters: ClassVar = {"mean": REAL, "scale": POSITIVE}
-    discrete = False
 
     def log_mass(self, x: Array, args: Arguments) -> Array:
         mean, scale = args
@@ -67,15 +86,11 @@ class Laplace(Family):
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         return args[0] - depth * args[1], args[0] + depth * args[1]
 
-    def smoothness(self, args: Arguments) -> Array:
-        return args[1]
-
     def corners(self, args: Arguments) -> Array:
         return np.unique(args[0])
 
-    def cdf(self, x: Array, args: Arguments) -> Array:
-        z = (x - args[0]) / args[1]
-        return 0.5 - 0.5 * np.sign(z) * np.expm1(-np.abs(z))
+    def _log_below(self, z: Array) -> Array:
+        return np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-np.abs(z))))
 
 
 class Uniform(Family):

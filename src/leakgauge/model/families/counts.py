@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
+from leakgauge.model.families import large_draws
 from leakgauge.model.families.base import (
     POSITIVE,
     PROBABILITY,
@@ -13,6 +14,7 @@ from leakgauge.model.families.base import (
     WHOLE,
     Arguments,
     Family,
+    if_seldom,
     is_count,
 )
 from leakgauge.model.families.poisson_draws import draw_poisson
@@ -21,10 +23,6 @@ from leakgauge.numerics import Array, binomial_log_mass, log_ratio, poisson_log_
 
 def _bernstein(depth: float, variance: Array) -> Array:
     return np.where(variance > 0, depth / 3 + np.sqrt(depth**2 / 9 + 2 * variance * depth), 0)
-
-
-def _if_seldom(mean: Array, reading: Array = 1.0, otherwise: Array = np.nan) -> Array:
-    return np.where((mean > 0) & (mean < 0.02), reading, otherwise)
 
 
 def _on_counts(valid: Array, log_mass: Array) -> Array:
@@ -44,8 +42,8 @@ class Poisson(Family):
     def draw(self, rng: Generator, args: Arguments) -> Array:
         return draw_poisson(rng, args[0])
 
-    def rare_reading(self, args: Arguments) -> Array:
-        return _if_seldom(args[0])
+    def rare_readings(self, args: Arguments) -> Array:
+        return if_seldom(args[0], 1.0)[None]
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         (rate,) = args
@@ -76,11 +74,11 @@ class Binomial(Family):
 
     def draw(self, rng: Generator, args: Arguments) -> Array:
         trials, p = self._both(args)
-        return rng.binomial(trials.astype(np.int64), p)
+        return large_draws.binomial(rng, trials, p)
 
-    def rare_reading(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Array:
         trials, p = self._both(args)
-        return _if_seldom(trials * p, 1.0, _if_seldom(trials * (1 - p), trials - 1))
+        return if_seldom(trials * p, 1.0, if_seldom(trials * (1 - p), trials - 1))[None]
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         trials, p = self._both(args)
@@ -134,10 +132,11 @@ class NegativeBinomial(Family):
 
     def draw(self, rng: Generator, args: Arguments) -> Array:
         mean, r = args
-        return rng.poisson(np.minimum(rng.gamma(r, mean / r), 1e18))
+        return large_draws.poisson(rng, large_draws.gamma(rng, r, mean))
 
-    def rare_reading(self, args: Arguments) -> Array:
-        return _if_seldom(args[0])
+    def rare_readings(self, args: Arguments) -> Array:
+        mean, r = args
+        return if_seldom(r * np.log1p(mean / r), 1.0)[None]
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         mean, r = args
@@ -176,7 +175,11 @@ class DiscreteLaplace(Family):
     def draw(self, rng: Generator, args: Arguments) -> Array:
         center, epsilon = args
         up, down = np.floor(rng.standard_exponential((2, *center.shape)) / epsilon)
-        return center + up - down
+        return center + (up - down)
+
+    def rare_readings(self, args: Arguments) -> Array:
+        center, epsilon = args
+        return np.array([if_seldom(np.exp(-epsilon), center + side) for side in (-1, 1)])
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         center, epsilon = args

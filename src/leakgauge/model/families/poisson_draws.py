@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
+from leakgauge.model.families import large_draws
 from leakgauge.numerics import Array, poisson_log_mass
 
 _STEPS = 8
@@ -35,7 +36,7 @@ def _tables() -> tuple[Array, Array]:
 
 def draw_poisson(rng: Generator, rates: Array) -> Array:
     if rates.size < 4096 or np.median(rates[0]) >= _TOP:
-        return rng.poisson(rates)
+        return large_draws.poisson(rng, rates)
     cumulative, quick = _tables()
     scaled = rates.ravel() * _STEPS
     large = np.flatnonzero(scaled >= _TOP * _STEPS)
@@ -51,5 +52,5 @@ def draw_poisson(rng: Generator, rates: Array) -> Array:
     np.add.at(
         counts, events, 1.0 * (rng.random(len(events)) + (keys[events] >> _BITS) < scaled[events])
     )
-    counts[large] = rng.poisson(rates.flat[large])
+    counts[large] = large_draws.poisson(rng, rates.flat[large])
     return counts.reshape(rates.shape)

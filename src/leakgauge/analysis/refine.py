@@ -1,0 +1,64 @@
+"""How far a result moves when every variable's cells are doubled, and whether that settles it."""
+
+import math
+from dataclasses import replace
+
+from leakgauge.engine.coarseness import TOO_COARSE
+from leakgauge.engine.tally import EXACT, MONTE_CARLO
+from leakgauge.errors import InputError
+from leakgauge.model.densities import UNRESOLVED
+from leakgauge.model.study import Protocol, Study, Variable
+from leakgauge.model.values import Grid
+from leakgauge.results.result import defined
+from leakgauge.results.rows import AssessRow
+
+_NO_CELLS = "No variable has 'cells', so there is nothing to double, and grid_error says nothing."
+_UNSETTLED = (
+    "Doubling the cells has not settled the total, so grid_error is no bound: further doublings "
+    "may move it much further. Use more cells, until grid_error is within the tolerance."
+)
+
+
+def _has_cells(variable: Variable) -> bool:
+    return isinstance(variable.values, Grid) and variable.values.cells
+
+
+def refined(study: Study) -> Study:
+    def finer(owner: Study | Protocol) -> dict[str, Variable]:
+        found = dict(owner.variables)
+        for name, variable in found.items():
+            if not _has_cells(variable):
+                continue
+            if any(isinstance(given, list | dict) for given in (variable.truth, variable.prior)):
+                raise InputError(
+                    "refine",
+                    f"{name} lists a probability for each cell, so its cells cannot be doubled. "
+                    "Use a distribution.",
+                )
+            found[name] = variable.model_copy(update={"values": variable.values.doubled()})
+        return found
+
+    protocols = {
+        n: p.model_copy(update={"variables": finer(p)}) for n, p in study.protocols.items()
+    }
+    return study.model_copy(update={"variables": finer(study), "protocols": protocols})
+
+
+def with_grid_error(study: Study, row: AssessRow, finer: AssessRow, tolerance: float) -> AssessRow:
+    change = math.nan if row.total is None or finer.total is None else abs(finer.total - row.total)
+    error = math.hypot(row.stderr["total"], finer.stderr["total"])
+    variables = study.variables | study.protocols[row.protocol].variables
+    warnings = list(row.warnings)
+    if not any(map(_has_cells, variables.values())):
+        warnings.append(_NO_CELLS)
+    elif change > tolerance + 2 * error or any(UNRESOLVED in w for w in finer.warnings):
+        warnings.append(_UNSETTLED)
+    elif change + error <= tolerance:  # the check that those warnings ask for is done
+        warnings = [w for w in warnings if TOO_COARSE not in w]
+    return replace(
+        row,
+        grid_error=defined(change),
+        stderr={**row.stderr, "grid_error": error},
+        method=EXACT if row.method == finer.method == EXACT else MONTE_CARLO,
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,65 @@
+"""Draws of counts that stay right up to 4.5e15.
+
+NumPy's rejection tests subtract logarithms as large as the count, so they lose their digits, and
+by 1e15 the variance is wrong. From `_LARGE` on, a Normal draw with the right skew takes over: its
+probabilities are off by about 1 / variance.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.numerics import Array
+
+_LARGE = 1e9
+
+
+def _skewed(rng: Generator, mean: Array, variance: Array, third_over_second: Array) -> Array:
+    """The Cornish-Fisher expansion, from the first three cumulants."""
+    z, whole = rng.standard_normal(mean.shape), np.floor(mean)
+    return whole + np.rint(
+        mean - whole + np.sqrt(variance) * z + third_over_second * (z * z - 1) / 6
+    )
+
+
+def poisson(rng: Generator, rates: Array) -> Array:
+    if not (large := rates > _LARGE).any():
+        return rng.poisson(rates)
+    return np.where(large, _skewed(rng, rates, rates, 1.0), rng.poisson(np.where(large, 0, rates)))
+
+
+def binomial(rng: Generator, trials: Array, p: Array) -> Array:
+    if not (large := trials > _LARGE).any():
+        return rng.binomial(trials.astype(np.int64), p)
+    # The rarer side, in two thinnings. The first leaves so many that it is nearly Normal.
+    rarer = np.minimum(p, 1 - p)
+    first = np.maximum(rarer, 0.1 * _LARGE / np.maximum(trials, _LARGE))
+    left = _skewed(rng, trials * first, trials * first * (1 - first), 1 - 2 * first)
+    whole: Array = np.where(large, left, trials)
+    drawn = rng.binomial(whole.astype(np.int64), np.where(large, rarer / first, rarer))
+    return np.where(p > 0.5, trials - drawn, drawn)
+
+
+def multinomial(rng: Generator, trials: Array, p: Array) -> Array:
+    """`p` is [rows, entries]. NumPy would give the last entry all that rounding leaves over."""
+    if trials.max() <= _LARGE / 1000:
+        return rng.multinomial(trials.astype(np.int64), p)
+    if p.shape[1] == 1:
+        return trials[:, None]
+    halves = np.array_split(p, 2, axis=1)
+    left, right = (half.sum(axis=1) for half in halves)
+    total = np.maximum(left + right, 1e-300)
+    fewer = binomial(rng, trials, np.minimum(left, right) / total)
+    counts = np.where(left < right, [fewer, trials - fewer], [trials - fewer, fewer])
+    shares = (h / np.maximum(h.sum(axis=1, keepdims=True), 1e-300) for h in halves)
+    return np.hstack([multinomial(rng, n, share) for n, share in zip(counts, shares, strict=True)])
+
+
+def gamma(rng: Generator, shape: Array, mean: Array) -> Array:
+    """A large shape takes Wilson and Hilferty's cube of a Normal draw."""
+    drawn = rng.gamma(shape, mean / shape)
+    if not (large := shape > _LARGE).any():
+        return drawn
+    spread = 1 / (3 * np.sqrt(shape))
+    return np.where(
+        large, mean * (1 + spread * (rng.standard_normal(shape.shape) - spread)) ** 3, drawn
+    )

@@ -1,0 +1,66 @@
+"""Tell a secret that only picks a table's row from one that measures something."""
+
+import ast
+from collections.abc import Iterator
+
+import numpy as np
+
+from leakgauge.model.families import FAMILIES
+from leakgauge.model.study import Study
+from leakgauge.model.syntax import Expression, called, operands, parse
+from leakgauge.model.table import Table
+from leakgauge.model.values import Rows
+from leakgauge.model.world import World
+
+
+def row_number_of(study: Study, world: World, name: str) -> tuple[bool, str | None]:
+    """Whether a variable is a row number, between which there is no distance; and a warning."""
+    variable = world.variables[name]
+    uses = [use for part in _expressions(study, world) for use in _uses(part.tree, name)]
+    uses += [(variable.values.name, True)] if isinstance(variable.values, Rows) else []
+    tables = [world.base.constants.get(table) for table, _ in uses]
+    if not uses or not all(
+        table and _counts_rows(t) for (table, _), t in zip(uses, tables, strict=True)
+    ):
+        return False, None
+    family = FAMILIES.get(called(variable.expression.tree)) if variable.expression else None
+    is_ordered = family is not None and family.name not in ("uniform", "bernoulli")
+    has_labels = any(isinstance(table, Table) and table.rows is not None for table in tables)
+    if is_ordered or has_labels or not all(is_bare for _, is_bare in uses):
+        return False, (
+            f"{name} only picks a row of {uses[0][0]}. The MAP error and the span take the row's "
+            "number as a quantity, and mean nothing unless it is one."
+        )
+    return True, (
+        f"{name} is a row number into {uses[0][0]}, so it counts as a label: the MAP error is the "
+        "share of wrong guesses, and there is no span. If it is a quantity, label the rows with it."
+    )
+
+
+def _counts_rows(table: object) -> bool:
+    if not isinstance(table, Table) or table.rows is None:
+        return True
+    return any(np.array_equal(table.rows, np.arange(len(table.rows)) + first) for first in (0, 1))
+
+
+def _expressions(study: Study, world: World) -> Iterator[Expression]:
+    for protocol in study.protocols.values():
+        texts = [*protocol.outputs.values(), *protocol.assumed.values()]
+        yield from (parse(text, "") for text in texts)
+    yield from (v.expression for v in world.variables.values() if v.expression is not None)
+
+
+def _uses(node: ast.expr, name: str, table: str = "") -> Iterator[tuple[str, bool]]:
+    """For each use, the table that it indexes or '', and whether it is the whole index."""
+    if isinstance(node, ast.Name) and node.id == name:
+        yield table, False
+    elif isinstance(node, ast.Subscript):
+        yield from _uses(node.value, name, table)
+        indexed = ast.unparse(node.value)
+        if isinstance(node.slice, ast.Name) and node.slice.id == name:
+            yield indexed, True
+        else:
+            yield from _uses(node.slice, name, indexed)
+    elif not (isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq)):
+        for part in operands(node):
+            yield from _uses(part, name, table)

@@ -1,0 +1,184 @@
+"""Bounds on an expression while one continuous reading ranges over an interval.
+
+A search that only tries points could step over a narrow window. These bounds cannot: where they
+meet, the expression is constant on the whole interval.
+"""
+
+import ast
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise, product
+
+import numpy as np
+
+from leakgauge.model.frame import Frame
+from leakgauge.model.namespace import Namespace
+from leakgauge.model.rounding import takes_steps
+from leakgauge.model.syntax import Expression, descendants, operands
+from leakgauge.numerics import Array, is_text
+
+_CHOICES = ("min", "max", "clip", "where")
+_MONOTONE = ("exp", "log", "sqrt", "floor", "round", "min", "max", "clip", "sum")
+"""In each argument, so that the extremes lie at the corners."""
+_TURNING_AT_ZERO = ("abs", "where")
+
+
+class UnboundedError(Exception):
+    """The reading itself goes into something of which no bounds are known."""
+
+
+@dataclass(frozen=True)
+class Span:
+    low: Array
+    high: Array
+
+    @property
+    def is_constant(self) -> Array:
+        """For each row. A value that is undefined throughout counts as constant."""
+        equal = (self.low == self.high) | ((self.low != self.low) & (self.high != self.high))
+        return equal.all(axis=1) if equal.ndim == 2 else equal
+
+    @property
+    def nearest_zero(self) -> Array:
+        return np.clip(0.0, self.low, self.high)
+
+
+def smooth_names(space: Namespace, readings: frozenset[str]) -> frozenset[str]:
+    """These readings, and the plain outputs that move smoothly with them."""
+    for name, definition in space.definitions.items():
+        if is_smooth(definition.tree, space, readings):
+            readings |= {name}
+    return readings
+
+
+def is_smooth(node: ast.expr, space: Namespace, names: frozenset[str]) -> bool:
+    if isinstance(node, ast.Name):
+        return node.id in names
+    return not takes_steps(node, space) and any(is_smooth(n, space, names) for n in operands(node))
+
+
+class Spans:
+    """For each state of the frame, the reading `name` runs from `low` to `high`."""
+
+    def __init__(self, frame: Frame, name: str, low: Array, high: Array) -> None:
+        self.space, self.name = frame.space, name
+        self.at_low = frame.including(name, low)
+        self._smooth = smooth_names(self.space, frozenset([name]))
+        self._named = {name: Span(low, high)}
+        self._found: dict[ast.expr, Span] = {}
+
+    def of(self, expression: Expression) -> Span:
+        self.where, needed = expression.where, self.space.reached(expression.names)
+        for name, definition in self.space.definitions.items():
+            if name in needed and name not in self._named and self._moves(definition.tree):
+                self._named[name] = self._span(definition.tree)
+        return self._span(expression.tree)
+
+    def _moves(self, node: ast.expr) -> bool:
+        return any(isinstance(n, ast.Name) and n.id in self._named for n in descendants(node))
+
+    def _span(self, node: ast.expr) -> Span:
+        if isinstance(node, ast.Name):
+            return self._named[node.id]
+        if node not in self._found:
+            moving = {part: self._span(part) for part in operands(node) if self._moves(part)}
+            if not self._is_known(node):
+                self._found[node] = self._if_constant(node, moving)
+            elif (simpler := self._in_pairs(node)) is not node:
+                self._found[node] = self._span(simpler)
+            else:
+                self._found[node] = self._from_corners(node, moving)
+        return self._found[node]
+
+    def _is_known(self, node: ast.expr) -> bool:
+        name, one = self.space.built_in(node), self.at_low.take(slice(1))
+        if isinstance(node, ast.Compare) or name == "where":
+            return not any(is_text(one.raw(Expression(self.where, n))) for n in operands(node))
+        is_operator = isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp)
+        is_remainder = isinstance(getattr(node, "op", None), ast.Mod)
+        return (is_operator and not is_remainder) or name in (*_MONOTONE, *_TURNING_AT_ZERO)
+
+    def _in_pairs(self, node: ast.expr) -> ast.expr:
+        """The same value, from operations on two operands that are monotone in each."""
+        match node:
+            case ast.Compare(ops=[_, _, *_]):
+                steps = zip(node.ops, pairwise(operands(node)), strict=True)
+                return ast.BoolOp(ast.And(), [ast.Compare(a, [op], [b]) for op, (a, b) in steps])
+            case ast.Compare(left=a, ops=[ast.Eq() | ast.NotEq() as op], comparators=b):
+                sides = [ast.Compare(a, [ast.Lt()], b), ast.Compare(a, [ast.Gt()], b)]
+                differs = ast.BoolOp(ast.Or(), [*sides])
+                return ast.UnaryOp(ast.Not(), differs) if isinstance(op, ast.Eq) else differs
+            case ast.BoolOp(op=logic, values=[_, _, _, *_]):
+                return reduce(lambda a, b: ast.BoolOp(logic, [a, b]), node.values)
+            case ast.Call(func=ast.Name(id="min" | "max") as function, args=[_, _, _, *_]):
+                return reduce(lambda a, b: ast.Call(function, [a, b], []), node.args)
+        return node
+
+    def _if_constant(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Span:
+        if any(is_smooth(part, self.space, self._smooth) for part in moving):
+            raise UnboundedError
+        value = self.at_low.raw(Expression(self.where, node))
+        loose = _by_row(~_all_constant(moving), value)
+        if is_text(value):
+            return Span(value, np.where(loose, "\0 any label", value))
+        return Span(np.where(loose, -np.inf, value), np.where(loose, np.inf, value))
+
+    def _from_corners(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Span:
+        smooth = [is_smooth(part, self.space, self._smooth) for part in moving]
+        values = self._corners(node, moving, smooth)
+        if any(smooth) and takes_steps(node, self.space) and self._has_choices(node):
+            # A choice can pin the reading to a number, for which rounding is then allowed for.
+            allowing = self._corners(node, moving, [False] * len(smooth))
+            pinned = _by_row(_all_constant(moving), values[0])
+            values = np.concatenate([np.where(pinned, allowing, values), allowing])
+        undefined = np.isnan(values)
+        loose = undefined.any(axis=0) & ~undefined.all(axis=0)
+        loose |= _by_row(self._has_pole(node, moving), loose)
+        low, high = values.min(axis=0), values.max(axis=0)
+        return Span(np.where(loose, -np.inf, low), np.where(loose, np.inf, high))
+
+    def _corners(self, node: ast.expr, moving: dict[ast.expr, Span], smooth: list[bool]) -> Array:
+        names = [f"operand {place}" for place in range(len(moving))]
+        stand_ins = {id(part): ast.Name(name) for part, name in zip(moving, names, strict=True)}
+        operation = Expression(self.where, deepcopy(node, stand_ins))
+        strict = frozenset(name for name, is_strict in zip(names, smooth, strict=True) if is_strict)
+        space = replace(self.space, continuous=strict)
+        turns = self.space.built_in(node) in _TURNING_AT_ZERO or isinstance(
+            getattr(node, "op", None), ast.Pow | ast.Not | ast.And | ast.Or
+        )
+        options = [[s.low, s.high, *([s.nearest_zero] if turns else [])] for s in moving.values()]
+        columns = (
+            {**self.at_low.columns, **dict(zip(names, corner, strict=True))}
+            for corner in product(*options)
+        )
+        return np.array([Frame(space, c, self.at_low.size).raw(operation) for c in columns])
+
+    def _has_choices(self, node: ast.expr) -> bool:
+        used = self.space.reached(Expression(self.where, node).names) & self._smooth
+        trees = [node, *(self.space.definitions[name].tree for name in used - {self.name})]
+        return any(self.space.built_in(n) in _CHOICES for tree in trees for n in descendants(tree))
+
+    def _has_pole(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Array:
+        """Where a divisor, or the base of a power that may be negative, passes through 0."""
+        if not isinstance(node, ast.BinOp) or isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
+            return np.zeros(1, bool)
+        is_power = isinstance(node.op, ast.Pow)
+        critical = node.left if is_power else node.right
+        value = self.at_low.spread(self.at_low.raw(Expression(self.where, critical)))
+        span = moving.get(critical, Span(value, value))
+        if is_power and node.right in moving:  # a negative base has no order in its powers
+            found = span.low < 0
+        elif is_power and (self.at_low.raw(Expression(self.where, node.right)) >= 0).all():
+            return np.zeros(1, bool)
+        else:
+            found = span.nearest_zero == 0
+        return (found.any(axis=1) if found.ndim == 2 else found) & ~_all_constant(moving)
+
+
+def _all_constant(moving: dict[ast.expr, Span]) -> Array:
+    return reduce(np.logical_and, (span.is_constant for span in moving.values()))
+
+
+def _by_row(flags: Array, like: Array) -> Array:
+    return flags[:, None] if like.ndim == 2 else flags

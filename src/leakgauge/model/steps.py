@@ -1,0 +1,151 @@
+"""Cut a hidden continuous reading at the thresholds that it is compared with.
+
+If all that follows from a reading moves in steps, like a light, then each piece between two steps
+is one value of a discrete output, whose chance has a closed form.
+"""
+
+import ast
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.errors import InputError, TooLargeError
+from leakgauge.model.frame import Frame
+from leakgauge.model.law import Law
+from leakgauge.model.spans import Spans, UnboundedError, is_smooth, smooth_names
+from leakgauge.model.syntax import Expression, operands
+from leakgauge.numerics import Array, is_text, quiet, ranges
+
+_FAR = 1e150
+_FEW_STEPS = 512
+_MANY_STEPS = 2**17
+_NEGLIGIBLE = np.log(1e-12)
+_SIGN = np.uint64(2**63)
+
+
+def stepped_parts(
+    frame: Frame, name: str, expressions: Iterable[Expression]
+) -> list[Expression] | None:
+    """The largest parts that the reading and the state decide; None if some move smoothly."""
+    space, stack, found, seen = frame.space, list(expressions), [], set()
+    known = {name, *frame.columns, *space.constants, *space.definitions}
+    smooth = smooth_names(space, frozenset([name]))
+    while stack:
+        part = stack.pop()
+        names, bare = space.reached(part.names), part.bare_name
+        if bare == name:
+            return None
+        if name not in names or bare in seen:
+            continue
+        whole = names <= known and not isinstance(part.tree, ast.Slice)
+        if whole and not is_smooth(part.tree, space, smooth):
+            found.append(part)
+        elif bare:
+            stack.append(space.definitions[bare])
+        else:
+            stack.extend(Expression(part.where, node) for node in operands(part.tree))
+        seen |= {bare} if bare else set()
+    return found
+
+
+@quiet
+def steps_of(
+    frame: Frame, name: str, parts: Sequence[Expression], low: Array, high: Array, most: int
+) -> tuple[Array, Array] | None:
+    """Each number at which a part changes, with its state; None if they cannot all be found."""
+    states, start, end = np.arange(frame.size), _rank(low), _rank(high)
+    found = [(states[:0], start[:0])]
+    while len(states):
+        if len(states) > most:
+            return None
+        ways = int(np.clip(4096 // len(states), 2, 64))
+        stride = (end - start - np.uint64(1)) // np.uint64(ways) + np.uint64(1)
+        offsets = stride[:, None] * np.arange(ways + 1, dtype=np.uint64)
+        points = start[:, None] + np.minimum(offsets, (end - start)[:, None])
+        rows, places = np.nonzero(points[:, 1:] > points[:, :-1])
+        states, start, end = states[rows], points[rows, places], points[rows, places + 1]
+        try:
+            spans = Spans(frame.take(states), name, _number(start), _number(end))
+            changes = ~np.all([spans.of(part).is_constant for part in parts], axis=0)
+        except (UnboundedError, InputError):
+            return None
+        is_last = end - start == 1
+        found.append((states[changes & is_last], end[changes & is_last]))
+        states, start, end = (x[changes & ~is_last] for x in (states, start, end))
+    states, ranks = map(np.concatenate, zip(*found, strict=True))
+    order = np.lexsort((ranks, states))
+    return states[order], _number(ranks[order])
+
+
+def _rank(numbers: Array) -> Array:
+    """Floating-point numbers as whole ones in the same order, so that 64 halvings reach any."""
+    bits = np.array(numbers, float).view(np.uint64)
+    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+
+
+def _number(ranks: Array) -> Array:
+    return np.where(ranks >= _SIGN, ranks ^ _SIGN, ~ranks).view(float)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Each piece's state, a reading within it, and its log mass."""
+
+    states: Array
+    values: Array
+    logs: Array
+    is_whole: bool
+    """Whether they cover every reading, and not only those down to the depth that was asked."""
+
+
+@quiet
+def pieces_of(
+    law: Law, frame: Frame, name: str, later: Iterable[Expression], depth: float, most: int
+) -> Pieces | None:
+    """None if the `later` expressions are no step function of this output."""
+    if not (parts := stepped_parts(frame, name, later)):
+        return None
+    first, group = frame.equivalent(parts)
+    groups, args = frame.take(first), tuple(frame.spread(a)[:, 0] for a in law.arguments(frame))
+    low, high = np.full(frame.size, -_FAR), np.full(frame.size, _FAR)
+    start, end = low[first], high[first]
+    steps = steps_of(groups, name, parts, start, end, _FEW_STEPS + 16 * groups.size)
+    if not (is_whole := steps is not None):
+        low, high = law.family.window(depth, args)
+        start, end = -start, -end
+        np.minimum.at(start, group, low)
+        np.maximum.at(end, group, np.nextafter(high, np.inf))
+        steps = steps_of(groups, name, parts, start, end, min(most, _MANY_STEPS + 64 * groups.size))
+    if steps is None:
+        return None
+    everyone = np.arange(groups.size)
+    edges: Array = np.sort(
+        _keys(
+            np.hstack([everyone, steps[0], everyone]),
+            np.hstack([start, steps[1], np.nextafter(end, np.inf)]),
+        )
+    )
+    lowest, highest = (edges.searchsorted(_keys(group, x), "right") - 1 for x in (low, high))
+    if (counts := highest - lowest + 1).sum() > most:
+        raise TooLargeError(law.where, f"has {counts.sum():.3g} steps.")
+    states, places = ranges(counts)
+    below, above = (edges.imag[lowest[states] + places + side] for side in (0, 1))
+    logs = law.family.log_between(below, above, tuple(arg[states] for arg in args))
+    values = _number(_rank(below) + (_rank(above) - _rank(below)) // np.uint64(2))
+    pieces = frame.take(states).including(name, values)
+    valid = np.all([_is_defined(pieces.raw(part)) for part in parts], axis=0)
+    if (logs[~valid] > _NEGLIGIBLE).any():
+        return None
+    kept = valid & (logs > -np.inf)
+    return Pieces(states[kept], values[kept], logs[kept], is_whole)
+
+
+def _keys(groups: Array, numbers: Array) -> Array:
+    """NumPy sorts complex numbers by their real part, and then by the other."""
+    return groups + 1j * numbers
+
+
+def _is_defined(values: Array) -> Array:
+    defined = np.ones(values.shape, bool) if is_text(values) else np.isfinite(values)
+    return defined.reshape(len(values), -1).all(axis=1)
