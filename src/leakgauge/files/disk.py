@@ -2,6 +2,10 @@
 
 import os
 import secrets
+import shutil
+import stat
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from leakgauge import limits
@@ -50,21 +54,71 @@ def decode(data: bytes, path: Path) -> str:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
-    partial = path.parent / f".{path.name[:100]}.{secrets.token_hex(4)}.part"
+    """Readers see the old file or the new one, never a part, wherever it can be replaced."""
     try:
-        try:
-            partial.write_bytes(data)
-            os.replace(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
+        old = _status(path)
+        target = Path(os.path.realpath(path))
+        if old is not None and (stream := _stream_of(old)) is not None:
+            sys.stdout.flush()
+            with open(stream, "wb", closefd=False) as file:  # at the stream's own position
+                file.write(data)
+        elif old is None or _is_replaceable(target, old):
+            _replace(target, data, old)
+        else:
+            path.write_bytes(data)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
         raise InputError(
-            str(path), f"cannot be written ({error.strerror}). Name a file in a writable folder."
+            str(path), f"cannot be written ({reason}). Name a file in a writable folder with room."
         ) from None
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except FileNotFoundError:
+        return None
+
+
+def _stream_of(file: os.stat_result) -> int | None:
+    """/dev/stdout is a plain file when the shell sends output to one."""
+    for stream in (1, 2):
+        with suppress(OSError):  # it may be closed
+            if os.path.samestat(file, os.fstat(stream)):
+                return stream
+    return None
+
+
+def _is_replaceable(target: Path, old: os.stat_result) -> bool:
+    """Not a device or a pipe, nor a file that would lose its other names or its owner."""
+    is_ours = (
+        os.name != "posix"
+        or os.geteuid() == 0
+        or (old.st_uid == os.geteuid() and old.st_gid in (os.getegid(), *os.getgroups()))
+    )
+    is_plain = stat.S_ISREG(old.st_mode) and old.st_nlink == 1
+    return is_plain and is_ours and os.access(target.parent, os.W_OK)
+
+
+def _replace(target: Path, data: bytes, old: os.stat_result | None) -> None:
+    partial = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.part"
+    try:
+        partial.touch(0o666 if old is None else 0o600, exist_ok=False)
+        with partial.open("wb") as file:
+            if old is not None:  # before the data, which may be as sensitive as the old
+                if os.name == "posix":
+                    with suppress(PermissionError):  # on file systems without owners
+                        os.chown(partial, old.st_uid, old.st_gid)
+                shutil.copystat(target, partial)
+            file.write(data)
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def check_writable(path: Path) -> None:
     """Fail before the work, not after it."""
-    if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
+    folder = os.path.dirname(os.path.realpath(path))
+    can_create = os.path.isdir(folder) and os.access(folder, os.W_OK)
+    if os.path.isdir(path) or not (can_create or os.access(path, os.W_OK)):
         raise InputError(str(path), "cannot be written. Name a file in a writable folder.")
