@@ -23,11 +23,11 @@ PARAMETERS = {
     "bounds": "study doubt measurements items options",
     "budget": "study limit max items options",
     "compare": "study measurements false_alarm options",
-    "estimate": "samples secret observed bins unit seed jobs",
+    "estimate": "samples secret observed bins unit seed jobs wide header skip separator decimal",
     "example": "name folder",
     "learning": "channel truth prior assumed unit",
     "load": "path",
-    "observe": "study data actual options",
+    "observe": "study data actual header skip separator decimal options",
     "paper": "folder cases seed",
     "report": "study output measurements items doubt false_alarm options",
     "simulate": "study cases measurements items by_case options",
@@ -36,15 +36,16 @@ PARAMETERS = {
 CLASSES = "InputError Protocol Result Study SweepInterrupted TooLargeError Variable"
 SELECT, PRINT = "protocol secret set unit seed jobs", "json csv plot"
 SAMPLE = f"{SELECT} method tolerance scheduler"
+LAYOUT = "header skip separator decimal"
 FLAGS = {
     "assess": f"{SAMPLE} {PRINT} measurements items by-value refine",
     "simulate": f"{SELECT} {PRINT} scheduler measurements items cases by-case",
-    "observe": f"{SELECT} {PRINT} actual",
+    "observe": f"{SELECT} {PRINT} {LAYOUT} actual",
     "compare": f"{SAMPLE} {PRINT} measurements false-alarm",
     "bounds": f"{SAMPLE} {PRINT} measurements items doubt",
     "budget": f"{SAMPLE} {PRINT} items limit max",
     "sweep": f"{SAMPLE} {PRINT} measurements items vary output o",
-    "estimate": f"{PRINT} secret observed bins unit seed jobs",
+    "estimate": f"{PRINT} {LAYOUT} secret observed bins unit seed jobs wide",
     "report": f"{SAMPLE} measurements items doubt false-alarm output o",
     "example": "json csv",
     "paper": "json csv cases seed",

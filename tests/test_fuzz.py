@@ -9,6 +9,9 @@ from studies import EXAMPLES, study_of
 
 import leakgauge as lg
 from leakgauge import limits
+from leakgauge.files.layout import Layout
+from leakgauge.files.samples import read_samples
+from leakgauge.files.study import with_data
 from leakgauge.model.families import FAMILIES
 from leakgauge.model.functions import FUNCTIONS
 
@@ -89,6 +92,35 @@ def test_random_expressions(seed):
         print(given)
         found.add(outcome(lambda given=given: study_of(**given)))
     assert found == {"assessed", "refused"}
+
+
+CELLS = ["1", "2", "0", "0.5", "0,5", "1.234", "x", "x[0]", "item", "counts", "", "NA", "30%", '"']
+LAYOUTS = {"header": [True, False], "skip": [0, 1, 9], "separator": ", ", "decimal": ".,"}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_tables(seed, tmp_path):
+    rng, found, path = random.Random(seed), set(), tmp_path / "t.csv"
+    scalar, vector = (study_of(f"poisson({rate} + s)", constants=CONSTANTS) for rate in "1v")
+    readers = [
+        lambda told: with_data(study_of("poisson(s)", data={"d": {"file": path, **told}})),
+        lambda told: lg.observe(rng.choice([scalar, vector]), path, **told),
+        lambda told: read_samples(path, 1, None, Layout(**told)),
+        lambda told: read_samples(path, None, None, Layout(**told), wide=True),
+    ]
+    for _ in range(200):
+        cells, width = rng.choice([CELLS, CELLS[:4]]), rng.randint(1, 3)
+        rows = [
+            rng.choices(cells, k=width + (rng.random() < 0.1)) for _ in range(rng.randint(1, 4))
+        ]
+        path.write_text("\n".join(map(rng.choice(",;\t ").join, rows)))
+        told = {key: rng.choice(values) for key, values in LAYOUTS.items() if rng.random() < 0.2}
+        try:
+            rng.choice(readers)(told)
+            found.add("read")
+        except lg.InputError as error:
+            found.add("refused" if error.where else f"no place in: {error}")
+    assert found == {"read", "refused"}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,5 +1,6 @@
 """Spectrum files, in [data] and as what `observe` reads."""
 
+import re
 import struct
 import sys
 from pathlib import Path
@@ -59,15 +60,23 @@ def converted(kind):
     return Path("converted").read_bytes()
 
 
-def read(name, data, **options):
+def loaded(name, data, **options):
     Path(name).write_bytes(data)
     study = with_data(study_of("poisson(1 + s)", data={"t": {"file": name, **options}}))
-    return study.data["t"].value.values.tolist()
+    return study.data["t"]
+
+
+def read(name, data, **options):
+    entry = loaded(name, data, **options)
+    assert not entry.warnings
+    return entry.value.values.tolist()
 
 
 FILES = {
     "a.spe": spe(COUNTS),
     "windows.Spe": spe(COUNTS).replace(b"\n", b"\r\n"),
+    "UTF-16.spe": spe(COUNTS).decode().encode("utf-16"),
+    "marked.spe": spe(COUNTS).decode().encode("utf-8-sig"),
     "a.n42": n42(COUNTS),
     "épais 1.n42": n42(COUNTS),
     "zeros counted.n42": n42([9, 8, 0, 3, *COUNTS[5:]], compression="CountedZeroes"),
@@ -96,6 +105,12 @@ DAMAGED = {
     "short.spe": (spe(COUNTS)[:600], "damaged"),
     "typo.spe": (spe([*COUNTS[:-1], "12x"]), "damaged"),
     "negative.spe": (spe([*COUNTS[:-1], -4]), "damaged"),
+    "short UTF-16.spe": (spe(COUNTS)[:600].decode().encode("utf-16"), "declares 128 channels"),
+    "typo UTF-16.spe": (spe([*COUNTS[:-1], "12x"]).decode().encode("utf-16"), "'12x'"),
+    "lower case.spe": (spe(COUNTS)[:600].lower(), "declares 128 channels"),
+    "second record.spe": (spe(COUNTS) + b"$ENDRECORD:\n" + spe(OTHER)[:600], "declares 128"),
+    "two blocks.spe": (spe(COUNTS) + spe(OTHER), "1 of its 2 .DATA blocks"),
+    "no range.spe": (spe(COUNTS).replace(b"0 127\n", b""), "range of channels"),
     "short.n42": (n42(COUNTS, OTHER)[:-60], "damaged"),
     "typo.n42": (n42([*COUNTS, "7O", 3]), "damaged"),
     "short.chn": (chn(COUNTS)[:400], "damaged"),
@@ -139,6 +154,64 @@ def test_observe_refuses_a_spectrum_with_other_channels():
         lg.observe(spectral_study(64), "a.spe")
 
 
-def test_observe_does_not_mix_spectra_and_tables():
-    with pytest.raises(InputError, match="must all be spectra"):
+def test_observe_does_not_mix_spectra_and_tables_of_measurements():
+    Path("a.spe").write_bytes(spe(COUNTS))
+    Path("b.csv").write_text(",".join(f"x[{n}]" for n in range(128)) + "\n" + "1," * 128)
+    with pytest.raises(InputError, match=r"b\.csv: .*must all be spectra"):
         lg.observe(spectral_study(128), ["a.spe", "b.csv"])
+
+
+def test_a_spectrum_is_no_scalar():
+    Path("a.spe").write_bytes(spe(COUNTS))
+    with pytest.raises(InputError, match="spectrum files give one vector"):
+        lg.observe(study_of("poisson(1 + s)"), "a.spe")
+
+
+def undated(data):
+    return re.sub(rb"<StartDateTime>.*?</StartDateTime>", b"", data)
+
+
+def classed(data, *kinds):
+    kinds = iter(kinds)
+    return re.sub(b"Foreground", lambda _: next(kinds).encode(), data)
+
+
+THREE = [COUNTS, OTHER, [7] * 128]
+ORDERS = {
+    "background last.n42": classed(undated(n42(*THREE)), "Foreground", "Foreground", "Background"),
+    "mixed.n42": classed(undated(n42(*THREE)), "Foreground", "Background", "Calibration"),
+    "earliest last.n42": n42(*THREE).replace(b"01T00:00", b"09T00:00"),
+    "commented.n42": n42(*THREE).replace(b"<RadM", b"<!-- <ChannelData>x --><RadM", 1),
+    "records.spe": b"$ENDRECORD:\n".join(map(spe, THREE)),
+}
+
+
+@pytest.mark.parametrize("name", ORDERS)
+def test_index_counts_in_the_order_of_the_file(name):
+    found = [loaded(name, ORDERS[name], index=index) for index in range(3)]
+    assert [entry.value.values.tolist() for entry in found] == THREE
+    assert [entry.warnings for entry in found] == [()] * 3
+
+
+def test_compressed_spectra_keep_their_order_too():
+    data = undated(n42([9, 8, 0, 3, *COUNTS[5:]], [7] * 128, compression="CountedZeroes"))
+    assert read("a.n42", classed(data, "Foreground", "Background"), index=0) == COUNTS
+
+
+def patched(data, offset, value):
+    return data[:offset] + struct.pack("<H", value) + data[offset + 2 :]
+
+
+@pytest.mark.parametrize("name", ["a.spe", "wide.spe", "a.chn", "a.spc"])
+def test_channels_that_start_late_get_a_warning(name):
+    late = spe(COUNTS).replace(b"0 127", b"8 135")
+    data = {
+        "a.spe": late,
+        "wide.spe": late.decode().encode("utf-16"),
+        "a.chn": patched(chn(COUNTS), 28, 8),
+        "a.spc": patched(converted("SpcBinaryInt"), 66, 8),
+    }[name]
+    entry = loaded(name, data)
+    assert entry.value.values.tolist() == COUNTS
+    assert "entry [0] is channel 8" in entry.warnings[0]
+    assert entry.warnings[0] in lg.observe(spectral_study(128), name).rows[0].warnings

@@ -226,7 +226,7 @@ def test_a_sheet_is_picked_by_name(read):
 
 @pytest.mark.parametrize("cell", [None, "#DIV/0!", "=1+1"])
 def test_a_workbook_cell_without_a_value_is_no_zero(read, cell):
-    with pytest.raises(InputError, match="row 6, column 'dark': the cell is empty"):
+    with pytest.raises(InputError, match=r"row 6, column 'dark': (the cell is empty|holds an err)"):
         read(workbook(A=[[], *CELLS, ["thick", cell, 1]]), "t.xlsx")
 
 

@@ -14,6 +14,7 @@ from leakgauge.engine.learners.folds import FOLDS, SHARES, held_out
 from leakgauge.engine.tally import MONTE_CARLO
 from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError, shown
+from leakgauge.files.layout import Layout
 from leakgauge.files.samples import Column, Samples, SampleSource, read_samples
 from leakgauge.numerics import NATS_PER, Array, distinct, is_text
 from leakgauge.results.details import Estimation
@@ -30,21 +31,29 @@ _OVERLAP = math.sqrt(2)
 def estimate(
     samples: SampleSource,
     *,
-    secret: Column,
+    secret: Column | None = None,
     observed: Column | Sequence[Column] | None = None,
     bins: int | None = None,
     unit: str = "bits",
     seed: int = 0,
     jobs: int | None = None,
+    wide: bool = False,
+    header: bool | None = None,
+    skip: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
 ) -> Estimation:
     """What an inspector who learns the likelihood from these samples learns from one more.
 
     `samples` is a file, a DataFrame or a dict of columns, with one independent run in each row.
+    With `wide`, each column holds the readings of one class, and there is no `secret` column.
+    `header`, `skip`, `separator` and `decimal` say how a file is laid out, as in [data].
     The estimate is a lower bound on `natural`: a leak may exist that it does not find.
     """
     nats = NATS_PER[checked_choice("unit", unit, NATS_PER)]
     seed = checked_whole("seed", seed, 0)
-    data = read_samples(samples, secret, observed)
+    layout = Layout(header, skip, separator, decimal)
+    data = read_samples(samples, secret, observed, layout, wide, binned=bins is not None)
     secrets, features = _secrets(data, bins), Features.of(data.observed)
     order = np.lexsort((secrets, features.identity))  # so that the order of the rows is forgotten
     order = order[generator(seed).permutation(len(order))]
@@ -80,6 +89,7 @@ def estimate(
             "guess_risk": math.sqrt(guess * (1 - guess) / count),
         },
         warnings=(
+            *data.warnings,
             *_dependence(data, secrets, features),
             *_warnings(secrets, lower > 0, bool(rising)),
         ),

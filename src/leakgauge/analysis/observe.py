@@ -16,7 +16,8 @@ from leakgauge.engine.model import Model, Secret
 from leakgauge.engine.progress import tracked
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError, listed, shown
-from leakgauge.files.record import Record, Source, read_record
+from leakgauge.files.layout import Layout
+from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
 from leakgauge.model.belief import Belief
 from leakgauge.model.values import position_of
 from leakgauge.numerics import Array, finite_or_zero, is_text, label_of, quiet
@@ -36,13 +37,19 @@ def observe(
     data: Source,
     *,
     actual: Mapping[str, Any] | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
     **options: Unpack[Selection],
 ) -> Observation:
     """The inspector's posterior and learning after each measurement in `data`.
 
     `data` is a table, spectrum files, or columns by name. `actual` gives variables' actual values,
-    without which `learning` is None. Options: protocol, secret, constants, unit, seed, jobs.
+    without which `learning` is None. `header`, `skip`, `separator` and `decimal` say how a table is
+    laid out, as in [data]. Options: protocol, secret, constants, unit, seed, jobs.
     """
+    layout = Layout(header, skip, separator, decimal)
     with opened(study, options, Selection) as request:
         if len(request.protocols) > 1:
             raise InputError(
@@ -53,10 +60,10 @@ def observe(
         (protocol,) = request.protocols
         revealed = request.study.protocols[protocol].revealed
         variables = request.worlds(protocol)[0].variables
-        record = read_record(data, [*revealed, *variables, "item"])
-        model = request.model(
-            protocol, cover="anything", keep=[n for n in revealed if record.has(n)]
-        )
+        model = request.model(protocol, cover="anything")
+        record = read_record(data, layout, [*revealed, *variables, "item"], _only_vector(model))
+        if echoes := [name for name in revealed if name not in model.kinds and record.has(name)]:
+            model = request.model(protocol, cover="anything", keep=echoes)
         model = fixed_channel(model, request.settings)
         readings = {
             name: _in_cells(variables.get(name), record.readings(name, kind.length, kind.text))
@@ -76,11 +83,18 @@ def observe(
         )
 
 
+def _only_vector(model: Model) -> Vector | None:
+    match list(model.kinds.items()):
+        case [(name, kind)] if kind.length is not None and not kind.text:
+            return Vector(name, kind.length, kind.counts)
+    return None
+
+
 def _items(record: Record, taken: bool) -> dict[int | Value, Array]:
     """Each item's rows, in the order in which the items first appear."""
-    if taken or not record.has("item"):
+    if taken or not isinstance(record, TableRecord) or not record.has("item"):
         return {1: np.arange(record.size)}
-    labels, first, index = np.unique(record.values("item"), return_index=True, return_inverse=True)
+    labels, first, index = np.unique(record.items(), return_index=True, return_inverse=True)
     whole = not is_text(labels) and not (labels % 1).any()
     names = [int(label) if whole else label for label in labels.tolist()]
     groups = np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])

@@ -20,9 +20,10 @@ from leakgauge.engine.states import cut_off
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
-from leakgauge.model.study import Study, as_counts
+from leakgauge.model.study import Loaded, Study, as_counts
 from leakgauge.model.syntax import Expression, parse
-from leakgauge.model.world import World, worlds_of
+from leakgauge.model.values import Rows
+from leakgauge.model.world import World, hoax_of, worlds_of
 from leakgauge.numerics import NATS_PER
 
 StudyLike = Study | str | os.PathLike[str]
@@ -160,6 +161,19 @@ class Request:
                         f"The values of {name} cut off {100 * share:.3g}% of its {role}; "
                         "the rest is rescaled."
                     )
+        for name, entry in self.study.data.items():
+            if isinstance(entry, Loaded) and entry.warnings and self._reads(protocol, used, name):
+                yield from (f"data.{name}: {warning}" for warning in entry.warnings)
+
+    def _reads(self, protocol: str, used: set[str], table: str) -> bool:
+        """Whether a table enters these names, their values, a hoax, the rule or the utility."""
+        study, truth = self.study, self.worlds(protocol)[0]
+        texts = filter(None, (study.utility, study.protocols[protocol].accept))
+        names = used.union(*(parse(text, f"protocols.{protocol}").names for text in texts))
+        for world in (*self.worlds(protocol), *(hoax_of(study, h, truth) for h in study.hoaxes)):
+            names |= world.ancestors(names)
+        values = (variable.values for name, variable in truth.variables.items() if name in names)
+        return table in names or Rows(table) in (v for v in values if isinstance(v, Rows))
 
 
 def _check_priors(model: Model) -> None:

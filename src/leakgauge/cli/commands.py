@@ -104,13 +104,18 @@ def observe(
     data: Annotated[
         list[Path],
         Argument(
-            metavar="DATA...", help="A table with a row for each measurement, or spectrum files."
+            metavar="DATA...",
+            help="A table with a row for each measurement, or a file for each spectrum.",
         ),
     ],
     actual: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="A variable's actual value. Repeatable."),
     ] = None,
+    header: f.Header = None,
+    skip: f.Skip = None,
+    separator: f.Separator = None,
+    decimal: f.Decimal = None,
     protocol: f.Protocols = None,
     secret: f.Secrets = None,
     constants: f.Constants = None,
@@ -123,6 +128,7 @@ def observe(
 ) -> None:
     """Judge an inspection that has happened."""
     options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
+    options |= f.layout(locals())
     show(lg.observe(study, data, actual=f.assignments("--actual", actual), **options))
 
 
@@ -261,8 +267,12 @@ def sweep(
 def estimate(
     samples: Annotated[Path, Argument(metavar="SAMPLES", help="A table with one run in each row.")],
     secret: Annotated[
-        str, Option(metavar="COLUMN", help="The secret's column: a name, or a number from 1.")
-    ],
+        str | None,
+        Option(metavar="COLUMN", help="The secret's column: a name, or a number from 1."),
+    ] = None,
+    wide: Annotated[
+        bool, Option("--wide", help="Each column holds the readings of one class; no --secret.")
+    ] = False,
     observed: Annotated[
         list[str] | None,
         Option(metavar="COLUMNS", help="Columns with commas, or FIRST:LAST. Default: all others."),
@@ -270,6 +280,10 @@ def estimate(
     bins: Annotated[
         int | None, Option(metavar="N", help="Cut a numeric secret into bins of equal counts.")
     ] = None,
+    header: f.Header = None,
+    skip: f.Skip = None,
+    separator: f.Separator = None,
+    decimal: f.Decimal = None,
     unit: Annotated[str, Option(metavar="bits|nats", help="The unit of the estimate.")] = "bits",
     seed: f.Seed = 0,
     jobs: f.Jobs = None,
@@ -278,12 +292,9 @@ def estimate(
     plot: f.Plot = None,
 ) -> None:
     """Estimate a leak from samples, with a lower bound."""
-    show = Printer(as_json, as_csv, plot)
-    show(
-        lg.estimate(
-            samples, secret=secret, observed=observed, bins=bins, unit=unit, seed=seed, jobs=jobs
-        )
-    )
+    options, show = f.layout(locals()), Printer(as_json, as_csv, plot)
+    options |= {"unit": unit, "seed": seed, "jobs": jobs}
+    show(lg.estimate(samples, secret=secret, observed=observed, bins=bins, wide=wide, **options))
 
 
 @app.command()

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from leakgauge import limits
 from leakgauge.errors import InputError, shown
+from leakgauge.files.layout import KEYS
 
 StudyFile = Annotated[
     Path, Argument(metavar="STUDY", help="The study file (TOML).", show_default=False)
@@ -41,6 +42,15 @@ Jobs = Annotated[int | None, Option(metavar="N", help="Threads. Default: one for
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster. It receives the study.")
 ]
+Header = Annotated[
+    bool | None,
+    Option("--header/--no-header", help="Whether the table's first row names its columns."),
+]
+Skip = Annotated[int | None, Option(metavar="N", help="The number of rows above the table.")]
+Separator = Annotated[
+    str | None, Option(metavar="SIGN", help="Between cells: one character, tab, space or none.")
+]
+Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with every field.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with every field.")]
 Plot = Annotated[
@@ -101,6 +111,11 @@ def constant(name: str, text: str) -> Any:
             f"--set {name}",
             f"is {shown(text)}. Write a number such as 0.5, or a list such as [1, 2].",
         ) from None
+
+
+def layout(given: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's parameters that say how a table is laid out."""
+    return {name: given[name] for name in KEYS}
 
 
 def shared(given: dict[str, Any]) -> dict[str, Any]:

@@ -9,24 +9,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
 
-from leakgauge.files.cells import Row
-from leakgauge.files.numbers import is_name, looks_numeric
+import numpy as np
 
-_TITLE_ROWS = 50
-_SAMPLE_ROWS = 200
+from leakgauge.files.cells import Row
+from leakgauge.files.numbers import TRUTH_VALUES, is_name, looks_numeric, numeric_labels
+from leakgauge.numerics import Array
+
+TITLE_ROWS = 50
+SAMPLE_ROWS = 200
 
 
 @dataclass(frozen=True)
-class _Body:
+class Body:
     """What the rows of data look like: their usual width, and the columns that hold numbers."""
 
     width: int
     numeric: list[int]
 
     @classmethod
-    def of(cls, rows: list[Row]) -> "_Body":
+    def of(cls, rows: list[Row]) -> "Body":
         middle = len(rows) // 2
-        sample = rows[middle : middle + _SAMPLE_ROWS]
+        sample = rows[middle : middle + SAMPLE_ROWS]
         sample = [row for row in sample if any(map(looks_numeric, row))] or sample
         widths = Counter(map(len, sample))
         width = max(widths, key=lambda width: (widths[width], width))
@@ -47,20 +50,44 @@ class _Body:
 
 
 def find_top(
-    rows: list[Row], lines: list[int], is_wanted: Callable[[str], bool]
+    rows: list[Row], lines: list[int], is_wanted: Callable[[str], bool], titled: bool
 ) -> tuple[int, bool]:
-    """The index of the table's first row, and whether it is a header."""
-    if (named := _row_with_names(rows, is_wanted)) is not None:
+    """The index of the table's first row, and whether it is a header. It is 0 unless `titled`."""
+    if (named := _row_with_names(rows, is_wanted, TITLE_ROWS if titled else 1)) is not None:
         return named, True
-    body = _Body.of(rows)
+    body = Body.of(rows)
     if len(rows) == 1:
         return 0, not body.numeric
-    lead = list(takewhile(lambda row: not body.is_data(row), rows[:-1][:_TITLE_ROWS]))
+    lead = list(takewhile(lambda row: not body.is_data(row), rows[:-1][:TITLE_ROWS]))
     if lead and body.width == 1 and lead[-1][0][:1].isdecimal():
         lead.pop()  # 4O or 44 cps: taken as a header, it would shift the whole vector
+    lead = lead if titled else lead[:1]
     if (header := _best_heading(lead, lines, body)) is not None:
         return header, True
-    return len(list(takewhile(lambda row: _is_title(row, rows), lead))), False
+    top = len(list(takewhile(lambda row: titled and _is_title(row, rows), lead)))
+    return top, not body.numeric and _is_words_apart(rows[top], rows)
+
+
+def _is_words_apart(row: Row, rows: list[Row]) -> bool:
+    """Over cells that are no numbers, a header shows as words that never come again."""
+    is_value = (looks_numeric(cell) or cell.casefold() in TRUTH_VALUES for cell in row)
+    return (
+        any(is_name(cell) and not cell[0].isdecimal() for cell in row[-1:])
+        and not any(is_value)
+        and not any(comes_again(rows, row, column) for column, cell in enumerate(row) if cell)
+    )
+
+
+def counts_up(labels: Array | None) -> bool:
+    if labels is None or not len(labels):
+        return False
+    return labels[0] in (0, 1) and bool((np.diff(labels) == 1).all())
+
+
+def towers_over(labels: Array, rows: list[Row]) -> bool:
+    """Labels such as 10, 20, 50 above probabilities are no row of them."""
+    below = numeric_labels([cell for row in rows for cell in row])
+    return below is not None and labels[-1] >= 2 and bool((np.abs(below) <= 1).all())
 
 
 def comes_again(rows: list[Row], row: Row, column: int) -> bool:
@@ -69,9 +96,9 @@ def comes_again(rows: list[Row], row: Row, column: int) -> bool:
     return any(other[column : column + 1] == cell for other in rows if other is not row)
 
 
-def _row_with_names(rows: list[Row], is_wanted: Callable[[str], bool]) -> int | None:
+def _row_with_names(rows: list[Row], is_wanted: Callable[[str], bool], within: int) -> int | None:
     """The row with the most wanted names; of equals, the first that holds no number."""
-    top, sample = rows[:_TITLE_ROWS], rows[:_SAMPLE_ROWS]
+    top, sample = rows[:within], rows[:SAMPLE_ROWS]
 
     def rank(row: Row) -> tuple[int, bool]:
         return sum(map(is_wanted, row)), not any(map(looks_numeric, row))
@@ -81,7 +108,7 @@ def _row_with_names(rows: list[Row], is_wanted: Callable[[str], bool]) -> int | 
     return None if all(comes_again(sample, best, c) for c in named) else top.index(best)
 
 
-def _best_heading(lead: list[Row], lines: list[int], body: _Body) -> int | None:
+def _best_heading(lead: list[Row], lines: list[int], body: Body) -> int | None:
     """Of the headings above the data, the one that names the most columns."""
 
     def is_header(index: int) -> bool:
@@ -103,5 +130,5 @@ def _is_title(row: Row, rows: list[Row]) -> bool:
     return (
         is_name(row[column])
         and not any(map(looks_numeric, row))
-        and not comes_again(rows[:_SAMPLE_ROWS], row, column)
+        and not comes_again(rows[:SAMPLE_ROWS], row, column)
     )

@@ -8,6 +8,7 @@ import numpy as np
 from leakgauge.numerics import Array
 
 MARKS = ".,"
+TRUTH_VALUES = {"true": "1", "false": "0"}
 _SPACERS = " \u00a0\u202f'\u2019"
 _END = "\0"  # joins a column's cells, so that one regular expression checks them all
 
@@ -24,6 +25,7 @@ _PLAIN = {mark: re.compile(rf"[0-9eE{mark}{_END}+-]*") for mark in MARKS}
 _TO_PYTHON = {
     mark: str.maketrans(f"{mark}\u2212", ".-", group + _SPACERS) for mark, group in (".,", ",.")
 }
+_LONG_INTEGER = re.compile(r"-?[0-9]{1,40}")
 _MISSING = re.compile(r"[+-]?(?i:nan|inf|infinity|null|n/a)|NA|None|#[A-Z/0]+[!?]|#N/A")
 
 
@@ -32,7 +34,9 @@ def marks_of(cell: str) -> set[str]:
     return {mark for mark in MARKS if _NUMBER[mark].fullmatch(cell)}
 
 
-def looks_numeric(cell: str) -> bool:
+def looks_numeric(cell: str, mark: str | None = None) -> bool:
+    if mark is not None:
+        return bool(_NUMBER[mark].fullmatch(cell))
     return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
 
 
@@ -57,6 +61,19 @@ def parsed(cells: list[str], mark: str) -> Array | None:
     except ValueError:
         return None
     return values if len(values) == len(cells) else None
+
+
+def numeric_labels(cells: list[str], mark: str | None = None) -> Array | None:
+    values = parsed(cells, mark or ("," if "," in "".join(cells) else "."))
+    return values if values is not None and np.isfinite(values).all() else None
+
+
+def long_integers(cells: list[str]) -> Array | None:
+    """Whole numbers less the least of them, which keeps digits that a float would lose."""
+    if not all(map(_LONG_INTEGER.fullmatch, cells)):
+        return None
+    start = min(map(int, cells))
+    return np.array([int(cell) - start for cell in cells], float)
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:

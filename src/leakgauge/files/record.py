@@ -1,21 +1,38 @@
-"""What an inspector saw: a table with one row for each measurement, or spectrum files."""
+"""What an inspector saw: a table with one row for each measurement, or a file for each spectrum."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.errors import InputError, listed, shown
+from leakgauge.errors import InputError, TooLargeError, listed, shown
+from leakgauge.files import doubts
+from leakgauge.files.cells import TABLE_TYPES
+from leakgauge.files.column_spectrum import HEADINGS, column_spectrum
 from leakgauge.files.disk import read_bytes
+from leakgauge.files.layout import Layout
+from leakgauge.files.separator import Columns
 from leakgauge.files.sheet import Sheet, read_sheet, sheet_of
-from leakgauge.files.spectra import PARSERS, read_spectrum
+from leakgauge.files.spectra import PARSERS, Spectrum, read_spectrum
 from leakgauge.numerics import Array
 
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
+_MOST_NOTICES = 5
+_KNOWN_TYPES = (
+    f"Tables are read from {', '.join(TABLE_TYPES)}, and spectra also from {', '.join(PARSERS)}."
+)
+
+
+class Vector(NamedTuple):
+    """The one thing that a protocol reveals, where a spectrum can stand for it."""
+
+    name: str
+    length: int
+    is_counts: bool
 
 
 class TableRecord:
@@ -26,6 +43,7 @@ class TableRecord:
             )
         self.sheet, self.header, self.size = sheet, sheet.header, len(sheet.rows)
         self._used: dict[int, str] = {}
+        self._doubts = list(doubts.of_top(sheet))
 
     def place(self, row: int) -> str:
         return self.sheet.place(row)
@@ -52,6 +70,10 @@ class TableRecord:
         column = self._column(name)
         return self.sheet.texts(column) if as_typed else self.sheet.labels(column)
 
+    def items(self) -> Array:
+        self._doubts += doubts.of_labels(self.sheet, self._column("item"), "item")
+        return self.values("item")
+
     def readings(self, name: str, length: int | None, text: bool) -> Array:
         """[measurements, length or 1]"""
         if length is None:
@@ -71,13 +93,15 @@ class TableRecord:
         notices = [f"These columns were ignored: {listed(ignored)}."] if ignored else []
         if self.sheet.width == 1 and self.sheet.gaps:
             notices.append(f"Empty rows were skipped: {listed(self.sheet.gaps)}.")
-        return notices
+        return [*self.sheet.doubts, *self._doubts, *notices]
 
 
 @dataclass
 class SpectraRecord:
+    """One measurement of the protocol's only vector from each file."""
+
     paths: list[Path]
-    taken_as: str | None = None
+    spectra: list[Spectrum]
 
     @property
     def size(self) -> int:
@@ -90,37 +114,26 @@ class SpectraRecord:
         return False
 
     def values(self, name: str, as_typed: bool = False) -> Array:
-        raise InputError(
-            self.place(0),
-            f"spectrum files give one vector, and the protocol also reveals or needs {name}. "
-            "Use a table with a column for each revealed name and channel.",
-        )
+        raise KeyError(name)
 
     def readings(self, name: str, length: int | None, text: bool) -> Array:
-        if length is None or self.taken_as is not None:
-            return self.values(name)
-        self.taken_as, spectra = name, []
-        for path in self.paths:
-            spectra.append(read_spectrum(read_bytes(path, limits.DATA_BYTES), path))
-            if len(spectra[-1]) != length:
-                raise InputError(
-                    str(path),
-                    f"has {len(spectra[-1]):,} channels, and {name} has {length:,} in the study. "
-                    "Give a spectrum with the study's binning.",
-                )
-        return np.array(spectra)
+        return np.array([spectrum.counts for spectrum in self.spectra])
 
     def notices(self) -> list[str]:
-        return []
+        found = [warning for spectrum in self.spectra for warning in spectrum.warnings]
+        more = len(found) - _MOST_NOTICES
+        return found[:_MOST_NOTICES] + [f"There are {more:,} more such warnings."] * (more > 0)
 
 
 Record = TableRecord | SpectraRecord
 
 
-def read_record(source: Source, names: Collection[str]) -> Record:
+def read_record(
+    source: Source, layout: Layout, names: Collection[str], vector: Vector | None
+) -> Record:
     """`names` are those that the header may hold."""
     if hasattr(source, "keys"):
-        return TableRecord(sheet_of(source, "data"))
+        return TableRecord(sheet_of(source, "data", layout))
     if isinstance(source, str) or not isinstance(source, Iterable):
         source = [source]
     given = list(source)
@@ -128,11 +141,66 @@ def read_record(source: Source, names: Collection[str]) -> Record:
         raise InputError("data", "must be a file, several spectrum files, or columns by name.")
     paths = [Path(path) for path in given]
     if all(path.suffix.lower() in PARSERS for path in paths):
-        return SpectraRecord(paths)
-    if len(paths) > 1:
+        layout.check_unused(paths[0], f"a {paths[0].suffix} file")
+    spectra = []
+    for path in paths:
+        found = _read_file(path, layout, names, vector)
+        if isinstance(found, Spectrum):
+            spectra.append(found)
+        elif len(paths) == 1:
+            return found
+        else:
+            raise InputError(
+                str(path),
+                "is a table of measurements, and several files must all be spectra. "
+                "Join tables into one.",
+            )
+    return SpectraRecord(paths, spectra)
+
+
+def _read_file(
+    path: Path, layout: Layout, names: Collection[str], vector: Vector | None
+) -> TableRecord | Spectrum:
+    data, suffix = read_bytes(path, limits.DATA_BYTES), path.suffix.lower()
+    if suffix in PARSERS:
+        return _spectrum(data, path, vector)
+    wanted = [*names, *(f"{name}[0]" for name in names)]
+    if vector is not None:  # enough channels to outrank a title that holds one of the headings
+        wanted += [*HEADINGS, *(f"{vector.name}[{entry}]" for entry in range(len(HEADINGS)))]
+    is_known = suffix in (*TABLE_TYPES, ".xlsm", ".dat", "")
+    try:
+        # Counts are whole, so 0,5 is a channel and its counts.
+        columns: Columns = "counts" if vector and vector.is_counts else "any"
+        sheet = read_sheet(path, layout, wanted, data=data, columns=columns)
+        if is_known and vector is not None and not sheet.channels(vector.name):
+            return column_spectrum(sheet, vector.name, vector.length)
+        if not is_known and not _has_any(sheet, names):
+            raise InputError(str(path), "has no header with the revealed names.")
+        return TableRecord(sheet)
+    except InputError as error:
+        if is_known or isinstance(error, TooLargeError):
+            raise
         raise InputError(
-            "data",
-            f"is several files, which must all be spectra ({listed(PARSERS)}). "
-            "Join tables into one.",
+            str(path), f"is of no known type. {_KNOWN_TYPES} Tried as a table: {error}"
+        ) from None
+
+
+def _has_any(sheet: Sheet, names: Collection[str]) -> bool:
+    return any(sheet.channels(name) or sheet.find(name) is not None for name in names)
+
+
+def _spectrum(data: bytes, path: Path, vector: Vector | None) -> Spectrum:
+    if vector is None:
+        raise InputError(
+            str(path),
+            "spectrum files give one vector, and the protocol reveals something else. "
+            "Use a table with a column for each revealed name and channel.",
         )
-    return TableRecord(read_sheet(paths[0], [*names, *(f"{name}[0]" for name in names)]))
+    spectrum = read_spectrum(data, path)
+    if len(spectrum.counts) != vector.length:
+        raise InputError(
+            str(path),
+            f"has {len(spectrum.counts):,} channels, and {vector.name} has {vector.length:,} in "
+            "the study. Give a spectrum with the study's binning.",
+        )
+    return spectrum

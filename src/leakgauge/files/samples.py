@@ -3,77 +3,164 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from leakgauge.caller import option
-from leakgauge.errors import InputError, shown
-from leakgauge.files.header import comes_again
-from leakgauge.files.numbers import is_missing, is_name, looks_numeric
-from leakgauge.files.sheet import Sheet, check_under_header, read_sheet, sheet_of
+from leakgauge.caller import argument, option
+from leakgauge.errors import InputError, TooLargeError, shown
+from leakgauge.files import doubts
+from leakgauge.files.header import comes_again, counts_up
+from leakgauge.files.layout import Layout
+from leakgauge.files.numbers import (
+    is_missing,
+    is_name,
+    long_integers,
+    looks_numeric,
+    numeric_labels,
+)
+from leakgauge.files.sheet import Sheet, read_sheet, sheet_of
+from leakgauge.files.wide import may_be_wide, stacked
 from leakgauge.numerics import Array, is_text
 
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
+_GUESSED = Layout()
+_MOST_SECRETS = 1000
 _FEW_CATEGORIES = 10
 _DRESSED_NUMBER = re.compile(r"\W*\d+([.,]\d+)?(\W*| \w+|[mnµ]?s)")  # (1.5), 15%, 1.5 ms
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
+    """`in_order` says that the order of the rows is that of the file's runs."""
+
     where: str
     name: str
     secret: Array
     observed: list[Array]
+    warnings: tuple[str, ...] = ()
+    in_order: bool = True
 
 
 def read_samples(
-    source: SampleSource, secret: Column, observed: Column | Sequence[Column] | None
+    source: SampleSource,
+    secret: Column | None,
+    observed: Column | Sequence[Column] | None,
+    layout: Layout = _GUESSED,
+    wide: bool = False,
+    binned: bool = False,
 ) -> Samples:
+    """With `wide`, each column is a class. `binned` says that the secret is to be cut into bins."""
     wanted = [observed] if isinstance(observed, str | int) else list(observed or ())
-    sheet = _sheet(source, [secret, *wanted])
+    if wide:
+        if secret is not None or binned:
+            extra = option("secret" if secret is not None else "bins")
+            raise InputError(
+                argument("wide"),
+                f"takes each column as a class, so {extra} does not apply. Drop one of the two.",
+            )
+        return _wide_samples(_sheet(source, wanted, layout, wide), wanted)
+    if secret is None:
+        raise InputError(
+            argument("secret"),
+            f"is missing. Name the secret's column with {option('secret')}. {_wide_advice()}",
+        )
+    sheet = _sheet(source, [secret, *wanted], layout, wide)
+    try:
+        samples = _long_samples(sheet, secret, wanted)
+    except InputError as error:
+        every = _others(sheet, None)
+        if isinstance(error, TooLargeError) or not (
+            every[1:] and may_be_wide(sheet, every[0], every[1:])
+        ):
+            raise
+        raise InputError(error.where, f"{error.message} {_wide_advice()}") from None
     own = sheet.column(secret)
-    columns = [column for name in wanted for column in _columns(sheet, name)]
-    columns = columns or [c for c in range(sheet.width) if c != own and not _is_index(sheet, c)]
+    return (
+        _pointed_to_wide(samples, binned)
+        if may_be_wide(sheet, own, _others(sheet, own))
+        else samples
+    )
+
+
+def _long_samples(sheet: Sheet, secret: Column, wanted: list[Column]) -> Samples:
+    own = sheet.column(secret)
+    columns = _chosen(sheet, wanted, own)
     if own in columns or not columns:
         raise InputError(
             str(sheet.path),
             f"the observation must be columns other than the secret's, {sheet.name(own)}. "
             f"Name them with {option('observed')}.",
         )
+    secrets, observed = sheet.labels(own), [_observed(sheet, column) for column in columns]
+    warnings = [*sheet.doubts, *doubts.of_top(sheet)]
+    if is_text(secrets):
+        is_guessed = sheet.header is None and sheet.layout.header is None
+        if is_guessed and not comes_again(sheet.rows, sheet.rows[0], own):
+            warnings.append(doubts.about_header(sheet))
+        warnings += doubts.of_labels(sheet, own, "secret")
     return Samples(
         where=str(sheet.path),
         name=sheet.header[own] if sheet.header else f"column {own + 1}",
-        secret=sheet.labels(own),
-        observed=[_observed(sheet, column) for column in dict.fromkeys(columns)],
+        secret=secrets,
+        observed=observed,
+        warnings=tuple(warnings),
     )
 
 
-def _sheet(source: SampleSource, wanted: list[Column]) -> Sheet:
+def _wide_samples(sheet: Sheet, wanted: list[Column]) -> Samples:
+    classes, readings, warnings = stacked(sheet, _chosen(sheet, wanted, None), bool(wanted))
+    warnings = [*sheet.doubts, *doubts.of_top(sheet), *warnings]
+    return Samples(str(sheet.path), "column", classes, [readings], tuple(warnings), in_order=False)
+
+
+def _wide_advice() -> str:
+    return f"If each column holds the readings of one class, give {option('wide', True)} instead."
+
+
+def _pointed_to_wide(samples: Samples, binned: bool) -> Samples:
+    """With one column of timings as the secret of another, no leak would be found."""
+    levels, rows = len(np.unique(samples.secret)), len(samples.secret)
+    where = f"{samples.where}, secret {shown(samples.name)}"
+    if levels == 1:
+        raise InputError(where, f"has a single value, so nothing can leak. {_wide_advice()}")
+    if not binned and not _are_learnable(levels, rows):
+        raise InputError(
+            where,
+            f"has {levels:,} values in {rows:,} rows, too many to learn. {_wide_advice()} "
+            f"If it is the secret, cut it, as with {option('bins', 8)}.",
+        )
+    doubt = f"{where}: its values are like those of the readings. {_wide_advice()}"
+    return replace(samples, warnings=(doubt, *samples.warnings))
+
+
+def _are_learnable(levels: int, rows: int) -> bool:
+    """Whether a secret has few enough values for this many runs."""
+    return levels <= min(_MOST_SECRETS, 0.6 * rows)
+
+
+def _sheet(source: SampleSource, wanted: list[Column], layout: Layout, wide: bool) -> Sheet:
     if hasattr(source, "keys"):
-        return sheet_of(source, "samples")
+        return sheet_of(source, "samples", layout, uneven=wide)
     if not isinstance(source, str | os.PathLike):
         raise InputError("samples", "must be a file, a DataFrame, or a dict of columns by name.")
     names = [part for name in wanted for part in (str(name), *re.split("[,:]", str(name)))]
-    sheet = read_sheet(Path(source), names)
-    if sheet.header is None and len(sheet.rows) > 1 and _starts_with_names(sheet):
-        sheet = sheet.under_first_row()
-        check_under_header(sheet)
-    return sheet
+    sheet = read_sheet(Path(source), layout, names, columns="uneven" if wide else "several")
+    is_open = sheet.header is None and layout.header is None and len(sheet.rows) > 1
+    return sheet.under_first_row() if is_open and _starts_with_names(sheet) else sheet
 
 
 def _starts_with_names(sheet: Sheet) -> bool:
     """A first row is a header if its words never come again, and any numbers count channels."""
-    first, second = sheet.rows[:2]
+    (first, second), say = sheet.rows[:2], sheet.layout.say
     words = [column for column, cell in enumerate(first) if cell and not looks_numeric(cell)]
     if not words or any(comes_again(sheet.rows, first, column) for column in words):
         return False
     numbers = list(filter(looks_numeric, first))
-    counted = [[str(n + start) for n in range(len(numbers))] for start in (0, 1)]
-    is_header = not numbers or (len(numbers) > 2 and numbers in counted)
+    is_header = not numbers or (len(numbers) > 2 and counts_up(numeric_labels(numbers)))
     if is_header and any(is_name(first[column]) for column in words):
         return True
     for column in words:
@@ -81,9 +168,21 @@ def _starts_with_names(sheet: Sheet) -> bool:
             raise InputError(
                 sheet.place(0, column),
                 f"{shown(first[column])} stands above numbers, in a row that also reads as data. "
-                "Correct it; or, if the row is the header, give the secret's column by name.",
+                f"Correct it. If the row is the header, give {say('header', True)}; pass over "
+                f"settings with {say('skip', None)}.",
             )
     return False
+
+
+def _chosen(sheet: Sheet, wanted: list[Column], secret: int | None) -> list[int]:
+    if wanted:
+        return list(dict.fromkeys(column for name in wanted for column in _columns(sheet, name)))
+    sheet.check_complete()
+    return _others(sheet, secret)
+
+
+def _others(sheet: Sheet, secret: int | None) -> list[int]:
+    return [c for c in range(sheet.width) if c != secret and not _is_index(sheet, c)]
 
 
 def _is_index(sheet: Sheet, column: int) -> bool:
@@ -110,10 +209,9 @@ def _observed(sheet: Sheet, column: int) -> Array:
     values = sheet.labels(column)
     if not is_text(values):
         return values
+    if (whole := long_integers(values.tolist())) is not None:
+        return whole
     distinct = set(values.tolist())
-    if all(re.fullmatch(r"-?[0-9]{1,40}", cell) for cell in distinct):  # too long for a float
-        start = min(map(int, distinct))
-        return np.array([int(cell) - start for cell in values.tolist()], float)
     words = [cell for cell in distinct if not looks_numeric(cell)]
     numbers = len(distinct) - len(words)
     has_gaps = numbers > len(words) and all(map(is_missing, words))

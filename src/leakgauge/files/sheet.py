@@ -4,23 +4,38 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from leakgauge import limits
+from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError, listed, shown
 from leakgauge.files.cells import EMPTY_CELL, WORKBOOK, Cells, Row, read_cells
 from leakgauge.files.disk import read_bytes
-from leakgauge.files.header import find_top
-from leakgauge.files.numbers import MARKS, is_name, looks_numeric, marks_of, marks_shown, parsed
+from leakgauge.files.header import TITLE_ROWS, find_top
+from leakgauge.files.layout import Layout
+from leakgauge.files.numbers import (
+    MARKS,
+    TRUTH_VALUES,
+    is_name,
+    looks_numeric,
+    marks_of,
+    marks_shown,
+    parsed,
+)
+from leakgauge.files.separator import Columns
 from leakgauge.numerics import Array
 
-_TRUTH_VALUES = {"true": "1", "false": "0"}
+_NO_VALUE = (
+    "holds an error such as #REF!, or a formula with no saved value. Correct it, or open the "
+    "workbook in a spreadsheet program and save it"
+)
+_MOST_DOUBTS = 3
 _TOTAL = re.compile(r"(grand)?totals?:?|sum(me)?:?|gesamt:?")
 
 
@@ -31,7 +46,12 @@ def folded(name: str) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
-    """`lines` holds each row's number in the file; `gaps`, those of empty rows among them."""
+    """`lines` holds each row's number in the file; `gaps`, those of empty rows among them.
+
+    The table starts at row `top`, under the numbered `titles`. `is_named` says that the header has
+    a name that the caller asked for. `valueless` gives a workbook's rows with no value, by column.
+    Reading a column can add to `doubts`.
+    """
 
     path: Path
     header: Row | None
@@ -39,6 +59,13 @@ class Sheet:
     lines: list[int]
     gaps: list[int]
     separator: str
+    layout: Layout = field(default_factory=Layout)
+    top: int = 1
+    titles: list[tuple[int, Row]] = field(default_factory=list)
+    is_named: bool = False
+    valueless: dict[int, list[int]] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    _whole: "Sheet | None" = None
 
     @cached_property
     def width(self) -> int:
@@ -53,7 +80,14 @@ class Sheet:
 
     def under_first_row(self) -> "Sheet":
         """The same table, with its first row taken as the header."""
-        return replace(self, header=self.rows[0], rows=self.rows[1:], lines=self.lines[1:])
+        sheet = replace(self, header=self.rows[0], rows=self.rows[1:], lines=self.lines[1:])
+        _check_under_header(sheet)
+        return sheet
+
+    def take(self, rows: list[int]) -> "Sheet":
+        """Some of the rows. The whole table still decides the decimal mark."""
+        lines = [self.lines[row] for row in rows]
+        return replace(self, rows=[self.rows[row] for row in rows], lines=lines, _whole=self)
 
     def name(self, column: int) -> str:
         name = self.header[column] if self.header else ""
@@ -94,7 +128,7 @@ class Sheet:
         cells = self._filled(column)
         values = self._parsed(cells, column)
         if values is None:
-            values = self._parsed([_TRUTH_VALUES.get(c.casefold(), c) for c in cells], column)
+            values = self._parsed([TRUTH_VALUES.get(c.casefold(), c) for c in cells], column)
         if values is None:
             raise self._no_number(cells, column)
         if len(huge := np.flatnonzero(np.isinf(values))):
@@ -124,7 +158,31 @@ class Sheet:
             )
         return np.array([unicodedata.normalize("NFC", cell) for cell in cells])
 
+    def check_values(self, column: int) -> None:
+        """A cell with no value is a lost one if it touches the table, and else may be a note."""
+        first = self.top + 1 if self.header else self.top - 1
+        lines = [n for n in self.valueless.get(column, ()) if n >= first or not self.header]
+        if lost := next((n for n in lines if first <= n <= self.lines[-1] + 1), None):
+            raise InputError(
+                f"{self.path}, row {lost}, column {self.name(column)}", f"{_NO_VALUE}."
+            )
+        if lines:
+            self._doubt(f"{self.path}, row {lines[0]}: was passed over, and {_NO_VALUE}.")
+
+    def check_complete(self) -> None:
+        """For a caller that takes every column: none may have vanished at either side."""
+        for column, side in ((-1, "left"), (self.width, "right")):
+            if self.top in self.valueless.get(column, ()):
+                raise InputError(
+                    f"{self.path}, row {self.top}", f"the cell {side} of the table {_NO_VALUE}."
+                )
+
+    def _doubt(self, text: str) -> None:
+        if text not in self.doubts and len(self.doubts) < _MOST_DOUBTS:
+            self.doubts.append(text)
+
     def _filled(self, column: int) -> list[str]:
+        self.check_values(column)
         cells = [row[column] if column < len(row) else "" for row in self.rows]
         if not all(cells):
             raise InputError(self.place(cells.index(""), column), EMPTY_CELL)
@@ -132,10 +190,13 @@ class Sheet:
 
     def _parsed(self, cells: list[str], column: int) -> Array | None:
         """The cells' values, or None unless all are numbers with the same decimal mark."""
+        if self.layout.decimal is not None:
+            return parsed(cells, self.layout.decimal)
         with_point, joined = parsed(cells, "."), "".join(cells)
         if "." not in joined and "," not in joined:
             return with_point
         if "," not in joined and self.separator != ";" and not self._has_commas:
+            self._doubt_points(cells, column)
             return with_point
         with_comma = parsed(cells, ",")
         if with_point is None or with_comma is None:
@@ -150,18 +211,34 @@ class Sheet:
                 return min(self._marks)
         elif self._marks != {","}:
             return "."
-        raise InputError(
+        raise self._two_marks(cell, row, column)
+
+    def _doubt_points(self, cells: list[str], column: int) -> None:
+        """987 beside 1.234 is how much of Europe writes counts, though not between commas."""
+        if self.separator in (",", WORKBOOK) or parsed(cells, ",") is None:
+            return
+        if any(len(cell) == 3 and cell.isdecimal() for cell in cells) and "." not in self._marks:
+            row = next(row for row, cell in enumerate(cells) if "." in cell)
+            self._doubt(f"{self._two_marks(cells[row], row, column)} It was read as a decimal.")
+
+    def _two_marks(self, cell: str, row: int, column: int) -> InputError:
+        return InputError(
             self.place(row, column),
             f"{shown(cell)} can have a decimal mark or a thousands separator, and the other cells "
-            "do not say which. Save the file with decimal points and no thousands separators.",
+            f"do not say which. Give {self.layout.say('decimal', '.')} or "
+            f"{self.layout.say('decimal', ',')}.",
         )
 
     @cached_property
     def _has_commas(self) -> bool:
+        if self._whole is not None:
+            return self._whole._has_commas
         return any("," in "".join(row) for row in self.rows)
 
     @cached_property
     def _marks(self) -> set[str]:
+        if self._whole is not None:
+            return self._whole._marks
         cells: Iterable[str] = chain.from_iterable(self.rows)
         if self.separator == WORKBOOK:  # its true numbers say nothing of those stored as text
             cells = (cell for cell in cells if "," in cell)
@@ -169,29 +246,47 @@ class Sheet:
 
     def _no_number(self, cells: list[str], column: int) -> InputError:
         """The error for the first cell that does not read like those above it."""
-        possible = set(MARKS)
+        possible = set(self.layout.decimal or MARKS)
         for row, cell in enumerate(cells):
-            possible &= marks_of(_TRUTH_VALUES.get(cell.casefold(), cell))
+            possible &= marks_of(TRUTH_VALUES.get(cell.casefold(), cell))
             if not possible:
-                return InputError(self.place(row, column), _number_advice(cells, row))
+                return InputError(self.place(row, column), self._number_advice(cells, row))
         raise AssertionError("every cell is a number")
 
-
-def _number_advice(cells: list[str], row: int) -> str:
-    cell = cells[row]
-    if looks_numeric(cell):
-        return f"{shown(cell)} has another decimal mark than the cells above. Use one throughout."
-    if len(cells) > 1 and all(map(is_name, cells)):
-        return f"{shown(cell)} is no number, nor is any cell below it. Only numbers can stand here."
-    advice = f"{shown(cell)} is no number. Write a plain number."
-    if row == 0 and is_name(cell):
-        advice += " Remove a row of units; under a title, leave an empty row."
-        advice += " Start a header with a letter." if cell[0].isdecimal() else ""
-    return advice
+    def _number_advice(self, cells: list[str], row: int) -> str:
+        cell, say = cells[row], self.layout.say
+        if looks_numeric(cell):
+            other = say("decimal", mark) if (mark := self.layout.decimal) else "the cells above"
+            return f"{shown(cell)} has another decimal mark than {other}. Use one throughout."
+        fault = f"{shown(cell)} is no number"
+        if self.width == 1 and sum(map(looks_numeric, re.split(r"[\s,;|]+", cell))) > 1:
+            return f"{fault}. If it is several, say what parts them with {say('separator', None)}."
+        if any(map(str.isdecimal, cell)) or not is_name(cell):
+            advice = f"{fault}. Write a plain number, such as 0.25, with no unit, % or fraction."
+            is_first = row == 0 and self.header is None and self.layout.header is None
+            if is_first and is_name(cell) and all(map(looks_numeric, cells[1:])):
+                advice += f" If the row is the header, give {say('header', True)}."
+            return advice
+        words = [n for n, other in enumerate(cells[:TITLE_ROWS]) if not looks_numeric(other)]
+        if len(cells) > 1 and not any(map(looks_numeric, cells[row:])):
+            below = ", nor is any cell below it" if row + 1 < len(cells) else ""
+            return f"{fault}{below}. Only numbers can stand here; remove any notes under them."
+        advice = f"{fault}. Write a plain number."
+        if words and row < TITLE_ROWS:
+            last = words[-1]
+            is_header = self.width > 1 and not any(map(looks_numeric, self.rows[last]))
+            skip = self.lines[last] - (is_header and self.header is None and last > 0)
+            advice += f" Remove a row of units; pass over settings with {say('skip', skip)}."
+        return advice
 
 
 def read_sheet(
-    path: Path, wanted: Iterable[str] = (), sheet: str | None = None, data: bytes | None = None
+    path: Path,
+    layout: Layout,
+    wanted: Iterable[str] = (),
+    sheet: str | None = None,
+    data: bytes | None = None,
+    columns: Columns = "any",
 ) -> Sheet:
     """`wanted` names columns that the caller will look for, which settles where the header is."""
     names = {folded(name) for name in wanted if name.strip() and not looks_numeric(name.strip())}
@@ -201,48 +296,70 @@ def read_sheet(
 
     if data is None:
         data = read_bytes(path, limits.DATA_BYTES)
-    cells = read_cells(data, path, sheet, is_wanted)
+    cells = read_cells(data, path, layout, sheet, is_wanted, columns)
     lines = [number for number, row in enumerate(cells.rows, cells.first) if row]
     if not lines:
-        raise InputError(str(path), "is empty. Check that it is the right file.")
-    rows = _without_margin(list(filter(None, cells.rows)))
-    top, has_header = find_top(rows, lines, is_wanted)
-    rows, lines = _without_margin(rows[top:]), lines[top:]
-    gaps = _gaps(cells, lines, is_bare=top == 0 and not has_header)
-    found = Sheet(path, None, rows, lines, gaps, cells.separator)
-    if has_header:
+        raise _empty(path, layout, cells)
+    rows, margin = _without_margin(list(filter(None, cells.rows)))
+    top, has_header = find_top(rows, lines, is_wanted, titled=layout.skip is None)
+    table, indent = _without_margin(rows[top:])
+    valueless: dict[int, list[int]] = {}
+    for line, column in cells.valueless:
+        valueless.setdefault(column - margin - indent, []).append(line)
+    found = Sheet(
+        path=path,
+        header=None,
+        rows=table,
+        lines=lines[top:],
+        gaps=_gaps(lines[top:]),
+        separator=cells.separator,
+        layout=layout,
+        top=lines[top],
+        titles=list(zip(lines[:top], rows[:top], strict=True)),
+        is_named=has_header and any(map(is_wanted, table[0])),
+        valueless=valueless,
+        doubts=cells.doubts,
+    )
+    if has_header if layout.header is None else layout.header:
         found = found.under_first_row()
-        check_under_header(found)
     _check_no_totals(found)
     return found
 
 
-def _without_margin(rows: list[Row]) -> list[Row]:
+def _empty(path: Path, layout: Layout, cells: Cells) -> InputError:
+    if cells.valueless:
+        return InputError(f"{path}, row {cells.valueless[0][0]}", f"{_NO_VALUE}.")
+    if layout.skip:
+        return InputError(str(path), f"is empty after {layout.say('skip', layout.skip)}. Lower it.")
+    return InputError(str(path), "is empty. Check that it is the right file.")
+
+
+def _without_margin(rows: list[Row]) -> tuple[list[Row], int]:
     if any(row[0] for row in rows):
-        return rows
+        return rows, 0
     margin = min(next((c for c, cell in enumerate(row) if cell), 0) for row in rows)
-    return [row[margin:] for row in rows]
+    return [row[margin:] for row in rows], margin
 
 
-def _gaps(cells: Cells, lines: list[int], is_bare: bool) -> list[int]:
+def _gaps(lines: list[int]) -> list[int]:
     """The first row of each run of empty ones in the table."""
     if len(lines) > 2 and all(below - above == 2 for above, below in pairwise(lines)):
         return []  # double spacing, as Python's csv module writes on Windows
-    if cells.separator == WORKBOOK:  # a formula's error looks empty, also in the first or last row
-        lines = [*([cells.first - 1] if is_bare else []), *lines, cells.first + len(cells.rows)]
     return [above + 1 for above, below in pairwise(lines) if below > above + 1]
 
 
-def check_under_header(sheet: Sheet) -> None:
+def _check_under_header(sheet: Sheet) -> None:
     if not sheet.rows:
+        if lines := [n for rows in sheet.valueless.values() for n in rows if n > sheet.top]:
+            raise InputError(f"{sheet.path}, row {min(lines)}", f"{_NO_VALUE}.")
         raise InputError(str(sheet.path), "has a header and no rows under it. Add the data.")
     for row, cells in enumerate(sheet.rows):
         if len(cells) > sheet.width:
             raise InputError(
                 sheet.place(row),
                 f"has {len(cells)} cells, and the header has {sheet.width}. Name every column, "
-                "and leave an empty row under a title; with decimal commas, separate the cells by "
-                "semicolons.",
+                f"or, if row {sheet.top} is a title, give {sheet.layout.say('skip', sheet.top)}. "
+                "With decimal commas, separate the cells by semicolons.",
             )
         if cells == sheet.header:
             raise InputError(sheet.place(row), "repeats the header. Remove the row.")
@@ -267,18 +384,21 @@ def _ends_in_its_sum(values: Array | None) -> bool:
     return math.isclose(sum(values[:-1].tolist()), values[-1], rel_tol=1e-3)
 
 
-def sheet_of(columns: Any, where: str) -> Sheet:
+def sheet_of(columns: Any, where: str, layout: Layout, uneven: bool = False) -> Sheet:
     """Columns by name, from Python. A two-dimensional one becomes NAME[0], NAME[1] and so on."""
+    layout.check_unused(where, "columns that are not in a file")
     flat: dict[str, list[Any]] = {}
     for name in columns:
         flat |= _flattened(name, columns[name], where)
     lengths = set(map(len, flat.values()))
-    if len(lengths) != 1 or 0 in lengths:
-        raise InputError(
-            where, f"has columns of the lengths {listed(lengths)}. Give equal, filled ones."
-        )
-    rows = [list(map(_as_cell, row)) for row in zip(*flat.values(), strict=True)]
-    return Sheet(Path(where), list(flat), rows, list(range(1, len(rows) + 1)), [], WORKBOOK)
+    if not lengths or 0 in lengths or (len(lengths) > 1 and not uneven):
+        advice = "Give filled ones." if uneven else "Give equal, filled ones."
+        if where == "samples" and not uneven:
+            advice += f" If each holds the readings of one class, give {option('wide', True)}."
+        raise InputError(where, f"has columns of the lengths {listed(lengths)}. {advice}")
+    rows = [list(map(_as_cell, row)) for row in zip_longest(*flat.values())]
+    lines = list(range(1, len(rows) + 1))
+    return Sheet(Path(where), list(flat), rows, lines, [], WORKBOOK, is_named=True)
 
 
 def _flattened(name: object, given: Any, where: str) -> dict[str, list[Any]]:

@@ -9,12 +9,13 @@ from typing import Any
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed
+from leakgauge.files.cells import TABLE_TYPES
 from leakgauge.files.disk import decode, read_bytes
+from leakgauge.files.layout import KEYS
 from leakgauge.model.checks import check_study
 from leakgauge.model.study import FORMAT, DataFile, Loaded, Study
 from leakgauge.model.table import Table
 
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _KEY_DEPTH = 32
 _KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*{_KEY_PART}[ \t]*){{{_KEY_DEPTH}}}")
@@ -72,18 +73,23 @@ def _read(entry: DataFile, path: Path) -> Loaded:
 
     suffix = path.suffix.lower()
     options = {
-        **dict.fromkeys(_TABLES, ("column", "sheet")),
+        **dict.fromkeys(TABLE_TYPES, ("column", "sheet", *KEYS)),
         ".npy": (),
         **dict.fromkeys(PARSERS, ("index",)),
     }
     if suffix not in options:
         raise InputError(str(path), f"is of no known type. Use one of {listed(options)}.")
-    for key in ("column", "sheet", "index"):
+    for key in ("column", "sheet", "index", *KEYS):
         if getattr(entry, key) is not None and key not in options[suffix]:
             raise InputError(str(path), f"'{key}' does not apply to a {suffix} file. Remove it.")
     data = read_bytes(path, limits.DATA_BYTES)
     if suffix in PARSERS:
-        value = Table(read_spectrum(data, path, entry.index))
+        counts, warnings = read_spectrum(data, path, entry.index)
+        value = Table(counts)
+    elif suffix == ".npy":
+        value, warnings = read_array(data, path), ()
     else:
-        value = read_array(data, path) if suffix == ".npy" else read_table(data, path, entry)
-    return Loaded(entry.file, hashlib.sha256(data).hexdigest(), value)
+        value, warnings = read_table(data, path, entry)
+    # As the study names the file, so that results do not depend on where it was opened from.
+    warnings = tuple(text.replace(str(path), entry.file, 1) for text in warnings)
+    return Loaded(entry.file, hashlib.sha256(data).hexdigest(), value, warnings)

@@ -9,66 +9,105 @@ from tokenize import TokenError
 import numpy as np
 
 from leakgauge.errors import InputError
+from leakgauge.files import doubts
 from leakgauge.files.disk import check_cells
-from leakgauge.files.numbers import is_name, looks_numeric, parsed
-from leakgauge.files.sheet import Sheet, check_under_header, read_sheet
+from leakgauge.files.header import TITLE_ROWS, counts_up, towers_over
+from leakgauge.files.layout import Layout
+from leakgauge.files.numbers import is_name, looks_numeric, numeric_labels
+from leakgauge.files.sheet import Sheet, read_sheet
 from leakgauge.model.study import DataFile
 from leakgauge.model.table import Table, as_numbers, check_distinct
 from leakgauge.numerics import Array
 
 
-def read_table(data: bytes, path: Path, entry: DataFile) -> Table:
+def read_table(data: bytes, path: Path, entry: DataFile) -> tuple[Table, tuple[str, ...]]:
+    """The table, and warnings if it can be read in another way."""
+    layout = Layout(entry.header, entry.skip, entry.separator, entry.decimal, in_study=True)
     wanted = [entry.column] if isinstance(entry.column, str) else []
-    sheet = read_sheet(path, wanted, entry.sheet, data)
+    several = entry.column not in (None, 1, "1")
+    sheet = read_sheet(path, layout, wanted, entry.sheet, data, "several" if several else "any")
     if sheet.width == 1 and sheet.gaps:
         raise InputError(
             f"{path}, row {sheet.gaps[0]}, column {sheet.name(0)}",
             "the row is empty. In a single column that may be a missing value, which would shift "
             "the rest. Fill it in, or remove the row.",
         )
-    if sheet.header is None and sheet.width > 1 and _starts_with_labels(sheet):
+    is_open = sheet.header is None and layout.header is None and sheet.width > 1
+    if is_open and _starts_with_labels(sheet):
         sheet = sheet.under_first_row()
-        check_under_header(sheet)
-    if entry.column is not None:
-        return Table(sheet.numbers(sheet.column(entry.column)))
+    table = _table(sheet, entry.column)
+    warnings = [*sheet.doubts, *doubts.of_top(sheet), *doubts.of_ends(sheet)]
+    if not warnings and is_open and sheet.header is None and _may_be_header(sheet.rows[0]):
+        warnings.append(doubts.about_header(sheet))
+    if table.rows is None:
+        warnings += doubts.of_gaps(sheet)
+    return table, tuple(warnings)
+
+
+def _table(sheet: Sheet, column: str | int | None) -> Table:
+    if column is not None:
+        return Table(sheet.numbers(sheet.column(column)))
+    sheet.check_complete()
     if sheet.width == 1:
         return Table(sheet.numbers(0))
-    return _matrix(sheet) if sheet.header is None else _labelled(sheet, sheet.header[1:])
+    if sheet.header is not None:
+        return _labelled(sheet, sheet.header[1:])
+    if sheet.layout.header is None:
+        return _matrix(sheet)
+    is_labelled = 2 * sum(is_name(row[0]) or row[0] == "NA" for row in sheet.rows) > len(sheet.rows)
+    return _labelled(sheet, None) if is_labelled else Table(_columns_from(sheet, 0))
+
+
+def _may_be_header(first: list[str]) -> bool:
+    return not looks_numeric(first[0]) and not any(map(is_name, first[1:]))
 
 
 def _matrix(sheet: Sheet) -> Table:
-    first = sheet.rows[0]
+    """Numbers, of which the user has not said whether they have a header."""
+    first, say = sheet.rows[0], sheet.layout.say
     if is_name(first[0]):
+        _columns_from(sheet, 1)  # a cell that is no number is a fault under any header
+        skip = max(
+            line
+            for line, row in zip(sheet.lines[:TITLE_ROWS], sheet.rows, strict=False)
+            if is_name(row[0])
+        )
+        settings = f" If it is a setting, give {say('skip', skip)}."
         raise InputError(
             sheet.place(0),
-            "starts with a label and goes on with numbers, so it may be data or a header. Add a "
-            "header of names above it; or, if it is a header over labels, empty its first cell.",
+            "starts with a label and goes on with numbers, so it may be data or a header. Give "
+            f"{say('header', False)} or {say('header', True)}."
+            + settings
+            * looks_numeric(sheet.rows[-1][0]),
         )
     values = _columns_from(sheet, 0)
-    fractions = sheet.separator == "," and sheet.width == 2 and len(values) > 1
+    is_guessed = sheet.layout.separator is None and sheet.layout.decimal is None
+    fractions = is_guessed and sheet.separator == "," and sheet.width == 2 and len(values) > 1
     if fractions and not values[:, 0].any() and all(row[1].isdecimal() for row in sheet.rows):
         raise InputError(
             sheet.place(0),
-            f"'{','.join(first)}' can be one number or two. For one, write decimal "
-            "points. For two, separate them by a semicolon.",
+            f"'{','.join(first)}' can be one number or two. For one, give {say('decimal', ',')}; "
+            f"for two, {say('separator', ',')}.",
         )
     if first == list(map(str, range(max(sheet.width, 3)))) and (values % 1).any():
         raise InputError(
             sheet.place(0),
-            "counts 0, 1, 2, as pandas names columns, so it may be data or a header. Remove it; "
-            "or, if it is data, write its 0 as 0.0.",
+            "counts 0, 1, 2, as pandas names columns, so it may be data or a header. If it is "
+            f"data, give {say('header', False)}; if not, {say('skip', sheet.top)}.",
         )
     return Table(values)
 
 
-def _labelled(sheet: Sheet, names: list[str]) -> Table:
+def _labelled(sheet: Sheet, names: list[str] | None) -> Table:
     rows = sheet.labels(0)
     check_distinct(rows, f"{sheet.path}, column {sheet.name(0)}")
-    if len(names) == 1:
+    if sheet.width == 2:
         return Table(sheet.numbers(1), rows)
+    if names is None:
+        return Table(_columns_from(sheet, 1), rows)
     if "" in names:
         raise InputError(f"{sheet.path}, column {names.index('') + 2}", "has no name. Add one.")
-    columns = _numeric_labels(names)
+    columns = numeric_labels(names, sheet.layout.decimal)
     if columns is None:
         columns = np.array([unicodedata.normalize("NFC", name) for name in names])
     check_distinct(columns, f"{sheet.path}, header")
@@ -77,11 +116,6 @@ def _labelled(sheet: Sheet, names: list[str]) -> Table:
 
 def _columns_from(sheet: Sheet, first: int) -> Array:
     return np.column_stack([sheet.numbers(column) for column in range(first, sheet.width)])
-
-
-def _numeric_labels(names: list[str]) -> Array | None:
-    values = parsed(names, "," if "," in "".join(names) else ".")
-    return values if values is not None and np.isfinite(values).all() else None
 
 
 def _starts_with_labels(sheet: Sheet) -> bool:
@@ -94,28 +128,17 @@ def _starts_with_labels(sheet: Sheet) -> bool:
         return False
     if over_labels and not corner:
         return True
-    labels = _numeric_labels(names)
+    labels = numeric_labels(names)
     if labels is None:  # such as 0, 1, many
-        return is_name(names[-1]) and _counts_up(_numeric_labels(names[:-1]))
+        return is_name(names[-1]) and counts_up(numeric_labels(names[:-1]))
     if len(labels) < 2 or (np.diff(labels) <= 0).any():
         return False
     if not corner:  # as pandas writes it; anything else is a matrix that lacks its first cell
-        return _counts_up(labels) and labels[0] == 0
+        return counts_up(labels) and labels[0] == 0
     if labels[-1] <= 1 and math.isclose(labels.sum(), 1, abs_tol=0.01):  # a row of probabilities
         return False
-    return not over_labels or _counts_up(labels) or _towers_over(labels, sheet.rows[1:])
-
-
-def _counts_up(labels: Array | None) -> bool:
-    if labels is None or not len(labels):
-        return False
-    return labels[0] in (0, 1) and bool((np.diff(labels) == 1).all())
-
-
-def _towers_over(labels: Array, rows: list[list[str]]) -> bool:
-    """Labels such as 10, 20, 50 above probabilities are no row of them."""
-    below = _numeric_labels([cell for row in rows for cell in row[1:]])
-    return below is not None and labels[-1] >= 2 and bool((np.abs(below) <= 1).all())
+    below = [row[1:] for row in sheet.rows[1:]]
+    return not over_labels or counts_up(labels) or towers_over(labels, below)
 
 
 def read_array(data: bytes, path: Path) -> Table:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
 from python_calamine import (
     CalamineError,
@@ -18,35 +19,51 @@ from python_calamine import (
 from leakgauge import limits
 from leakgauge.errors import InputError, shown, suggest
 from leakgauge.files.disk import check_cells, check_size
-from leakgauge.files.numbers import looks_numeric
+from leakgauge.files.numbers import looks_numeric, marks_of
+from leakgauge.files.valueless import Place, column_number, valueless_cells
 from leakgauge.numerics import label_of
 
 # A cell that is only formatted closes its own tag, and takes no room.
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,10})"[^<>/]*>')
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+_XML_FAULTS = (ExpatError, SyntaxError, LookupError)
 
 
 def read_workbook(
-    data: bytes, path: Path, name: str | None, is_wanted: Callable[[str], bool]
-) -> tuple[int, list[list[str]]]:
-    """The number of the first row in use, and the rows from there on."""
+    data: bytes, path: Path, name: str | None, is_wanted: Callable[[str], bool], mark: str | None
+) -> tuple[int, list[list[str]], list[Place]]:
+    """The number of the first row in use, the rows from there on, and the cells with no value."""
     try:
         _check_extent(data, path)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheet = _first_sheet(book, path, is_wanted) if name is None else _named(book, path, name)
-        return (sheet.start[0] + 1 if sheet.start else 1), _rows(sheet)
+        sheet = _first(book, data, path, is_wanted) if name is None else _named(book, path, name)
+        top, left = sheet.start or (0, 0)
+        valueless = [(row, column - left) for row, column in valueless_cells(data, sheet.name)]
+        return top + 1, _rows(sheet, mark), valueless
     except InputError:
         raise
-    except (CalamineError, *_ZIP_FAULTS) as error:
+    except (CalamineError, *_ZIP_FAULTS, *_XML_FAULTS) as error:
         raise InputError(
             str(path), f"is not a readable workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
 
 
-def _rows(sheet: CalamineSheet, most: int | None = None) -> list[list[str]]:
+def _rows(sheet: CalamineSheet, mark: str | None, most: int | None = None) -> list[list[str]]:
+    """True numbers get the decimal mark of those stored as text, lest 1.234 be read as 1234."""
+    rows = sheet.to_python(nrows=most)
+    with_comma = {
+        column
+        for row in rows
+        for column, cell in enumerate(row)
+        if isinstance(cell, str) and "," in cell and marks_of(cell.strip()) == {","}
+    }
+    marks = [mark or ("," if c in with_comma else ".") for c in range(sheet.width)]
     return [
-        [label_of(cell) if type(cell) is float else str(cell) for cell in row]
-        for row in sheet.to_python(nrows=most)
+        [
+            label_of(cell).replace(".", own) if type(cell) is float else str(cell)
+            for cell, own in zip(row, marks, strict=True)
+        ]
+        for row in rows
     ]
 
 
@@ -57,15 +74,17 @@ def _named(book: CalamineWorkbook, path: Path, name: str) -> CalamineSheet:
     raise InputError(str(path), f"has no sheet {shown(name)}. {suggest(name, book.sheet_names)}")
 
 
-def _first_sheet(
-    book: CalamineWorkbook, path: Path, is_wanted: Callable[[str], bool]
+def _first(
+    book: CalamineWorkbook, data: bytes, path: Path, is_wanted: Callable[[str], bool]
 ) -> CalamineSheet:
     """Hidden sheets, and a cover sheet with one column of prose, are passed over."""
     for about in book.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
             sheet = book.get_sheet_by_name(about.name)
-            cells = (cell.strip() for row in _rows(sheet, 100) for cell in row)
+            cells = (cell.strip() for row in _rows(sheet, None, 100) for cell in row)
             if sheet.width > 1 or any(looks_numeric(cell) or is_wanted(cell) for cell in cells):
+                return sheet
+            if len(valueless_cells(data, about.name)) > 1:
                 return sheet
     raise InputError(str(path), "has no visible sheet with a table. Add the data.")
 
@@ -83,13 +102,6 @@ def _area(sheet_xml: bytes) -> int:
     """Rows times columns, from A1 to the furthest filled cell."""
     columns, rows = set(), set()
     for cell in _FILLED_CELL.finditer(sheet_xml):
-        columns.add(cell[1])
+        columns.add(cell[1].decode())
         rows.add(cell[2])
-    return max(map(_column_number, columns), default=0) * max(map(int, rows), default=0)
-
-
-def _column_number(letters: bytes) -> int:
-    number = 0
-    for letter in letters:
-        number = 26 * number + letter - ord("A") + 1
-    return number
+    return max(map(column_number, columns), default=0) * max(map(int, rows), default=0)

@@ -210,15 +210,26 @@ class DataFile(_Part):
     )
     sheet: str | None = Field(default=None, description="a sheet of a workbook")
     index: int | None = Field(default=None, ge=0, description="one of several spectra, from 0")
+    header: bool | None = Field(
+        default=None, strict=True, description="whether the table's first row names its columns"
+    )
+    skip: int | None = Field(
+        default=None, ge=0, strict=True, description="the number of rows above the table"
+    )
+    separator: str | None = Field(
+        default=None, description='between cells: one character, "tab", "space" or "none"'
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="the decimal mark")
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """A data file's contents, and what identifies it in a report."""
+    """A data file's contents, what identifies it in a report, and any doubts of its reading."""
 
     file: str
     sha256: str
     value: Constant
+    warnings: tuple[str, ...] = ()
 
 
 def _as_data(given: Any) -> DataFile | Loaded:
