@@ -1,6 +1,6 @@
 """The warnings that a study's assumptions call for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,28 +8,47 @@ from leakgauge.engine.coarseness import drawn_states
 from leakgauge.engine.states import cut_off, list_states
 from leakgauge.engine.workers import generator
 from leakgauge.model.densities import density_warning
-from leakgauge.model.study import Variable
-from leakgauge.model.world import World
+from leakgauge.model.study import Loaded, Study
+from leakgauge.model.syntax import Expression, parse
+from leakgauge.model.values import Rows
+from leakgauge.model.world import World, hoax_of
 
 _CUT_OFF_WORTH_SAYING = 1e-3
+_Worlds = tuple[World, World]
 
 
-def variable_warnings(name: str, variable: Variable, truth: World, belief: World) -> Iterator[str]:
-    roles = {"truth": truth, "prior": belief}
-    if variable.prior is None:
-        del roles["prior"]
-        yield f"{name} has no prior, so the inspector's is taken to be its truth."
-    for role, world in roles.items():
-        if (share := cut_off(world, name)) >= _CUT_OFF_WORTH_SAYING:
-            yield (
-                f"The values of {name} cut off {100 * share:.3g}% of its {role}; "
-                "the rest is rescaled."
-            )
-        yield from density_warnings(world, name)
+def assumption_warnings(
+    study: Study, protocol: str, worlds: _Worlds, names: Sequence[str]
+) -> Iterator[str]:
+    """For the variables and data files that these names rest on."""
+    used = set().union(*(world.ancestors(names) for world in worlds))
+    variables = study.variables | study.protocols[protocol].variables
+    for name in filter(used.__contains__, variables):
+        roles = dict(zip(("truth", "prior"), worlds, strict=True))
+        if variables[name].prior is None:
+            del roles["prior"]
+            yield f"{name} has no prior, so the inspector's is taken to be its truth."
+        for role, world in roles.items():
+            if (share := cut_off(world, name)) >= _CUT_OFF_WORTH_SAYING:
+                yield (
+                    f"The values of {name} cut off {100 * share:.3g}% of its {role}; "
+                    "the rest is rescaled."
+                )
+            yield from density_warnings(world, name)
+    for name, entry in study.data.items():
+        doubts = entry.warnings if isinstance(entry, Loaded) else ()
+        if doubts and name in _with_tables(study, protocol, worlds, used):
+            yield from (f"data.{name}: {doubt}" for doubt in doubts)
 
 
-def has_one_value(world: World, name: str) -> bool:
-    return len(np.unique(list_states([world], world.ancestors([name])).frame.columns[name])) == 1
+def _with_tables(study: Study, protocol: str, worlds: _Worlds, used: set[str]) -> set[str]:
+    """These names, and those behind their values, a hoax, the rule or the utility."""
+    texts = filter(None, (study.utility, study.protocols[protocol].accept))
+    names = used.union(*(parse(text, f"protocols.{protocol}").names for text in texts))
+    for world in (*worlds, *(hoax_of(study, hoax, worlds[0]) for hoax in study.hoaxes)):
+        names |= world.ancestors(names)
+    values = (variable.values for name, variable in worlds[0].variables.items() if name in names)
+    return names | {rows.name for rows in values if isinstance(rows, Rows)}
 
 
 def density_warnings(world: World, name: str) -> Iterator[str]:
@@ -38,3 +57,22 @@ def density_warnings(world: World, name: str) -> Iterator[str]:
         parents = drawn_states(world, world.ancestors([name]) - {name}, 16, generator(0))
         if warning := density_warning(belief, parents):
             yield warning
+
+
+def fixed_keys(
+    worlds: _Worlds, revealed: Sequence[str], secrets: Sequence[Expression]
+) -> Iterator[str]:
+    """Why an inspector with the right likelihood may still seem misled about these secrets."""
+    truth, belief = worlds
+    hidden = truth.ancestors(revealed).difference(revealed, *(part.names for part in secrets))
+    for name in filter(hidden.__contains__, truth.variables):
+        if _has_one_value(truth, name) and not _has_one_value(belief, name):
+            yield (
+                f"{name} has one value in truth, and the inspector does not know it. Natural "
+                f"learning is that of an inspector who does. If {name} is a secret random key, "
+                "give its distribution as 'truth'."
+            )
+
+
+def _has_one_value(world: World, name: str) -> bool:
+    return len(np.unique(list_states([world], world.ancestors([name])).frame.columns[name])) == 1

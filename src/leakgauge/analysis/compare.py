@@ -8,7 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
-from leakgauge.analysis.assumptions import density_warnings
+from leakgauge.analysis.assumptions import density_warnings, fixed_keys
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, checked_number, opened
 from leakgauge.analysis.rule import NO_SECRET, Rule, with_rule
 from leakgauge.analysis.terms import infinity_warnings, measure
@@ -162,8 +162,10 @@ class _Protocol:
         places = np.where(shortfall <= 0, totals, totals + 1)  # natural stands next to total
         warnings = [w for total in estimate.mean[totals] for w in infinity_warnings(total)]
         if not (shortfall <= 1e-10).all():
-            secrets = [secret.name for secret in model.secrets]
-            warnings += [_MISLED, *self.request.fixed_keys(self.name, secrets)]
+            request = self.request
+            parts = [part for secret in model.secrets for part in request.parts(secret.name)]
+            revealed = request.study.protocols[self.name].revealed
+            warnings += [_MISLED, *fixed_keys(request.worlds(self.name), revealed, parts)]
         if self.by_utility:
             found = [utility_of(self.request.study, model, estimate, p) for p in (places, totals)]
             values, errors = np.transpose(found)

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.analysis.assumptions import has_one_value, variable_warnings
+from leakgauge.analysis.assumptions import assumption_warnings
 from leakgauge.caller import argument, in_terminal, option
 from leakgauge.engine.channel_error import fixed_channel
 from leakgauge.engine.coarseness import coarseness_of
@@ -145,9 +145,15 @@ class Request:
         model = compile_model(f"protocols.{protocol}", worlds, revealed, parts, cover, keep)
         _check_priors(model)
         names = [*revealed, *(n for group in parts.values() for part in group for n in part.names)]
+        warnings = [*assumption_warnings(self.study, protocol, worlds, names), *model.warnings]
+        if not self.settings.workers.can_send(self.study.functions):
+            warnings.append(
+                f"The study's functions cannot be sent to {option('executor')}, so exact sums "
+                "stay on this machine. Define the functions in a module."
+            )
         return replace(
             model,
-            warnings=(*self._assumptions(protocol, names), *model.warnings),
+            warnings=tuple(warnings),
             coarseness=coarseness_of(worlds[: len(model.units)], revealed),
         )
 
@@ -162,33 +168,6 @@ class Request:
                 warnings += [warning] if warning else []
         model = replace(model, secrets=tuple(secrets), warnings=(*model.warnings, *warnings))
         return fixed_channel(model, self.settings, readings)
-
-    def fixed_keys(self, protocol: str, secrets: Sequence[str]) -> Iterator[str]:
-        """Why the inspector may seem misled about these secrets, though their model is right."""
-        revealed = self.study.protocols[protocol].revealed
-        own = (name for secret in secrets for part in self.parts(secret) for name in part.names)
-        truth, belief = self.worlds(protocol)
-        for name in sorted(
-            truth.ancestors(revealed).difference(own, revealed) & set(truth.variables)
-        ):
-            if has_one_value(truth, name) and not has_one_value(belief, name):
-                yield (
-                    f"{name} has one value in truth, and the inspector does not know it. Natural "
-                    f"learning is that of an inspector who does. If {name} is a secret random key, "
-                    "give its distribution as 'truth'."
-                )
-
-    def _assumptions(self, protocol: str, names: list[str]) -> Iterator[str]:
-        truth, belief = self.worlds(protocol)
-        used = truth.ancestors(names) | belief.ancestors(names)
-        variables = self.study.variables | self.study.protocols[protocol].variables
-        for name in filter(used.__contains__, variables):
-            yield from variable_warnings(name, variables[name], truth, belief)
-        if not self.settings.workers.can_send(self.study.functions):
-            yield (
-                f"The study's functions cannot be sent to {option('executor')}, so exact sums "
-                "stay on this machine. Define the functions in a module."
-            )
 
 
 def _check_priors(model: Model) -> None:
