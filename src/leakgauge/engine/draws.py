@@ -141,8 +141,8 @@ class Sampler:
         return self._lines[strata]
 
     @quiet
-    def scored(self, round_number: int, draws: int, block: slice) -> tuple[Scores, Array]:
-        """One block of a round: its scores, and each draw's weight."""
+    def scored(self, round_number: int, draws: int, block: slice) -> tuple[Scores, Array, Array]:
+        """One block of a round: its scores, and the weights from the cells and the tilts."""
         model, population = self.model, self.model.worlds[self.world]
         rng = generator(*self.seed, round_number, block.start)
         count = block.stop - block.start
@@ -152,7 +152,8 @@ class Sampler:
         places = np.repeat(places, self.twins)
         cells, count = self.cells[places], len(places)
         kernels = population.kernel_of_cell[cells]
-        first, later = shared_out(rng, some_tilted(rng, count), [1, self.items - 1])
+        tilted = np.repeat(some_tilted(rng, count // self.twins), self.twins)
+        first, later = shared_out(rng, tilted, [1, self.items - 1])
         evidence, ratio = draw_evidence(
             model, rng, population.side, kernels, self.n, first, self.twins > 1
         )
@@ -168,7 +169,11 @@ class Sampler:
             skipping=self.skipping,
             near=kernels,
         )
-        return scores, weight_of(mean_ratio([ratio, of_others])) * cell_weights[places]
+        return (
+            scores,
+            cell_weights[places],
+            np.broadcast_to(weight_of(mean_ratio([ratio, of_others])), count),
+        )
 
     def _others(self, rng: Generator, classes: Array, tilted: Array) -> tuple[list[Array], Array]:
         """The other items' log-likelihood in each world, and how much likelier they are tilted."""

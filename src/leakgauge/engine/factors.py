@@ -143,9 +143,12 @@ class Factor:
         return (width, terms) if self.sufficient else (n * width, n * terms)
 
     def rare_events(self, side: int) -> int:
-        if self.table:
+        """The smooth tails of a count are none: nothing sudden happens in them."""
+        own = self.channels[side].rare_events
+        is_sudden = own or any(leaf.rare_events for c in self.channels for leaf in c.leaves)
+        if self.table and (is_sudden or self.table.size <= _SMALL_ALPHABET):
             return self.table.mixtures[side].rare_entries
-        return self.channels[side].rare_events
+        return own
 
     @quiet
     def draw(

@@ -84,8 +84,8 @@ def _tally(job: tuple[Sampler, Question], batch: Batch) -> Tally:
     sampler, question = job
     drawn = (sampler.scored(batch.round_number, batch.draws, block) for block in batch.blocks)
     tallies = (
-        Tally.of(question.ask(scores, drawn=True), weights, twins=sampler.twins)
-        for scores, weights in drawn
+        Tally.of(question.ask(scores, drawn=True), weights, sampler.twins, tilts)
+        for scores, weights, tilts in drawn
     )
     return reduce(operator.add, tallies)
 

@@ -161,7 +161,9 @@ def _masses(outcomes: Outcomes, block: slice) -> Array:
 @quiet
 def _ratios(sampler: Sampler, batch: Batch) -> Array:
     drawn = (sampler.scored(batch.round_number, batch.draws, block) for block in batch.blocks)
-    return np.hstack([[np.diff(_both(scores), axis=0)[0], weights] for scores, weights in drawn])
+    return np.hstack(
+        [[np.diff(_both(scores), axis=0)[0], weights * tilts] for scores, weights, tilts in drawn]
+    )
 
 
 class BestTest(Question):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leakgauge.engine.reduce import Terms
+from leakgauge.engine.tilting import rebalanced
 from leakgauge.numerics import Array, finite_or_zero, quiet
 
 EXACT, MONTE_CARLO = "exact", "monte-carlo"
@@ -70,14 +71,20 @@ class Tally:
 
     @staticmethod
     @quiet
-    def of(terms: Terms, weights: Array, twins: int = 0) -> "Tally":
-        """`twins` is the number of outcomes in each draw; 0 where they are not drawn."""
+    def of(terms: Terms, weights: Array, twins: int = 0, tilts: Array | None = None) -> "Tally":
+        """`twins` is the number of outcomes in each draw; 0 where they are not drawn.
+
+        `tilts` are further weights, from tilting.
+        """
         values, shares = terms.values, terms.shares
         infinite = np.zeros(len(values))
         if not np.isfinite(values).all():
             possible = terms.log_mass > -np.inf
             infinite = np.where(np.isfinite(values), 0, values)[:, possible].sum(axis=1)
             values = finite_or_zero(values)
+        if tilts is not None and (tilts != 1).any():
+            values = rebalanced(values, tilts, 2 * twins)
+            shares = None if shares is None else rebalanced(shares, tilts, 2 * twins)
         values = values * weights
         shares = np.broadcast_to(weights, values.shape) if shares is None else shares * weights
         spread: Array = 0.0

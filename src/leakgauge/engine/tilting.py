@@ -42,3 +42,18 @@ def events_among(counts: list[int]) -> int:
 def weight_of(ratio: Array) -> Array:
     """The importance weight of an outcome that is `ratio` times likelier in a tilted draw."""
     return 1 / (1 - TILTED + TILTED * ratio)
+
+
+def rebalanced(values: Array, weights: Array, stratum: int) -> Array:
+    """Values [averages, outcomes] times their weights, with the noise of the weights taken out.
+
+    A weight's mean is 1, so what it lacks of 1 can go to any value that does not depend on its own
+    draw. That of the strata before it is close, and keeps the gain from stratifying.
+    """
+    weighted, places = values * weights, np.arange(len(weights) // stratum)
+    if len(places) < 4:
+        return weighted
+    near = np.where(places < 2, [places + 1, places + 2], [places - 1, places - 2])
+    sums = weighted.reshape(len(values), -1, stratum).sum(axis=2)[:, near].sum(axis=1)
+    totals = weights.reshape(-1, stratum).sum(axis=1)[near].sum(axis=0)
+    return weighted + (1 - weights) * np.repeat(sums / np.maximum(totals, 0.5), stratum, axis=1)
