@@ -82,11 +82,11 @@ class Tally:
             possible = terms.log_mass > -np.inf
             infinite = np.where(np.isfinite(values), 0, values)[:, possible].sum(axis=1)
             values = finite_or_zero(values)
-        if tilts is not None and (tilts != 1).any():
-            values = rebalanced(values, tilts, 2 * twins)
-            shares = None if shares is None else rebalanced(shares, tilts, 2 * twins)
         values = values * weights
-        shares = np.broadcast_to(weights, values.shape) if shares is None else shares * weights
+        shares = weights[None] if shares is None else shares * weights
+        if tilts is not None and (tilts != 1).any():
+            values, shares = (rebalanced(x, tilts, 2 * twins) for x in (values, shares))
+        shares = np.broadcast_to(shares, values.shape)
         spread: Array = 0.0
         if twins:
             dv, ds = (pair_differences(x, twins) for x in (values, shares))
