@@ -129,10 +129,10 @@ class _Run:
         summaries = summarised(found)
         values, errors = summaries[:, :, 0], summaries[:, :, 1]
         errors[:] = np.hypot(errors, channel_error)
-        if self.model.has_surprises:  # a case that was not drawn might teach all that is left
+        if self.model.has_surprises:  # a case that was not drawn might teach all or nothing
             surprise = -np.exp(secret.logs[TRUTH]) @ finite_or_zero(secret.logs[BELIEF])
-            left = finite_or_zero(surprise / self.request.nats - values[:, 0])
-            errors[:, 0] = np.maximum(errors[:, 0], UNSEEN * left / len(found.actual))
+            unseen = UNSEEN * surprise / self.request.nats / len(found.actual)
+            errors[:, 0] = np.maximum(errors[:, 0], unseen * np.isfinite(values[:, 0]))
         if self.model.simulated:
             early = max(sum(n * items <= horizon(self.model) for n, items in self.steps), 1)
             late = finite_or_zero(values[early:] - values[early - 1])

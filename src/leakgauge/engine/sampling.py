@@ -10,12 +10,13 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.engine.draws import Sampler
+from leakgauge.engine.model import Model
 from leakgauge.engine.reduce import Question
 from leakgauge.engine.tally import Estimate, Tally
 from leakgauge.engine.tilting import TILTED, UNSEEN
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import TooLargeError
-from leakgauge.numerics import Array, finite_or_zero, quiet, slices
+from leakgauge.numerics import finite_or_zero, quiet, slices
 
 _FIRST_ROUND = 2048
 _TERMS_PER_TASK = 1e6
@@ -90,14 +91,23 @@ def _tally(job: tuple[Sampler, Question], batch: Batch) -> Tally:
     return reduce(operator.add, tallies)
 
 
-def _allowing_for_unseen(estimate: Estimate, stakes: Array, draws: int) -> Estimate:
+def _allowing_for_unseen(
+    estimate: Estimate, question: Question, model: Model, draws: int
+) -> Estimate:
     """Even if all draws agree, the next may not.
 
-    Its effect is taken to be the mean, up to 1; or the `stakes`, if the noise does not cover them.
+    Its effect is taken to be the mean, up to 1. Where outcomes can surprise, it may teach all or
+    nothing, and the error covers that if the noise does not.
     """
-    estimate = estimate.widened(np.minimum(np.abs(finite_or_zero(estimate.mean)), 1) / draws)
-    short = (UNSEEN * stakes / draws) ** 2 - estimate.stderr**2
-    return estimate.widened(np.sqrt(np.maximum(short, 0)))
+    size = np.abs(finite_or_zero(estimate.mean))
+    estimate = estimate.widened(np.minimum(size, 1) / draws)
+    if not model.has_surprises:
+        return estimate
+    varies = size + estimate.stderr > 1e-11  # the others are terms that the model makes 0
+    varies[question.watched(len(size))] = True
+    effects = np.maximum(question.stakes(model, estimate.mean) + size, 1) * varies
+    unseen = UNSEEN * effects * (len(size) if question.splits_mass else 1) / draws
+    return estimate.widened(np.sqrt(np.maximum(unseen**2 - estimate.stderr**2, 0)))
 
 
 def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Workers) -> Estimate:
@@ -108,9 +118,7 @@ def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Wor
             reduce(operator.add, workers.map(_tally, job, tasks, "sampling", sampler.held))
         )
         estimate = reduce(operator.add, tallies).sampled()
-        stakes = question.stakes(sampler.model, estimate.mean) * sampler.model.has_surprises
-        shares = len(estimate.mean) if question.splits_mass else 1
-        estimate = _allowing_for_unseen(estimate, stakes * shares, rounds.done)
+        estimate = _allowing_for_unseen(estimate, question, sampler.model, rounds.done)
         rounds.reached(estimate.stderr[question.watched(len(estimate.mean))].max(), tolerance)
     count, probability = sampler.missed(rounds.largest)
     if probability > 1e-9 and not sampler.model.shares_likelihood:
