@@ -6,7 +6,7 @@ from pathlib import Path
 from leakgauge.analysis.example import bundled
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
-from leakgauge.results.plots.canvas import save
+from leakgauge.results.plots.canvas import save, styled
 from leakgauge.results.plots.paper import paper_figures
 from leakgauge.results.result import Result
 from leakgauge.results.rows import CaseRow, SimulateRow
@@ -26,8 +26,9 @@ def paper(
         raise InputError(
             str(folder), f"cannot be made ({error.strerror}). Name another folder."
         ) from None
-    for number, figure in enumerate(paper_figures(*results), 1):
-        save(figure, Path(folder) / f"figure{number}.png")
+    with styled("default"):
+        for number, figure in enumerate(paper_figures(*results), 1):
+            save(figure, Path(folder) / f"figure{number}.png")
     rows = tuple(result.rows[n - 1] for result in results for n in (1, 10, 100))
     caption = f"Wrote figure1.png to figure4.png in {folder}. {results[0].caption}"
     return Result(rows=rows, unit="bits", seed=seed, caption=caption)

@@ -3,13 +3,13 @@
 import ast
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown
+from leakgauge.process import EXPRESSION_FILE, own_warning_filters
 
 _ALLOWED = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.keyword, ast.Name, ast.Load),
@@ -101,8 +101,8 @@ def parse(text: str, where: str) -> Expression:
     if "#" in _QUOTED.sub("", text):
         raise InputError(where, "'#' cannot stand in an expression. Put the comment after it.")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(re.sub(r"[\r\n]", " ", text).strip(), mode="eval").body
+        with own_warning_filters:
+            tree = ast.parse(re.sub(r"[\r\n]", " ", text).strip(), EXPRESSION_FILE, "eval").body
     except (RecursionError, MemoryError):
         raise _too_deep(where) from None
     except (SyntaxError, ValueError) as error:

@@ -18,7 +18,7 @@ from leakgauge.model.outline import outline
 from leakgauge.page.findings import CASES, Findings, find
 from leakgauge.page.summary import sentences
 from leakgauge.results.plots import panels_of
-from leakgauge.results.plots.canvas import MOST_PANELS, Panel, figure_of, rendered
+from leakgauge.results.plots.canvas import MOST_PANELS, Panel, figure_of, rendered, styled
 from leakgauge.results.plots.inspections import draw_distributions
 from leakgauge.results.result import Result
 from leakgauge.results.table import Grid, printable
@@ -69,6 +69,7 @@ class _Section:
     table: str
 
 
+@styled("default")
 def _section(panels: Sequence[Panel], table: str = "") -> _Section | None:
     pictures = [
         (panel.title, base64.b64encode(rendered(figure_of([panel]), "svg")).decode())

@@ -4,14 +4,15 @@ import io
 import math
 import os
 import textwrap
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import matplotlib.style
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
@@ -21,6 +22,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
 from leakgauge.numerics import Array, label_of
+from leakgauge.process import own_warning_filters
 from leakgauge.results.table import printable
 
 # Okabe and Ito's palette, which survives colour blindness; markers and dashes repeat the message.
@@ -31,6 +33,18 @@ GREY = "#999999"
 MOST_PANELS = 24
 _MARKERS = "os^DvPX*"
 _T = TypeVar("_T")
+_drawing = threading.RLock()
+
+
+@contextmanager
+def styled(settings: Any) -> Iterator[None]:
+    """Matplotlib's settings are the whole process's, so one thread at a time changes them."""
+    with _drawing, own_warning_filters, matplotlib.style.context(settings):
+        yield
+
+
+_PLAIN_TEXT = {"text.usetex": False, "text.parse_math": True}
+"""What `plain` escapes for, whatever the caller's style."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +135,7 @@ def legend(axes: Axes, below: bool = False, **options: Any) -> None:
         axes.legend(fontsize=8, framealpha=0.85, edgecolor="none", **options)
 
 
+@styled(_PLAIN_TEXT)
 def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = None) -> Figure:
     if len(panels) > MOST_PANELS:
         title = f"{title} (the first {MOST_PANELS} of {len(panels)} panels)"
@@ -147,17 +162,14 @@ def _lacks_letters(figure: Figure) -> bool:
     return not letters <= get_font(findfont(FontProperties())).get_charmap().keys()
 
 
+@styled(_PLAIN_TEXT)
 def rendered(figure: Figure, kind: str) -> bytes:
     """The same figure always gives the same bytes."""
     undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
     # Where Matplotlib's font lacks a letter, an SVG leaves the drawing of text to its viewer.
     font_type = "none" if kind == "svg" and _lacks_letters(figure) else "path"
     file = io.BytesIO()
-    with (
-        rc_context({"svg.hashsalt": "leakgauge", "svg.fonttype": font_type}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph|constrained_layout|Matplotlib currently does not")
+    with styled({"svg.hashsalt": "leakgauge", "svg.fonttype": font_type}):
         figure.savefig(file, format=kind, dpi=130, metadata=undated.get(kind))
     return file.getvalue()
 

@@ -1,0 +1,48 @@
+"""Settings of the whole process, which our threads share and must leave as they found them."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+EXPRESSION_FILE = "<leakgauge expression>"
+_HARMLESS = (
+    "The number of unique classes",  # scikit-learn takes many rare secrets for a mistake
+    "Sending large graph",  # Dask finds a large model surprising
+    "Glyph|constrained_layout|Matplotlib currently does not",  # a plot is still worth having
+)
+
+
+class SharedSetting:
+    """A context that the first thread enters and the last one leaves.
+
+    If each saved and restored for itself, one would restore what another had set.
+    """
+
+    def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
+        self._setting, self._lock = setting, threading.Lock()
+        self._users, self._undo = 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._setting())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+@contextmanager
+def _own_filters() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "|".join(_HARMLESS), UserWarning)
+        warnings.filterwarnings("ignore", module=EXPRESSION_FILE)
+        yield
+
+
+own_warning_filters = SharedSetting(_own_filters)
+"""In place of `catch_warnings`, and around libraries that call it: it is not safe in threads."""
