@@ -4,14 +4,19 @@ import multiprocessing
 import os
 import signal
 import socket
-from concurrent.futures import ProcessPoolExecutor
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 from studies import FORMAT1, stored, study_of
 
 import leakgauge as lg
+from leakgauge.caller import option, speaking_in_flags
+from leakgauge.engine.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +67,44 @@ def test_a_scheduler_that_does_not_answer_is_a_clear_error(command):
         done = command("assess", FORMAT1 / "spectrum.toml", "--scheduler", address)
     assert (done.code, done.err.count("\n")) == (2, 1)
     assert "no Dask scheduler answers" in done.err
+
+
+def swept(executor, study=None):
+    study = study or study_of("poisson(a * s)", constants={"a": 1})
+    return lg.sweep(study, vary={"a": [1, 2, 3]}, executor=executor, jobs=2)
+
+
+@pytest.mark.parametrize("kind", [ThreadPoolExecutor, ProcessPoolExecutor])
+def test_an_executor_that_is_shut_down_or_cannot_start_is_a_clear_error(kind):
+    with kind(1, initializer=partial(int, "x")) as pool:
+        for _ in range(2):  # it breaks under the first call, and refuses the second
+            with pytest.raises(lg.InputError, match="executor: is closed, or its workers cannot"):
+                swept(pool)
+    (pool := kind(1)).shutdown()
+    with pytest.raises(lg.InputError, match="after shutdown"):
+        swept(pool)
+
+
+def test_a_closed_dask_client_is_a_clear_error(cluster):
+    with Client(cluster, set_as_default=False) as client:
+        executor = client.get_executor()
+        assert swept(executor).to_json() == swept(None).to_json()
+    with pytest.raises(lg.InputError, match="executor: is closed"):
+        swept(executor)
+
+
+def test_a_function_that_workers_cannot_import_is_a_clear_error(monkeypatch):
+    monkeypatch.setitem(sys.modules, "notebook_cell", cell := ModuleType("notebook_cell"))
+    exec("def f(s): return s", vars(cell))
+    study = study_of("poisson(a * f(s))", constants={"a": 1}, functions={"f": cell.f})
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        pytest.raises(lg.InputError, match="cannot load the study"),
+    ):
+        swept(pool, study)
+
+
+def test_other_processes_give_advice_in_the_callers_words(cluster):
+    for in_flags, wanted in ((True, "--bins 8"), (False, "bins=8")):
+        with speaking_in_flags(in_flags), Workers(1, cluster) as workers:
+            assert set(workers.map(option, "bins", [8] * 6)) == {wanted}

@@ -5,15 +5,16 @@ from __future__ import annotations
 import logging
 import pickle
 import uuid
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from leakgauge.caller import option
+from leakgauge.caller import in_terminal, option, speaking_in_flags
 from leakgauge.engine.workers import keep_freed_memory, one_blas_thread
 from leakgauge.errors import InputError, needs_extra
+from leakgauge.process import SharedSetting, own_warning_filters
 
 if TYPE_CHECKING:
     from leakgauge.engine.workers import Pending, Remote
@@ -22,6 +23,7 @@ _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30
 _unpacked: dict[str, Any] = {}
 """In a worker: what the latest jobs share."""
+_in_flags = SharedSetting(speaking_in_flags)
 
 
 def connect(executor: Executor | str) -> Remote:
@@ -39,15 +41,32 @@ class _Unknown:
     """A worker's answer when it has not yet been sent what the task shares."""
 
 
+def _packed(dumps: Callable[[Any], bytes], shared: Any) -> bytes:
+    try:
+        return dumps((shared, in_terminal()))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            "executor", f"cannot send the study ({error}). Define its functions in a module."
+        ) from None
+
+
 def _run(key: str, packed: bytes | None, function: Callable[..., Any], task: Any) -> Any:
-    if (shared := _unpacked.get(key)) is None:
+    if (unpacked := _unpacked.get(key)) is None:
         if packed is None:
             return _Unknown()
         for old in list(_unpacked)[:-3]:
             _unpacked.pop(old, None)
-        shared = _unpacked[key] = pickle.loads(packed)
+        try:
+            unpacked = _unpacked[key] = pickle.loads(packed)
+        except (AttributeError, ImportError) as error:
+            raise InputError(
+                "executor",
+                f"a worker cannot load the study ({error}). Define its functions in a module that "
+                "the workers can import, and give them this version of leakgauge.",
+            ) from None
         keep_freed_memory()
-    with one_blas_thread():
+    shared, from_terminal = unpacked
+    with one_blas_thread(), own_warning_filters, _in_flags if from_terminal else nullcontext():
         return function(shared, task)
 
 
@@ -63,38 +82,54 @@ class _Call:
         return self.future.cancel()
 
 
+class Borrowed(Executor):
+    """The caller's executor, whose failures are input errors."""
+
+    def __init__(self, executor: Executor) -> None:
+        self.executor = executor
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+        try:
+            return _Call(self.executor.submit(function, *args, **named), self._wait)
+        except Exception as error:  # each kind of executor has its own, and no task has run yet
+            raise self._failure(error) from None
+
+    def _wait(self, future: Pending) -> Any:
+        try:
+            return future.result()
+        except (BrokenExecutor, CancelledError, OSError) as error:
+            raise self._failure(error) from None
+
+    @staticmethod
+    def _failure(error: Exception) -> InputError:
+        return InputError(
+            "executor",
+            f"is closed, or its workers cannot run ({error!r}). Start a new one, and keep it open "
+            'until the call returns. A script starts processes under if __name__ == "__main__".',
+        )
+
+
 class _Pool:
     """Any executor: a task names what it shares, and is sent again with it to a worker without."""
 
     def __init__(self, executor: Executor) -> None:
-        self.executor, self.shared, self.key, self.packed = executor, None, "", b""
+        self.executor, self.shared, self.key, self.packed = Borrowed(executor), None, "", b""
         self.window = 4 * getattr(executor, "_max_workers", 8)
         self.sent = 0
 
     def submit(self, function: Callable[..., Any], shared: Any, task: Any) -> Pending:
         if shared is not self.shared:
-            try:
-                self.packed = pickle.dumps(shared)
-            except (pickle.PicklingError, AttributeError, TypeError) as error:
-                raise InputError(
-                    "executor",
-                    f"cannot send the study ({error}). Define its functions in a module.",
-                ) from None
+            self.packed = _packed(pickle.dumps, shared)
             self.shared, self.key, self.sent = shared, uuid.uuid4().hex, 0
         key, packed = self.key, self.packed
         self.sent += 1
         first = packed if self.sent <= self.window // 4 else None
 
         def wait(future: Pending) -> Any:
-            try:
-                result = future.result()
-                if isinstance(result, _Unknown):
-                    return self.executor.submit(_run, key, packed, function, task).result()
-                return result
-            except BrokenExecutor as error:
-                raise InputError(
-                    "executor", f"stopped working ({error}). Start a new one."
-                ) from None
+            result = future.result()
+            if isinstance(result, _Unknown):
+                return self.executor.submit(_run, key, packed, function, task).result()
+            return result
 
         return _Call(self.executor.submit(_run, key, first, function, task), wait)
 
@@ -133,28 +168,37 @@ class _Cluster:
 
     @property
     def window(self) -> int:
-        return 8 * max(2, sum(self.client.nthreads().values()))
+        with self._failing(Exception):
+            return 8 * max(2, sum(self.client.nthreads().values()))
 
     def submit(self, function: Callable[..., Any], shared: Any, task: Any) -> Pending:
-        if shared is not self.shared:
-            import cloudpickle
+        import cloudpickle
 
-            with warnings.catch_warnings(action="ignore"):  # Dask finds a large model surprising
-                self.packed = self.client.submit(bytes, cloudpickle.dumps(shared), pure=False)
-            self.shared, self.key = shared, uuid.uuid4().hex
-        future = self.client.submit(_run, self.key, self.packed, function, task, pure=False)
+        with self._failing(Exception):  # Dask has many, and no task has run yet
+            if shared is not self.shared:
+                packed = _packed(cloudpickle.dumps, shared)
+                self.packed = self.client.submit(bytes, packed, pure=False)
+                self.shared, self.key = shared, uuid.uuid4().hex
+            future = self.client.submit(_run, self.key, self.packed, function, task, pure=False)
         return _Call(future, self._wait)
 
     def _wait(self, future: Any) -> Any:
         from distributed import KilledWorker
 
-        try:
+        with self._failing(KilledWorker, CancelledError, OSError, ImportError):
             while True:
                 try:
                     return future.result(timeout=_WORKER_SECONDS)
                 except TimeoutError:
                     self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except (KilledWorker, CancelledError, OSError, ImportError) as error:
+
+    @contextmanager
+    def _failing(self, *kinds: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except kinds as error:
             raise InputError(
                 self.where,
                 f"the cluster failed ({error!r}). Check that the scheduler and its workers run, "

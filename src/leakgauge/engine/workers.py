@@ -18,6 +18,7 @@ from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
 from leakgauge.engine.progress import tracked
+from leakgauge.process import own_warning_filters
 
 _Shared = TypeVar("_Shared")
 _Task = TypeVar("_Task")
@@ -93,7 +94,10 @@ class Workers:
     def __enter__(self) -> Self:
         keep_freed_memory()
         if isinstance(self._executor, ThreadPoolExecutor):
-            self._threads = self._executor
+            from leakgauge.engine.remote import Borrowed
+
+            self._executor = Borrowed(self._executor)
+            self._threads: Executor = self._executor
         else:
             if self._executor is not None:
                 from leakgauge.engine.remote import connect
@@ -102,6 +106,7 @@ class Workers:
                 self._exit.callback(self._remote.close)
             self._threads = ThreadPoolExecutor(self.jobs)
         self._exit.enter_context(one_blas_thread())
+        self._exit.enter_context(own_warning_filters)
         if self._threads is not self._executor:
             self._exit.callback(self._threads.shutdown, wait=False, cancel_futures=True)
         return self
