@@ -1,5 +1,7 @@
 """`estimate`, on samples from channels whose leak is known."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -7,6 +9,9 @@ from scipy import stats
 from studies import assessed, only, study_of
 
 import leakgauge as lg
+from leakgauge.engine.learners.features import Features
+from leakgauge.engine.learners.order import comes_in_blocks
+from leakgauge.engine.learners.ranks import least_rank_p, least_split_p, no_leak_p
 
 
 def estimated(secrets, observed, **options):
@@ -85,3 +90,110 @@ def test_time_stamps_too_long_for_a_float_keep_their_leak(rng):
     assert (
         estimated(secrets, 17 * 10**17 + 20 * secrets + rng.integers(10, size=200)).estimate > 0.6
     )
+
+
+def tables(rng):
+    secrets = np.arange(64) % 2
+    yield secrets, [rng.normal(secrets * gap, 1) for gap in (1, 0, 0.5, 0, 0, 0, 1, 0)]
+    yield secrets, [rng.choice(["a", "b", "c"], 64), secrets + rng.poisson(1, 64), 0 * secrets]
+    # Columns that hold the same values for each secret differ only in how they go together.
+    shares = [rng.permutation(np.arange(32) % 3) for _ in range(3)]
+    yield np.repeat([0, 1], 32), [np.r_[s, rng.permutation(s)] for s in (*shares, shares[0])]
+    yield secrets, [reading := rng.normal(secrets, 1), np.exp(reading), reading]
+
+
+def test_no_order_or_name_of_the_columns_changes_a_digit(rng):
+    for secrets, columns in tables(rng):
+        found = []
+        for _ in range(3):
+            rows, names = rng.permutation(64), rng.permutation(list("abcdefgh"))
+            moved = {names[c]: columns[c][rows] for c in rng.permutation(len(columns))}
+            found.append(estimated(secrets[rows], moved, jobs=1))
+        assert found[0] == found[1] == found[2]
+
+
+@pytest.mark.parametrize(
+    ("counts", "noise_columns"), [((30, 30), 1), ((15, 15), 0), ((52, 8), 5), ((15,) * 4, 30)]
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_clear_gap_is_found_in_few_rows(counts, noise_columns, seed):
+    rng = np.random.default_rng(seed)
+    secrets = rng.permutation(np.repeat(range(len(counts)), counts))
+    readings = rng.normal(size=(len(secrets), 1 + noise_columns))
+    readings[:, 0] += 3 * (secrets % 2)
+    row = estimated(secrets, readings, seed=seed, jobs=1)
+    assert row.p_value < 1e-3
+    assert 0 < row.lower_bound <= row.estimate
+    assert "This is a lower bound" in row.warnings[0]
+
+
+def rank_p(secrets, columns, rng):
+    return no_leak_p(Features.of(list(columns)), secrets, rng)
+
+
+def test_ranks_show_a_gap_in_spread_or_across_columns(rng):
+    secrets, common = rng.permutation(60) % 2, rng.normal(0, 50, 60)
+    assert rank_p(secrets, [rng.normal(0, 1 + 9 * secrets)], rng) < 1e-4
+    assert rank_p(secrets, [common, common + rng.normal(3 * secrets, 1)], rng) < 1e-6
+
+
+def test_the_test_of_ranks_is_the_f_test_on_normal_draws(rng):
+    secrets, readings = np.arange(40) % 3, rng.random(40)
+    draws = np.sort(np.random.default_rng(1).standard_normal(40))[readings.argsort().argsort()]
+    wanted = stats.f_oneway(*(draws[secrets == s] for s in range(3))).pvalue
+    assert least_rank_p(readings[None], secrets, np.random.default_rng(1)) == approx(wanted)
+
+
+@pytest.mark.parametrize("rows", [(13, 14, 15), (11, 14, 15), (0, 1, 4), (2, 9, 12)])
+def test_the_test_of_one_value_never_undercuts_a_count_of_all_splits(rows):
+    sums = np.sum(list(combinations(range(16), 3)), axis=1)
+    exact = 2 * min(np.mean(sums >= sum(rows)), np.mean(sums <= sum(rows)))
+    found = least_split_p(np.arange(16.0)[None], np.isin(range(16), rows).astype(int))
+    assert exact <= found <= (1.01 if rows == (13, 14, 15) else 20) * exact
+
+
+@pytest.mark.parametrize("rate", [0.05, 1e6])
+def test_the_test_of_ranks_is_valid_with_rare_secrets_and_ties(rng, rate):
+    secrets = np.repeat([0, 1, 2], [27, 2, 1])
+    found = [rank_p(rng.permutation(secrets), rng.poisson(rate, (2, 30)), rng) for _ in range(600)]
+    for level in (0.01, 0.1):
+        assert np.less(found, level).sum() <= stats.binom.ppf(0.999, 600, level)
+
+
+def test_the_p_value_the_bound_and_the_warnings_agree(rng):
+    secrets, noise, verdicts = rng.permutation(40) % 2, rng.normal(size=40), set()
+    for gap in np.linspace(0.4, 1.8, 6):
+        row = estimated(secrets, noise + gap * secrets, jobs=1)
+        verdicts.add(found := row.p_value < 0.05)
+        assert found == (0 < row.lower_bound <= row.estimate) == ("No leak" not in row.warnings[0])
+    assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize(
+    "secrets",
+    [
+        np.repeat([1, 0], 15),
+        np.repeat([0, 1, 0, 1], 10),
+        np.repeat([0, 1, 1, 0], 50),
+        np.repeat([2, 0, 3, 1], [50, 5, 20, 9]),
+        np.repeat([0, 1], [57, 3]),
+        np.arange(2000) // 10 % 2,
+        np.arange(60) // 2,
+        np.r_[[0] * 100, np.arange(200) % 2],
+    ],
+)
+def test_blocks_are_noticed_and_shuffled_rows_pass(secrets, rng):
+    assert comes_in_blocks(secrets)
+    assert sum(comes_in_blocks(rng.permutation(secrets)) for _ in range(300)) <= 2
+
+
+@pytest.mark.parametrize("turns", [[0, 1], [0, 1, 1, 0], range(20), [0] * 9 + [1]])
+@pytest.mark.parametrize("rows", [40, 10_000])
+def test_values_that_take_turns_are_not_blocks(turns, rows):
+    assert not comes_in_blocks(np.resize(turns, rows))
+
+
+def test_sorted_rows_get_a_warning_for_labels_and_for_bins(rng):
+    drift = np.linspace(0, 5, 40) + rng.normal(size=40)
+    assert "sorted" in estimated(np.repeat(["z", "a"], 20), drift).warnings[0]
+    assert "sorted" in estimated(np.linspace(9, 1, 40), drift, bins=3).warnings[0]

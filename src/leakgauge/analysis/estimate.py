@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, rel_entr
 
 from leakgauge.analysis.request import checked_choice, checked_whole
 from leakgauge.caller import option
 from leakgauge.engine.learners.features import Features
 from leakgauge.engine.learners.folds import FOLDS, SHARES, held_out
+from leakgauge.engine.learners.order import comes_in_blocks, in_own_order
+from leakgauge.engine.learners.ranks import no_leak_p
 from leakgauge.engine.tally import MONTE_CARLO
 from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError, shown
@@ -25,6 +27,8 @@ _LEAST_P = 1e-12
 """A normal approximation says nothing further out in its tail."""
 _OVERLAP = math.sqrt(2)
 """Each of two rows trains the model that scores the other, which can double the variance."""
+_MODEL_RISK, _RANK_RISK = 0.04, 0.01
+"""How the models and the test of ranks share the 5% chance of a bound that is too high."""
 
 
 def estimate(
@@ -45,28 +49,30 @@ def estimate(
     nats = NATS_PER[checked_choice("unit", unit, NATS_PER)]
     seed = checked_whole("seed", seed, 0)
     data = read_samples(samples, secret, observed)
-    secrets, features = _secrets(data, bins), Features.of(data.observed)
-    order = np.lexsort((secrets, features.identity))  # so that the order of the rows is forgotten
+    secrets = _secrets(data, bins)
+    columns, order = in_own_order(data.observed, secrets)
     order = order[generator(seed).permutation(len(order))]
+    features, shuffled = Features.of([column[order] for column in columns]), secrets[order]
     with Workers(jobs if jobs is None else checked_whole("jobs", jobs, 1, 1024)) as workers:
-        folds = list(
-            workers.here(held_out, (features[order], secrets[order]), range(FOLDS), "fitting")
-        )
+        folds = list(workers.here(held_out, (features, shuffled), range(FOLDS), "fitting"))
+        rank_p = no_leak_p(features, shuffled, generator(seed, 1))
     curve, bounded, wrong = (
         np.hstack([getattr(f, name) for f in folds]) for name in ("learning", "bounded", "wrong")
     )
     count, (value, error) = len(secrets), _mean(curve[-1])
     safe, safe_error = _mean(bounded)
     safe = min(safe, value) - 2 * math.log(count) / count  # for rare, costly rows not drawn
-    p_value = ndtr(-safe / safe_error) if safe_error else safe <= 0
-    lower = max(0.0, safe - ndtri(0.95) * safe_error)
+    model_p = ndtr(-safe / safe_error) if safe_error else safe <= 0
+    p_value = min(1.0, 0.05 * min(model_p / _MODEL_RISK, rank_p / _RANK_RISK))
+    measured = safe + ndtri(_MODEL_RISK) * safe_error
+    lower = max(measured, _least_leak(rank_p, count))
     rise, rise_error = _mean(curve[-1] - curve[-2])
     rising = rise > max(rise_error, 0.01 * value) and lower > 0
     guess = 1 - np.bincount(secrets).max() / count
     row = EstimateRow(
         secret=data.name,
         samples=count,
-        estimate=value / nats,
+        estimate=float(max(value, lower) if lower else value) / nats,
         lower_bound=float(lower / nats),
         p_value=max(float(p_value), _LEAST_P),
         bayes_risk=float(wrong.mean()),
@@ -80,8 +86,9 @@ def estimate(
             "guess_risk": math.sqrt(guess * (1 - guess) / count),
         },
         warnings=(
-            *_dependence(data, secrets, features),
-            *_warnings(secrets, lower > 0, bool(rising)),
+            *_dependence(data, shuffled, features),
+            *_sorted_rows(secrets),
+            *_warnings(secrets, lower > 0, measured > 0, bool(rising)),
         ),
     )
     means, errors = np.transpose([_mean(values) for values in curve]) / nats
@@ -96,6 +103,15 @@ def estimate(
 
 def _mean(values: Array) -> tuple[float, float]:
     return float(values.mean()), float(_OVERLAP * values.std() / math.sqrt(len(values)))
+
+
+def _least_leak(p: float, count: int) -> float:
+    """The nats below which a p so small has less than `_RANK_RISK` of a chance.
+
+    By data processing, count * leak >= KL(an event's chance || its chance with no leak).
+    """
+    p = min(max(p, _LEAST_P**2), _RANK_RISK)
+    return float(rel_entr([_RANK_RISK, 1 - _RANK_RISK], [p, 1 - p]).sum() / count)
 
 
 def _secrets(data: Samples, bins: int | None) -> Array:
@@ -146,7 +162,15 @@ def _dependence(data: Samples, secrets: Array, features: Features) -> Iterator[s
         )
 
 
-def _warnings(secrets: Array, found: bool, rising: bool) -> tuple[str, ...]:
+def _sorted_rows(secrets: Array) -> Iterator[str]:
+    if comes_in_blocks(secrets):
+        yield (
+            "The rows are sorted by the secret, wholly or in blocks. If they were measured in this "
+            "order, any drift over time passes for a leak: measure the values in random order."
+        )
+
+
+def _warnings(secrets: Array, found: bool, measured: bool, rising: bool) -> tuple[str, ...]:
     warnings = [
         "This is a lower bound: a better model or more data may learn more, "
         "and finding no leak does not prove that there is none."
@@ -159,6 +183,11 @@ def _warnings(secrets: Array, found: bool, rising: bool) -> tuple[str, ...]:
         if rising
         else "The estimate was not measurably rising with more data.",
     ]
+    if found and not measured:
+        warnings.append(
+            "A test of ranks shows the leak, but the rows are too few to be sure of its size, "
+            "which may be far above the bound. Give more rows."
+        )
     if rare := int((np.bincount(secrets) < FOLDS).sum()):
         warnings.append(
             f"{rare:,} values of the secret have under {FOLDS} rows, "

@@ -13,6 +13,7 @@ FOLDS = 5
 PRIOR_ALONE = "prior alone"
 SHARES = (1 / 8, 1 / 4, 1 / 2, 1.0)
 """The parts of the training rows on which the learning curve is measured."""
+_FEW_ROWS = 200
 _SHARPNESS = (0.12, 0.25, 0.45, 0.7, 0.85, 1.0, 1.2, 1.6, 2.5)
 
 
@@ -47,10 +48,15 @@ def _sharpened(scores: Array, prior: Array, sharpness: float) -> Array:
 
 
 def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> Choice:
-    """The best on a quarter of the rows, less one standard error, if it beats the prior."""
-    count = min(len(x) // 4, max(2000, 32 * BLOCK // size))
-    check, train, truths = x[:count], x[count:], secrets[:count]
-    prior, rows = _prior(secrets[count:], size), np.arange(count)
+    """The best on a quarter of the rows, less one standard error, if it beats the prior.
+
+    A quarter of few rows would choose by luck, so there each quarter has its turn.
+    """
+    quarter = min(len(x) // 4, max(2000, 32 * BLOCK // size))
+    count = quarter * (4 if len(x) < _FEW_ROWS else 1)
+    checks = [np.arange(len(x)) // quarter == turn for turn in range(count // quarter)]
+    truths, rows = secrets[:count], np.arange(count)
+    prior = _prior(secrets if len(checks) > 1 else secrets[count:], size)
     cautions = np.geomspace(0.5 / count, 0.9, 12)[:, None]
     best, best_merit = Choice(), 0.0
 
@@ -60,7 +66,12 @@ def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> 
         return gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(count)
 
     for name in learners:
-        variants = LEARNERS[name](train, secrets[count:], prior)(check)
+        turns = [LEARNERS[name](x[~check], secrets[~check], prior)(x[check]) for check in checks]
+        variants = {
+            variant: np.vstack([turn[variant] for turn in turns])
+            for variant in turns[0]
+            if all(variant in turn for turn in turns)
+        }
         rough = {v: max(merits(s, 0.45).max(), merits(s, 1.0).max()) for v, s in variants.items()}
         for variant in sorted(rough, key=rough.__getitem__)[-2:]:
             for sharpness in _SHARPNESS:

@@ -1,6 +1,5 @@
 """The candidate models. Fitting one gives its variants: functions from features to log scores."""
 
-import warnings
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -8,11 +7,14 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial import KDTree
 
 from leakgauge.engine.learners.features import Features
+from leakgauge.engine.learners.ranks import explained
 from leakgauge.errors import needs_extra
 from leakgauge.numerics import Array
+from leakgauge.process import own_warning_filters
 
 with needs_extra("samples", "estimate"):
-    from sklearn.ensemble import ExtraTreesClassifier
+    from sklearn import config_context
+    from sklearn.tree import ExtraTreeClassifier
 
 Predictor = Callable[[Features], Mapping[object, Array]]
 """For each variant of a model, unnormalised log q(s | o) [rows, secrets]."""
@@ -22,6 +24,7 @@ Learner = Callable[[Features, Array, Array], Predictor]
 _BINS = (2, 4, 8, 16, 32, 64, 256)
 _NEIGHBOURS = (8, 24, 72, 200)
 _NEIGHBOUR_DIMENSIONS = 4
+_TREES = 32
 
 
 def _tally(cells: Array, secrets: Array, shape: tuple[int, int]) -> Array:
@@ -84,7 +87,12 @@ def _discriminants(x: Array, secrets: Array, size: int, correlated: bool) -> tup
 def linear(x: Features, secrets: Array, prior: Array) -> Predictor:
     """Linear discriminants of a few ranks: a low rank ignores directions that hold only noise."""
     kinds = (False, True) if x.standard.shape[1] > 1 else (False,)
+    fits: dict[object, tuple[Array, Array]]
     fits = {kind: _discriminants(x.standard, secrets, len(prior), kind) for kind in kinds}
+    if len(kinds) > 1:  # with few rows, columns of noise would drown the one that leaks
+        best = np.argmax([explained(column, secrets) for column in x.standard.T])
+        alone, means = _discriminants(x.standard[:, [best]], secrets, len(prior), False)
+        fits["one column"] = (np.arange(x.standard.shape[1]) == best)[:, None] * alone, means
 
     def predict(x: Features) -> dict[object, Array]:
         found: dict[object, Array] = {}
@@ -127,18 +135,21 @@ def neighbours(x: Features, secrets: Array, prior: Array) -> Predictor:
 
 def trees(x: Features, secrets: Array, prior: Array) -> Predictor:
     leaf, dimensions = max(3, round(len(x) ** 0.5 / 6)), x.ranks.shape[1]
-    forest = ExtraTreesClassifier(
-        32,
-        min_samples_leaf=leaf,
-        max_features=min(dimensions, max(6, round(dimensions**0.5))),
-        random_state=0,
-    )
-    with warnings.catch_warnings(action="ignore"):  # it takes many rare secrets for a mistake
-        forest.fit(x.ranks, secrets)
+    rng = np.random.RandomState(0)
+    tried = min(dimensions, max(6, round(dimensions**0.5)))
+    # Not scikit-learn's forest, which empties the process's warning filters for each tree.
+    with own_warning_filters, config_context(skip_parameter_validation=True):
+        forest = [
+            ExtraTreeClassifier(min_samples_leaf=leaf, max_features=tried, random_state=rng).fit(
+                x.ranks, secrets, check_input=False
+            )
+            for _ in range(_TREES)
+        ]
 
     def predict(x: Features) -> dict[object, Array]:
         chances = np.tile(prior / (4 * leaf), (len(x), 1))
-        chances[:, forest.classes_] += forest.predict_proba(x.ranks)
+        votes = sum(tree.predict_proba(x.ranks, check_input=False) for tree in forest)
+        chances[:, forest[0].classes_] += votes / _TREES
         return {"forest": np.log(chances)}
 
     return predict

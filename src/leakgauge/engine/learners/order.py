@@ -1,0 +1,52 @@
+"""The order of a table of samples: how to forget it, and whether it follows the secret."""
+
+from collections import Counter
+
+import numpy as np
+
+from leakgauge.engine.learners.ranks import least_rank_p
+from leakgauge.engine.workers import generator
+from leakgauge.numerics import Array, distinct
+
+
+def _hashed(values: Array) -> Array:
+    """SplitMix64. A sum of such hashes identifies some values in any order."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values ^ (values >> np.uint64(31))
+
+
+def in_own_order(columns: list[Array], secrets: Array) -> tuple[list[Array], Array]:
+    """The distinct columns, and an order of the rows, as only the contents decide them.
+
+    A column is known by its ranks, which no change of units moves, and by the rows that hold them.
+    Columns that this cannot tell apart wait until the others have made the rows more distinct.
+    """
+    columns = list({(c.dtype.str, c.tobytes()): c for c in columns}.values())
+    levels, ranks = zip(*(np.unique(c, return_inverse=True) for c in columns), strict=True)
+    waiting = {place: _hashed(rank.astype(np.uint64)) for place, rank in enumerate(ranks)}
+    rows, placed = _hashed(_hashed(secrets.astype(np.uint64))), []
+    while waiting:
+        whole_rows = _hashed(sum(waiting.values(), rows))
+        keys = {place: int(_hashed(whole_rows + cells).sum()) for place, cells in waiting.items()}
+        ordered = sorted(keys, key=lambda place: (keys[place], levels[place].tobytes()))
+        alike = Counter(keys.values())
+        for place in [place for place in ordered if alike[keys[place]] == 1] or ordered[:1]:
+            rows = _hashed(rows + waiting.pop(place))
+            placed.append(place)
+    identity = distinct((ranks[place] for place in placed), len(secrets))[1]
+    return [columns[place] for place in placed], np.lexsort((secrets, identity))
+
+
+def comes_in_blocks(secrets: Array) -> bool:
+    """Whether the secret changes far less often than in shuffled rows, or shifts along them."""
+    n, counts = len(secrets), np.bincount(secrets).astype(float)
+    pairs, triples = counts @ (counts - 1), counts @ ((counts - 1) * (counts - 2))
+    # The mean and variance of the number of changes, over all shuffles.
+    expected = n - 1 - pairs / n
+    variance = (pairs * (n - 3) + pairs**2 / n - 2 * triples) / (n * (n - 1))
+    missing = expected - np.count_nonzero(np.diff(secrets))
+    if missing >= max(expected / 2, 4 * variance**0.5):
+        return True
+    return least_rank_p(np.arange(n)[None], secrets, generator(0)) < 1e-5
