@@ -4,11 +4,14 @@ import csv
 import io
 import json
 import math
+import os
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 from pytest import approx
-from studies import EXAMPLES, FORMAT1, study_of
+from studies import COMMAND, EXAMPLES, FORMAT1, study_of
 
 import leakgauge as lg
 
@@ -142,3 +145,44 @@ def test_wide_letters_line_up_and_stay_readable_in_an_svg(tmp_path):
     assert wide.replace("厚い板", "abcdef") == narrow
     result.plot(tmp_path / "p.svg")
     assert ">厚い板</text>" in (tmp_path / "p.svg").read_text()
+
+
+def in_shell(arguments, redirection="", unbuffered="", **options):
+    line = f"{shlex.join(map(str, [*COMMAND, *arguments]))} {redirection}"
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONIOENCODING": "cp1252"}
+    return subprocess.run(line, shell=True, stderr=subprocess.PIPE, env=environment, **options)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")
+@pytest.mark.parametrize(
+    ("arguments", "redirection", "unbuffered"),
+    [
+        (["assess", COUNTS], "> /dev/full", ""),
+        (["example", "--csv"], "> /dev/full", "1"),
+        (["--help"], "> /dev/full", ""),
+        (["example", "--csv"], ">&-", ""),
+    ],
+)
+def test_output_that_cannot_be_written_gets_one_message(arguments, redirection, unbuffered):
+    done = in_shell(arguments, redirection, unbuffered)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
+    assert done.stderr.startswith(b"error: standard output")
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_ends_it_quietly_and_keeps_the_plot(unbuffered, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = in_shell(["assess", COUNTS, "--plot", tmp_path / "p.svg"], "", unbuffered, stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr, (tmp_path / "p.svg").exists()) == (1, b"", True)
+
+
+def test_csv_and_json_are_utf_8_in_any_locale(tmp_path):
+    (study := tmp_path / "s.toml").write_text(HOSTILE.replace("@p", "θé"), "utf-8")
+    table, text = (
+        in_shell(["assess", study, flag], stdout=subprocess.PIPE).stdout.decode()
+        for flag in ("--csv", "--json")
+    )
+    assert next(csv.DictReader(io.StringIO(table)))["protocol"] == "θé"
+    assert json.loads(text)["results"][0]["protocol"] == "θé"
