@@ -1,10 +1,12 @@
 """`learning`: the measures of a channel that is given as a plain array."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from leakgauge.analysis.labels import aligned
 from leakgauge.analysis.request import checked_choice
 from leakgauge.analysis.terms import fields_of, infinity_warnings
 from leakgauge.engine.dense import dense_terms
@@ -14,20 +16,24 @@ from leakgauge.errors import InputError, listed
 from leakgauge.numerics import NATS_PER, Array, divergence, quiet
 from leakgauge.results.rows import AssessRow
 
+_Numbers = ArrayLike | Mapping[Any, Any] | Sequence[Mapping[Any, Any]]
+
 
 @quiet
 def learning(
-    channel: ArrayLike,
-    truth: ArrayLike,
-    prior: ArrayLike | None = None,
-    assumed: ArrayLike | None = None,
+    channel: _Numbers,
+    truth: _Numbers,
+    prior: _Numbers | None = None,
+    assumed: _Numbers | None = None,
     unit: str = "bits",
 ) -> AssessRow:
     """What one observation through `channel` [secrets, outcomes] teaches the inspector.
 
     `prior` defaults to `truth`, and `assumed`, the inspector's channel, to `channel`.
+    Series, DataFrames and dicts are matched by label, and plain arrays follow the channel's order.
     """
     nats = NATS_PER[checked_choice("unit", unit, NATS_PER)]
+    (channel, assumed, truth, prior), labels, warnings = aligned(channel, assumed, truth, prior)
     true = _array("channel", channel, None)
     believed = None if assumed is None else _array("assumed", assumed, true.shape)
     p = _distribution("truth", truth, len(true))
@@ -35,7 +41,8 @@ def learning(
     if len(ruled_out := np.flatnonzero((q == 0) & (p > 0))):
         raise InputError(
             "prior",
-            f"rules out the secrets {listed(ruled_out)}, which the truth allows with probability "
+            f"rules out the secrets {listed(labels[i] if labels else i for i in ruled_out)}, "
+            "which the truth allows with probability "
             f"{p[ruled_out].sum():.3g}, so the learning is 0/0. Give them some weight.",
         )
     with Workers() as workers:
@@ -50,7 +57,7 @@ def learning(
         items=1,
         method=EXACT,
         stderr=stderr,
-        warnings=infinity_warnings(terms[0]),
+        warnings=(*warnings, *infinity_warnings(terms[0])),
         **values,
     )
 
