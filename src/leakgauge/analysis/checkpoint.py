@@ -1,71 +1,34 @@
 """A sweep's finished rows on disk: its JSON result, with a fingerprint of what made it."""
 
-import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pydantic import BaseModel
-
 from leakgauge import limits
+from leakgauge.analysis import revision1
+from leakgauge.analysis.contents import OpaqueError
+from leakgauge.analysis.fingerprint import fingerprint
 from leakgauge.caller import in_terminal
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, read_bytes, write_whole
-from leakgauge.model.study import Loaded, Study
-from leakgauge.model.table import Table
-from leakgauge.model.values import Grid, Rows
+from leakgauge.model.study import Study
 from leakgauge.results.result import RESULT_FORMAT, Result
 from leakgauge.results.rows import SweepRow
 
+_REVISION = 2
+"""Of the fingerprint and of the engine's results. Files of revision 1 do not state theirs."""
 _TEXT_FIELDS = ("protocol", "secret", "error")
-
-
-def fingerprint(identity: object) -> str:
-    """A hash of what a study means, not of its comments or paths. Stored files depend on it."""
-    return hashlib.sha256(json.dumps(identity, default=_plain).encode()).hexdigest()
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case np.ndarray():
-            return value.tolist()
-        case Table():
-            return [
-                hashlib.sha256(value.values.astype("<f8").tobytes()).hexdigest(),
-                value.values.shape,
-                value.rows,
-                value.columns,
-            ]
-        case Loaded():
-            return value.value
-        case Grid():
-            return [str(value.low), str(value.step), value.count, value.cells]
-        case Rows():
-            return value.name
-    if isinstance(value, BaseModel):  # keys at their default are left out: new ones change nothing
-        defaults = {name: field.default for name, field in type(value).model_fields.items()}
-        skipped = ("text", "title", "format") if isinstance(value, Study) else ()
-        return {
-            k: v
-            for k, v in value
-            if k not in skipped and not (type(v) is type(defaults[k]) and v == defaults[k])
-        }
-    if code := getattr(value, "__code__", None):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return [code.co_code.hex(), code.co_names, code.co_consts, value.__defaults__, cells]
-    if hasattr(value, "dist"):
-        return [value.dist.name, value.args, value.kwds]
-    return value.co_code.hex() if hasattr(value, "co_code") else repr(value)
 
 
 class Checkpoint:
     """The file is replaced whole, and seldom enough that writing takes a twentieth of the time."""
 
-    def __init__(self, path: Path | None, identity: str) -> None:
-        self.path, self.identity, self.due = path, identity, 0.0
+    def __init__(self, path: Path | None, study: Study, options: list[Any]) -> None:
+        self.path, self.study, self.identity, self.due = path, study, [study, *options], 0.0
+        self.fingerprint: str | None = None
+        self.warnings: tuple[str, ...] = ()
         if path is not None:
             if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
                 table = "--csv" if in_terminal() else "the result's to_csv()"
@@ -73,23 +36,46 @@ class Checkpoint:
                     str(path), f"would hold JSON. End it in .json; {table} gives a table."
                 )
             check_writable(path)
+            try:
+                self.fingerprint = fingerprint(self.identity)
+            except OpaqueError as error:
+                self.warnings = (
+                    f"This sweep cannot be resumed: the study holds {error}, so a change to it "
+                    "would go unseen. Give its functions plain numbers and arrays to work from.",
+                )
 
     def rows(self) -> list[SweepRow]:
         if self.path is None or not self.path.exists():
             return []
         data = read_bytes(self.path, limits.DATA_BYTES)
-        advice = "Name another file, or remove this one."
         try:
             stored = json.loads(data)
-            if stored["format"] > RESULT_FORMAT:
-                fault = "was made by a newer leakgauge"
-            elif stored["fingerprint"] != self.identity:
-                fault = "was made from another study or with other options"
-            else:
-                return list(map(_row, stored["results"]))
+            revision = stored.get("revision", 1)
+            if not (fault := self._fault(stored, revision)):
+                rows = list(map(_row, stored["results"]))
+                return rows if revision == _REVISION else list(revision1.reviewed(rows, self.study))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            fault = "exists, and is not the file of a sweep"
-        raise InputError(str(self.path), f"{fault}. {advice}")
+            fault = "exists, and is not the file of a sweep."
+        raise InputError(str(self.path), f"{fault} Name another file, or remove this one.")
+
+    def _fault(self, stored: Mapping[str, Any], revision: int) -> str:
+        found, wanted = stored["fingerprint"], self.fingerprint
+        if stored["format"] > RESULT_FORMAT or revision > _REVISION:
+            return "was made by a newer leakgauge."
+        if wanted is None:
+            return f"is left as it is. {self.warnings[0]}"
+        if revision == 1:
+            try:
+                wanted = fingerprint(self.identity, revision1.described)
+            except OpaqueError as error:
+                return (
+                    f"was made by an earlier leakgauge, which did not record all of {error}, "
+                    "so its rows may be those of another study."
+                )
+        also = " A value that a function reads counts as part of it." * bool(self.study.functions)
+        return (
+            "" if found == wanted else f"was made from another study or with other options.{also}"
+        )
 
     def save_if_due(self, result: Callable[[], Result[SweepRow]]) -> None:
         if (start := time.monotonic()) >= self.due:
@@ -98,7 +84,8 @@ class Checkpoint:
 
     def save(self, result: Callable[[], Result[SweepRow]]) -> None:
         if self.path is not None:
-            text = f'{{"fingerprint": "{self.identity}", {result().to_json()[1:]}\n'
+            head = json.dumps({"fingerprint": self.fingerprint, "revision": _REVISION})
+            text = f"{head[:-1]}, {result().to_json()[1:]}\n"
             write_whole(self.path, text.encode())
 
 

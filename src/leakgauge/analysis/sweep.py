@@ -10,7 +10,7 @@ from typing import Unpack
 
 from leakgauge import limits
 from leakgauge.analysis.assess import assessed, omitted_fields, settings_of
-from leakgauge.analysis.checkpoint import Checkpoint, fingerprint
+from leakgauge.analysis.checkpoint import Checkpoint
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.caller import option
 from leakgauge.engine.method import Settings
@@ -83,8 +83,7 @@ def sweep(
             )
 
         settings = request.settings
-        identity = [
-            request.study,
+        asked = [
             axes,
             counts,
             request.secrets,
@@ -93,7 +92,7 @@ def sweep(
             settings.tolerance,
             settings.seed,
         ]
-        checkpoint = Checkpoint(None if output is None else Path(output), fingerprint(identity))
+        checkpoint = Checkpoint(None if output is None else Path(output), request.study, asked)
         for row in checkpoint.rows():
             done.setdefault((row.protocol, tuple(row.settings.items())), []).append(row)
         tasks = [task for task, group in wanted.items() if (task[0], group[-1]) not in done]
@@ -112,7 +111,12 @@ def sweep(
             ):
                 done |= {
                     (task[0], point): [
-                        replace(r, settings=dict(point), warnings=r.warnings + idle) for r in rows
+                        replace(
+                            r,
+                            settings=dict(point),
+                            warnings=r.warnings + idle + checkpoint.warnings,
+                        )
+                        for r in rows
                     ]
                     for point in wanted[task]
                 }
