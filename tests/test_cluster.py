@@ -7,15 +7,16 @@ import socket
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 from studies import FORMAT1, stored, study_of
 
 import leakgauge as lg
 from leakgauge.caller import option, speaking_in_flags
+from leakgauge.engine.remote import Borrowed
 from leakgauge.engine.workers import Workers
 
 
@@ -86,9 +87,14 @@ def test_an_executor_that_is_shut_down_or_cannot_start_is_a_clear_error(kind):
 
 
 def test_a_closed_dask_client_is_a_clear_error(cluster):
+    def give_up():
+        raise KilledWorker("task", SimpleNamespace(address="a worker"), 3)
+
     with Client(cluster, set_as_default=False) as client:
         executor = client.get_executor()
         assert swept(executor).to_json() == swept(None).to_json()
+        with pytest.raises(lg.InputError, match="KilledWorker"):
+            Borrowed(executor).submit(give_up).result()
     with pytest.raises(lg.InputError, match="executor: is closed"):
         swept(executor)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from leakgauge.caller import in_terminal, option, speaking_in_flags
 from leakgauge.engine.workers import keep_freed_memory, one_blas_thread
-from leakgauge.errors import InputError, needs_extra
+from leakgauge.errors import InputError, needs_extra, shown
 from leakgauge.process import SharedSetting, own_warning_filters
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ def connect(executor: Executor | str) -> Remote:
     if isinstance(executor, Executor):
         return _Pool(executor)
     raise InputError(
-        "executor", "must be a concurrent.futures.Executor, or a Dask scheduler's address as text."
+        "executor",
+        "must be a concurrent.futures.Executor, such as a Dask client's get_executor(), "
+        "or a Dask scheduler's address as text.",
     )
 
 
@@ -97,14 +99,18 @@ class Borrowed(Executor):
     def _wait(self, future: Pending) -> Any:
         try:
             return future.result()
-        except (BrokenExecutor, CancelledError, OSError) as error:
-            raise self._failure(error) from None
+        except Exception as error:
+            from_dask = type(error).__module__.startswith("distributed.")  # a killed worker
+            if from_dask or isinstance(error, BrokenExecutor | CancelledError | OSError):
+                raise self._failure(error) from None
+            raise
 
     @staticmethod
     def _failure(error: Exception) -> InputError:
+        reason = shown(" ".join(f"{type(error).__name__} {error}".split()), 160)
         return InputError(
             "executor",
-            f"is closed, or its workers cannot run ({error!r}). Start a new one, and keep it open "
+            f"is closed, or its workers cannot run ({reason}). Start a new one, and keep it open "
             'until the call returns. A script starts processes under if __name__ == "__main__".',
         )
 
