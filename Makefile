@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint lowest benchmarks
 
 demo: .venv/.base
 	$(BIN)/leakgauge assess src/leakgauge/examples/counts.toml
@@ -14,6 +14,13 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Each "name>=version" of pyproject.toml is installed as name==version.
+lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet --no-compile --editable ".[test]" \
+		$$(grep -o '"[A-Za-z][^" ]*>=[0-9.]*"' pyproject.toml | sed 's/>=/==/; s/"//g')
+	.venv-lowest/bin/pytest -n 2
 
 benchmarks: .venv/.test
 	for name in exact sampling scale intervals inspections decisions honesty cluster; do \
