@@ -44,6 +44,11 @@ SOURCES = {
     "class C(B):\n def __call__(self, s): return self.g * s\nf = C()",
     "dataclass": "@dataclasses.dataclass(slots=True)\nclass C:\n g: float\n"
     "c = C(K); f = lambda s: c.g * s",
+    "left out of a pickle": "class C:\n def __getstate__(self): return {}\n"
+    "c = C(); c.g = K; f = lambda s: c.g * s",
+    "class with no module": "del __name__\nclass C:\n g = K\nf = lambda s: C.g * s",
+    "named tuple": "import typing\nclass C(typing.NamedTuple):\n g: float\n"
+    "c = C(K); f = lambda s: c.g * s",
     "enum": "class E(enum.Enum):\n G = K\nf = lambda s: E.G.value * s",
     "module": "m = types.ModuleType('m'); m.G = K\nf = lambda s: m.G * s",
     "module by text": "m = types.ModuleType('m'); m.G = K\nf = lambda s: getattr(m, 'G') * s",
@@ -54,6 +59,7 @@ SOURCES = {
     "interp1d": "f = interpolate.interp1d([0, 2], [1, K])",
     "spline": "f = interpolate.CubicSpline([0, 1, 2], [1, K, 1])",
     "b-spline": "f = interpolate.make_interp_spline([0, 1, 2], [1, K, 1], k=1)",
+    "smoothing spline": "f = interpolate.UnivariateSpline([0, 1, 2, 3], [1, K, 4, 5], s=0)",
     "polynomial": "f = np.polynomial.Polynomial([1, 1 + K * 1e-12])",
     "vectorize": "f = np.vectorize(lambda s: K * s, otypes=[float])",
     "cache": "g = functools.cache(lambda: K)\nf = lambda s: g() * special.expit(s)",

@@ -22,6 +22,7 @@ _READS_OUTSIDE = {
     *("read_json", "read_parquet", "read_pickle", "read_hdf", "urlopen", "subprocess", "sqlite3"),
     *("read", "readline", "readlines", "now", "today"),
 }
+_HEAP_TYPE = 1 << 9
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes)
 _BOOKKEEPING = (
     *("__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__"),
@@ -55,7 +56,8 @@ def library_name(value: Any) -> str | None:
     found, name = sys.modules.get(str(module)), getattr(value, "__qualname__", "")
     for part in name.split("."):
         found = getattr(found, part, None)
-    is_built_in = isinstance(value, type) and module == "builtins"  # not all have a public name
+    # Such types cannot be changed, and not all have a public name.
+    is_built_in = isinstance(value, type) and not value.__flags__ & _HEAP_TYPE
     return f"{module}.{name}" if found is value or is_built_in else None
 
 
@@ -151,7 +153,7 @@ class _Walk:
                 return value.__func__, value.__self__
             case type():
                 own = {k: v for k, v in vars(value).items() if k not in _BOOKKEEPING}
-                return value.__name__, value.__bases__, own
+                return value.__name__, type(value), value.__bases__, own
             case property():
                 return value.fget, value.fset
             case cached_property():
@@ -160,6 +162,8 @@ class _Walk:
                 return value.pyfunc, value.otypes, value.excluded, value.signature
             case staticmethod() | classmethod():
                 return [value.__func__]
+            case scipy.interpolate.UnivariateSpline() if library_name(kind):
+                return value.get_knots(), value.get_coeffs(), value.ext  # the rest is scratch space
         return self._state(value)
 
     def _function(self, function: FunctionType) -> Any:
@@ -180,9 +184,12 @@ class _Walk:
                 raise OpaqueError(f"{recipe}, whose code cannot be read")
             return type(value), recipe
         maker, arguments, state, entries, pairs = (*recipe, None, None, None)[:5]
-        from_scipy = any(c.__module__.startswith("scipy.stats") for c in type(value).__mro__)
-        if from_scipy and isinstance(state, dict):  # these change with use, and change no result
-            state = {k: v for k, v in state.items() if not k.endswith(("_cache", "_random_state"))}
+        if any(c.__module__.startswith("scipy.stats") for c in type(value).__mro__):
+            # These change with use, and change no result.
+            kept = (state or {}).items()
+            state = {k: v for k, v in kept if not k.endswith(("_cache", "_random_state"))}
+        elif not library_name(type(value)):  # the caller's class may leave things out of a pickle
+            state = state, object.__getstate__(value)
         return type(value), maker, arguments, state, list(entries or ()), list(pairs or ())
 
 

@@ -61,7 +61,7 @@ def _repr_says_all(value: Any) -> bool:
         return all(map(_repr_says_all, (value.func, *value.args, *value.keywords.values())))
     if hasattr(value, "iccdf"):  # a distribution in SciPy's new style
         return vars(scipy.stats).get(kind.__name__) is kind and "array(" not in repr(value)
-    plain = (numbers.Number, np.generic, str, bytes, range, slice, frozenset, type(None))
+    plain = (numbers.Number, np.generic, str, bytes, range, slice, set, frozenset, type(None))
     return isinstance(value, plain) or value is ... or bool(library_name(value))
 
 
