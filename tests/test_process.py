@@ -1,5 +1,6 @@
 """The caller's warning filters and Matplotlib style are neither changed nor depended on."""
 
+import gc
 import sys
 import time
 import warnings
@@ -56,6 +57,19 @@ def test_threads_leave_the_warning_filters_as_they_were(work):
         work()
         assert warnings.filters == before
     assert shown == []
+
+
+@pytest.mark.usefixtures("busy_threads")
+def test_parsing_survives_a_change_of_thread_during_garbage_collection():
+    def parsed(depth):
+        return parsed(depth - 1) if depth else parse("+".join(["f(s)"] * 40), "x").names
+
+    gc.callbacks.append(lambda *_: time.sleep(1e-4))
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(parsed, [0, 1, 2, 3] * 100)) == {frozenset("s")}
+    finally:
+        gc.callbacks.pop()
 
 
 def settings():

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ _ADVICE: dict[type[ast.AST], str] = {
     ast.MatMult: "there is no '@'. Write sum(a * b).",
 }
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_parsing = threading.Lock()  # in Python 3.11, ast.parse can fail if two threads are inside it
 
 
 def normalised(name: str) -> str:
@@ -101,7 +103,7 @@ def parse(text: str, where: str) -> Expression:
     if "#" in _QUOTED.sub("", text):
         raise InputError(where, "'#' cannot stand in an expression. Put the comment after it.")
     try:
-        with own_warning_filters:
+        with _parsing, own_warning_filters:
             tree = ast.parse(re.sub(r"[\r\n]", " ", text).strip(), EXPRESSION_FILE, "eval").body
     except (RecursionError, MemoryError):
         raise _too_deep(where) from None
