@@ -292,3 +292,13 @@ def test_a_missing_file_is_one_message_with_the_nearest_name(command):
     ran = command("assess", "study.toml")
     assert (ran.code, ran.out) == (2, "")
     assert "data.t: chanel.csv: there is no such file. Did you mean 'channel.csv'?" in ran.err
+
+
+@pytest.mark.parametrize(("number", "form"), [(-1e20, "yyyy-mm-dd"), (1e20, "[h]:mm")])
+def test_a_number_too_large_for_its_date_format(number, form, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append([number, 1])
+    book.active["A1"].number_format = form
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(lg.InputError, match="date or time format"):
+        lg.assess(study_of("poisson(1 + s)", data={"t": tmp_path / "t.xlsx"}))

@@ -28,7 +28,7 @@ from leakgauge.numerics import Array, is_text
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
 _GUESSED = Layout()
-_MOST_SECRETS = 1000
+MOST_SECRETS = 1000
 _FEW_CATEGORIES = 10
 _DRESSED_NUMBER = re.compile(r"\W*\d+([.,]\d+)?(\W*| \w+|[mnµ]?s)")  # (1.5), 15%, 1.5 ms
 
@@ -127,7 +127,7 @@ def _pointed_to_wide(samples: Samples, binned: bool) -> Samples:
     where = f"{samples.where}, secret {shown(samples.name)}"
     if levels == 1:
         raise InputError(where, f"has a single value, so nothing can leak. {_wide_advice()}")
-    if not binned and not _are_learnable(levels, rows):
+    if not binned and not are_learnable(levels, rows):
         raise InputError(
             where,
             f"has {levels:,} values in {rows:,} rows, too many to learn. {_wide_advice()} "
@@ -137,9 +137,9 @@ def _pointed_to_wide(samples: Samples, binned: bool) -> Samples:
     return replace(samples, warnings=(doubt, *samples.warnings))
 
 
-def _are_learnable(levels: int, rows: int) -> bool:
+def are_learnable(levels: int, rows: int) -> bool:
     """Whether a secret has few enough values for this many runs."""
-    return levels <= min(_MOST_SECRETS, 0.6 * rows)
+    return levels <= min(MOST_SECRETS, 0.6 * rows)
 
 
 def _sheet(source: SampleSource, wanted: list[Column], layout: Layout, wide: bool) -> Sheet:

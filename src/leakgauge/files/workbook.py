@@ -50,7 +50,12 @@ def read_workbook(
 
 def _rows(sheet: CalamineSheet, mark: str | None, most: int | None = None) -> list[list[str]]:
     """True numbers get the decimal mark of those stored as text, lest 1.234 be read as 1234."""
-    rows = sheet.to_python(nrows=most)
+    try:
+        rows = sheet.to_python(nrows=most)
+    except BaseException as error:  # calamine's panic is no Exception, and cannot be imported
+        if type(error).__name__ not in ("PanicException", "OverflowError"):
+            raise
+        raise ValueError("a number is too large for its cell's date or time format") from None
     with_comma = {
         column
         for row in rows
