@@ -20,6 +20,33 @@ CASES = [
     ("template", {"measurements": 10}),
 ]
 
+STUBBORN = lg.Variable(values=[0, 1], truth="uniform()", prior="normal(1, 0.05)", scope="class")
+FAIR = lg.Variable(values=[0, 1], truth="uniform()", prior="uniform()")
+EDGES = {
+    "a rare event in any of 20 items": (
+        STUBBORN,
+        {"outputs": {"x": "bernoulli(1e-5 * (1 - s))", "noise": "normal(0, 1)"}, "items": 20},
+        (2e-4 * 200 + np.log1p(-2e-4)) / 2,
+    ),
+    "a simulated light with no leak, n = 1,000": (
+        FAIR,
+        {
+            "outputs": {"h": "normal([0, 0], 1 + s)", "x": "sum(h) > 0"},
+            "reveal": "x",
+            "measurements": 1000,
+        },
+        0.0,
+    ),
+}
+"""A secret, a protocol, and the total in closed form."""
+
+
+def draw_edge(name, seed):
+    secret, protocol, _ = EDGES[name]
+    study = lg.Study(unit="nats", variables={"s": secret}, protocols={"p": protocol})
+    (row,) = lg.assess(study, seed=seed, jobs=1, tolerance=0.02).rows
+    return row.total, row.stderr["total"]
+
 
 def draw(name, options, seed):
     method = "auto" if name == "template" else "monte-carlo"
@@ -48,3 +75,7 @@ if __name__ == "__main__":
                 "% covered"
             )
             report(work, covered, 92, 98, f"against {truth.method}")
+        for name, (*_, total) in EDGES.items():
+            totals, errors = np.transpose(list(pool.map(partial(draw_edge, name), range(SEEDS))))
+            covered = 100 * np.mean(np.abs(totals - total) <= 1.96 * errors)
+            report(f"{name}: % covered", covered, 92, 98, "against a closed form")

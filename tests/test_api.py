@@ -61,7 +61,7 @@ FIELDS = {
         min_entropy_leakage epsilon""",
     rows.BudgetRow: "protocol secret items limit max_measurements total",
     rows.CompareRow: """protocol hoax measurements leak completeness detection rule_ceiling
-        false_alarm best_detection pareto""",
+        false_alarm best_detection pareto total""",
     rows.SimulateRow: f"""{SETTING} learning_mean learning_median entropy_drop_mean
         entropy_drop_median map_error_mean span_mean corr_learning_error corr_entropy_error
         corr_learning_span corr_entropy_span""",

@@ -65,9 +65,9 @@ def test_the_pareto_front_is_what_nothing_beats():
     rows = lg.compare(EXAMPLES / "tradeoff.toml").rows
     for row in rows:
         points = {
-            (round(o.leak, 8), -round(o.best_detection, 5)) for o in rows if o.hoax == row.hoax
+            (round(o.leak, 8), -round(o.best_detection, 9)) for o in rows if o.hoax == row.hoax
         }
-        own = (round(row.leak, 8), -round(row.best_detection, 5))
+        own = (round(row.leak, 8), -round(row.best_detection, 9))
         assert row.pareto == all(a > own[0] or b > own[1] for a, b in points - {own})
     assert 2 < sum(row.pareto for row in rows) < len(rows)
 

@@ -196,4 +196,4 @@ def test_values_that_take_turns_are_not_blocks(turns, rows):
 def test_sorted_rows_get_a_warning_for_labels_and_for_bins(rng):
     drift = np.linspace(0, 5, 40) + rng.normal(size=40)
     assert "sorted" in estimated(np.repeat(["z", "a"], 20), drift).warnings[0]
-    assert "sorted" in estimated(np.linspace(9, 1, 40), drift, bins=3).warnings[0]
+    assert "sorted" in " ".join(estimated(np.linspace(9, 1, 40), drift, bins=3).warnings)

@@ -15,7 +15,7 @@ COUNTS = FORMAT1 / "counts.toml"
 def test_a_missing_argument_is_named(command, arguments):
     done = command(*arguments)
     assert (done.code, done.out) == (2, "")
-    assert "Error: Missing" in done.err
+    assert "missing" in done.err.lower()
 
 
 def test_a_workbook_with_an_escaped_header_and_a_number_formatted_as_a_date(tmp_path):

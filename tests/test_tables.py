@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
+from studies import study_of
 
 import leakgauge as lg
 from leakgauge import limits

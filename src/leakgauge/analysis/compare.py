@@ -29,8 +29,7 @@ _MISLED = (
     "The inspector is misled, so the leak uses natural in place of a total that is below it. "
     "An inspector who mends their model may learn more than that."
 )
-_EXACT_TIES = {"leak": 1e-9, "best_detection": 1e-6}
-"""What exact sums are good to."""
+_SUMMED_TO, _INTEGRATED_TO = 1e-9, 1e-6
 
 
 def compare(
@@ -67,6 +66,8 @@ def compare(
             for pair in _Protocol(request, name, by_utility).rows(measurements, false_alarm)
         ]
         rows, tolerance = [row for row, _ in found], request.settings.tolerance / request.nats
+        integrated = any(request.worlds(name)[0].space.continuous for name in request.protocols)
+        accuracy = _INTEGRATED_TO if integrated else _SUMMED_TO
         leak = (
             "the utility"
             if by_utility
@@ -75,7 +76,9 @@ def compare(
         caption = f"The leak is {leak}. best_detection is at a false-alarm rate of {false_alarm:g}."
         return Comparison(
             rows=tuple(
-                replace(row, pareto=not any(_beats(other, row, tolerance) for other in rows))
+                replace(
+                    row, pareto=not any(_beats(other, row, tolerance, accuracy) for other in rows)
+                )
                 for row in rows
             ),
             curves={(r.protocol, r.hoax, r.measurements): (ROC_RATES, curve) for r, curve in found},
@@ -84,7 +87,7 @@ def compare(
         )
 
 
-def _beats(one: CompareRow, other: CompareRow, tolerance: float) -> bool:
+def _beats(one: CompareRow, other: CompareRow, tolerance: float, accuracy: float) -> bool:
     """No worse in leak or detection, and better in one. A difference within the errors is a tie."""
     if one.hoax != other.hoax or one.leak is None or other.leak is None:
         return False
@@ -95,7 +98,7 @@ def _beats(one: CompareRow, other: CompareRow, tolerance: float) -> bool:
     signs = set()
     for field, gain in gains.items():
         error = min(3 * math.hypot(one.stderr[field], other.stderr[field]), 5 * tolerance)
-        if abs(gain) > error + _EXACT_TIES[field]:
+        if abs(gain) > error + (_SUMMED_TO if field == "leak" else accuracy):
             signs.add(gain > 0)
     return signs == {True}
 
