@@ -65,6 +65,8 @@ def flipped(rng, chance, x):
         lambda rng: partial(flipped, rng, 1e-4),
         lambda rng: lambda x: 1 - x if rng.random() < 0.1 else x,
         lambda rng: lambda x: np.where(x > 0, flipped(rng, 0.1, x), x),
+        lambda rng: lambda x: 1e7 + flipped(rng, 0.1, x),
+        lambda rng: lambda x: 1e-14 * flipped(rng, 0.1, x),
         lambda rng: lambda x: flipped(np.random.default_rng(0), 0.1, x),
     ],
 )
@@ -149,6 +151,11 @@ def test_a_number_that_may_be_a_quantity_keeps_its_span(study, is_doubtful):
     row = only(lg.simulate(study, cases=50))
     assert row.span_mean > 0
     assert says(row, "only picks a row") == is_doubtful
+
+
+def test_a_row_number_under_another_name():
+    study = row_study([1, 9, 3], {"i": "s", "x": "poisson(t[i])"})
+    assert only(lg.simulate(study, cases=50)).span_mean is None
 
 
 class Counting(Executor):

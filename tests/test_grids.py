@@ -44,9 +44,14 @@ def test_the_warning_comes_when_the_grid_starts_to_matter(width):
     assert bool(grid_warnings(row)) == is_off
 
 
-def keyed(scope, output="normal(s + key, 0.01)"):
+def keyed(scope, output="normal(s + key, 0.01)", **protocol):
     key = lg.Variable(values=cells(12), truth="normal(0, 0.8)", prior="normal(0, 0.8)", scope=scope)
-    return study_of(output, (0, 0.1), protocol={"variables": {"key": key}})
+    return study_of(output, (0, 0.1), protocol={"variables": {"key": key}, **protocol})
+
+
+def simulated_light():
+    outputs = {"h": "normal([s, s], 0.5)", "x": "sum(h) > 1"}
+    return study_of(outputs, cells(20, 0, 1), protocol={"reveal": "x"})
 
 
 def derived(truth):
@@ -66,7 +71,18 @@ def derived(truth):
         (derived("normal(s, 0.5)"), {}, False),
         (derived("normal(s, 0.5)"), {"items": 40, "tolerance": 0.5}, True),
         (study_of("s", cells(10)), {}, True),
-        (study_of("s > 0.7", cells(10)), {}, False),
+        (study_of("s > 0.6", cells(10)), {}, False),
+        (study_of("s > 0.98", cells(20, 0, 1)), {}, True),
+        (study_of("floor(40 * s)", cells(20, 0, 1)), {}, True),
+        (study_of("normal(floor(s), 0.01)", cells(50, 0, 100)), {}, True),
+        (study_of("poisson(200 * exp(-((s - 0.51) / 0.004) ** 2))", cells(20, 0, 1)), {}, True),
+        (keyed("measurement", "key + s / 10 > 0.5"), {"measurements": 1000}, True),
+        (keyed("item", reveal=["x", "key"]), {}, False),
+        (study_of("normal(s, 0.001)", np.linspace(0, 1, 20), stats.norm(0.5, 0.1)), {}, True),
+        (study_of("normal(s, 0.1)", np.linspace(0, 1, 20), stats.norm(0.5, 0.1)), {}, False),
+        (study_of("normal(s, 0.001)", range(20), "normal(9, 2)"), {}, False),
+        (simulated_light(), {"measurements": 3000, "tolerance": 0.5}, True),
+        (simulated_light(), {"measurements": 3, "tolerance": 0.5}, False),
         (study_of("normal(s, 0.005)", cells(50), 0.1, "uniform()"), {}, True),
         (study_of("poisson(0.01 * exp(s))", cells(20)), {"measurements": 10**6}, True),
         (study_of("poisson([1e4, 2e4, 3e4] * exp(s))", cells(20)), {}, True),
@@ -76,7 +92,9 @@ def derived(truth):
             True,
         ),
         (
-            study_of({"h": "normal(s, 0.01)", "x": "h > 0.1"}, cells(50), protocol={"reveal": "x"}),
+            study_of(
+                {"h": "normal(s, 0.01)", "x": "h > 0.12"}, cells(50), protocol={"reveal": "x"}
+            ),
             {},
             False,
         ),
@@ -84,7 +102,8 @@ def derived(truth):
     ],
 )
 def test_any_variable_that_the_readings_resolve(study, counts, is_coarse):
-    assert says(assessed(study, **counts), "too coarse") == is_coarse
+    warnings = [w for w in assessed(study, **counts).warnings if "values of t" not in w]
+    assert any("too coarse" in warning for warning in warnings) == is_coarse
 
 
 def test_every_command_passes_the_warning_on():
@@ -160,6 +179,7 @@ def test_a_density_on_an_uneven_list(values, truth, is_uneven):
         (study_of("bernoulli(s)", cells(200, 0, 1), "beta(0.1, 0.1)"), False),
         (study_of("bernoulli(s)", cells(200, 0, 1), "beta(0.02, 30)"), False),
         (study_of("normal(s, 0.005)", cells(50), "normal(0, 0.5)"), False),
+        (keyed("measurement", "key + s / 100 > 0.5"), False),
         (study_of("normal(s, 0.5)", cells(50), "normal(0, 0.5)"), True),
     ],
 )

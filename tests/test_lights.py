@@ -175,3 +175,14 @@ def test_a_value_that_never_came_up_is_in_the_error():
     assert within_error(assessed(study, measurements=10**7), learnt(channel))
     seen = only(lg.observe(study, {"x": [1]}, actual={"s": 1}))
     assert within_error(seen, math.log(red[1] / red.mean()), "learning")
+
+
+@pytest.mark.usefixtures("little_work")
+def test_a_chance_that_never_came_up_in_one_state_may_be_tiny():
+    study = light("sum(h) > 4.5", "normal([-50 * s, -50 * s], 1)", (0, 1), prior="normal(1, 0.05)")
+    red = stats.norm.sf(4.5 / 2**0.5)
+    assert within_error(assessed(study), (200 * red + math.log1p(-red)) / 2)
+    study = light("sum(h) > 12", "normal([5 * s, 5 * s], 1)", (0, 1))
+    seen = only(lg.observe(study, {"x": [1]}, actual={"s": 0}))
+    red = stats.norm.sf(12, [0, 10], 2**0.5)
+    assert within_error(seen, math.log(red[0] / red.mean()), "learning")

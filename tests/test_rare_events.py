@@ -163,3 +163,45 @@ def test_a_sharp_change_of_mind_on_the_edge_of_a_panel():
     belief = special.expit(4 * x / 0.05**2)
     doubt = np.trapezoid(stats.norm.pdf(x, 2, 2) * stats.bernoulli.entropy(belief), x)
     assert assessed(study).entropy_drop == approx(math.log(2) - doubt, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("y", "event", "chance"),
+    [
+        ("normal(0, 1)", "y > 4.5", stats.norm.sf(4.5)),
+        ("laplace(0, 1)", "y < -12", stats.laplace.cdf(-12)),
+        ("poisson([100, 300, 800])", "sum(y) > 1360", stats.poisson.sf(1360, 1200)),
+        ("binomial([100, 200], 0.3)", "sum(y) < 57", stats.binom.cdf(56, 300, 0.3)),
+    ],
+)
+def test_the_tail_of_a_reading_that_a_later_output_depends_on(y, event, chance):
+    outputs = {"y": y, "z": f"normal(s + 1e3 * ({event}), 0.1)"}
+    row = assessed(study_of(outputs, protocol={"assumed": {"z": "normal(s, 0.1)"}}), tolerance=0.1)
+    assert within_error(row, math.log(2) - chance * (1e5 - 50) / 2)
+    assert row.stderr["total"] < 0.3 * chance * 1e5
+    refuting = study_of({"y": y, "z": event}, protocol={"assumed": {"z": f"s and {event}"}})
+    assert assessed(refuting).total == -math.inf
+
+
+def test_tails_in_which_an_argument_turns_invalid_are_left_alone_and_named():
+    outputs = {"y": "normal(7 + s, 1)", "z": "poisson(y)"}
+    row = assessed(study_of(outputs, protocol={"assumed": {"z": "poisson(2 * y)"}}))
+    assert within_error(row, assessed(study_of("normal(s, 1)")).total)
+    assert says(row, "rare readings were not sought out")
+
+
+def test_the_heavy_tail_of_a_count():
+    study = study_of(
+        "negative_binomial(1, 1e-6)", protocol={"assumed": {"x": "poisson(1 + s / 10)"}}
+    )
+    x = np.arange(2e4)
+    ratio = x * math.log(1.1) - 0.1
+    excess = stats.nbinom.pmf(x, 1e-6, 1e-6 / (1 + 1e-6)) @ np.logaddexp(0, -ratio)
+    expected = math.log(2) - (math.log(1.1) - 0.1) / 2 - excess
+    assert within_error(assessed(study, method="monte-carlo"), expected)
+
+
+def test_simulate_says_that_a_wrong_model_can_hide_losses():
+    study = study_of("bernoulli(1e-5)", protocol={"assumed": {"x": "bernoulli(1e-3 * s)"}})
+    assert says(only(lg.simulate(study, cases=50)), "too rare to be drawn")
+    assert not only(lg.simulate(study_of("bernoulli(1e-5)"), cases=50)).warnings

@@ -303,3 +303,9 @@ def test_a_number_too_large_for_its_date_format(number, form, tmp_path):
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(lg.InputError, match="date or time format"):
         lg.assess(study_of("poisson(1 + s)", data={"t": tmp_path / "t.xlsx"}))
+
+
+def test_a_total_without_a_label_is_pointed_out(tmp_path):
+    (tmp_path / "t.csv").write_text("ch,n\n0,5\n1,6\n2,7\n,18\n")
+    study = study_of("poisson(sum(t) + s)", data={"t": {"file": tmp_path / "t.csv", "column": 2}})
+    assert "row 5: has no label and adds up" in lg.assess(study).rows[0].warnings[0]

@@ -18,8 +18,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "leakgauge")
 _READS_OUTSIDE = {
     *("open", "input", "stdin", "argv", "environ", "getenv", "eval", "exec", "globals", "modules"),
     *("__import__", "import_module", "load", "loadtxt", "genfromtxt", "fromfile", "memmap"),
-    *("loadmat", "load_npz", "read_text", "read_bytes", "read_csv", "read_table", "read_excel"),
-    *("read_json", "read_parquet", "read_pickle", "read_hdf", "urlopen", "subprocess", "sqlite3"),
+    *("loadmat", "load_npz", "fromregex", "imread", "mmread", "urlopen", "subprocess", "sqlite3"),
     *("read", "readline", "readlines", "now", "today"),
 }
 _HEAP_TYPE = 1 << 9
@@ -199,5 +198,5 @@ def _names_in(code: CodeType) -> list[str]:
 
 
 def _check_names(names: list[str]) -> None:
-    for name in filter(_READS_OUTSIDE.__contains__, names):
+    for name in (n for n in names if n in _READS_OUTSIDE or n.startswith("read_")):
         raise OpaqueError(f"a function that uses '{name}', and so may read anything")

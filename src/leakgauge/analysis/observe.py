@@ -10,7 +10,7 @@ from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.request import Selection, StudyLike, opened
 from leakgauge.caller import option
 from leakgauge.engine.beliefs import Beliefs
-from leakgauge.engine.channel_error import horizon, perturbed
+from leakgauge.engine.channel_error import horizon, perturbed, sharpest
 from leakgauge.engine.history import History, Plausibility, Readings
 from leakgauge.engine.model import Model, Secret
 from leakgauge.engine.progress import tracked
@@ -74,6 +74,7 @@ def observe(
         values = [actual_secret(request, protocol, s, known, len(items)) for s in model.secrets]
         seed = request.settings.seed
         doubles = [perturbed(model, (*seed, 2, n)) for n in range(32) if model.simulated]
+        doubles += [sharpest(model)] if model.simulated else []
         inspection = _Inspection(protocol, model, doubles, record, readings, request.nats, seed)
         inspection.follow(items, values)
         caption = f"Learning and entropy drop in {request.unit}, after each measurement."

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from leakgauge.engine.coarseness import TOO_COARSE
+from leakgauge.engine.coarseness import TOO_COARSE, UNCHECKED
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError
 from leakgauge.model.densities import UNRESOLVED
@@ -13,6 +13,10 @@ from leakgauge.results.result import defined
 from leakgauge.results.rows import AssessRow
 
 _NO_CELLS = "No variable has 'cells', so there is nothing to double, and grid_error says nothing."
+_STILL_COARSE = (
+    "The doubled cells may be too coarse as well, so doubling has not settled the total, and a "
+    "small grid_error may be luck. Use more cells."
+)
 _UNSETTLED = (
     "Doubling the cells has not settled the total, so grid_error is no bound: further doublings "
     "may move it much further. Use more cells, until grid_error is within the tolerance."
@@ -53,6 +57,8 @@ def with_grid_error(study: Study, row: AssessRow, finer: AssessRow, tolerance: f
         warnings.append(_NO_CELLS)
     elif change > tolerance + 2 * error or any(UNRESOLVED in w for w in finer.warnings):
         warnings.append(_UNSETTLED)
+    elif any(TOO_COARSE in w and UNCHECKED not in w for w in finer.warnings):
+        warnings.append(_STILL_COARSE)
     elif change + error <= tolerance:  # the check that those warnings ask for is done
         warnings = [w for w in warnings if TOO_COARSE not in w]
     return replace(

@@ -144,8 +144,11 @@ class Request:
         parts = {secret: self.parts(secret) for secret in secrets or self.secrets}
         model = compile_model(f"protocols.{protocol}", worlds, revealed, parts, cover, keep)
         _check_priors(model)
-        names = [*revealed, *(n for group in parts.values() for part in group for n in part.names)]
-        warnings = [*assumption_warnings(self.study, protocol, worlds, names), *model.warnings]
+        own = [name for group in parts.values() for part in group for name in part.names]
+        warnings = [
+            *assumption_warnings(self.study, protocol, worlds, [*revealed, *own]),
+            *model.warnings,
+        ]
         if not self.settings.workers.can_send(self.study.functions):
             warnings.append(
                 f"The study's functions cannot be sent to {option('executor')}, so exact sums "
@@ -154,7 +157,7 @@ class Request:
         return replace(
             model,
             warnings=tuple(warnings),
-            coarseness=coarseness_of(worlds[: len(model.units)], revealed),
+            coarseness=coarseness_of(worlds[: len(model.units)], revealed, own),
         )
 
     def for_inspections(self, protocol: str, model: Model, readings: int) -> Model:

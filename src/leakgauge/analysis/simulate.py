@@ -23,6 +23,10 @@ from leakgauge.results.details import Simulation, Trajectories
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CaseRow, SimulateRow
 
+_MAY_MISS_LOSSES = (
+    "The inspector's model is not the true one, so a case too rare to be drawn could cost them "
+    "without limit. For the mean over all cases, use assess."
+)
 _CHANNEL_COPIES = 12
 _CHANNEL_CASES = 512
 
@@ -70,7 +74,7 @@ def simulate(
                         "method": MONTE_CARLO,
                         "warnings": (
                             *model.warnings_at(*counts),
-                            *_warnings(learning, by_case and bool(model.simulated)),
+                            *_warnings(learning, model, by_case),
                         ),
                     }
                     for counts, learning in zip(run.steps, found.learning.T, strict=True)
@@ -165,9 +169,12 @@ def _check_size(points: int, by_case: bool) -> None:
         )
 
 
-def _warnings(learning: Array, simulated: bool) -> tuple[str, ...]:
+def _warnings(learning: Array, model: Model, by_case: bool) -> tuple[str, ...]:
     found = {
-        "The standard errors leave out that of the simulated chances.": simulated,
+        "The standard errors leave out that of the simulated chances.": (
+            by_case and model.simulated
+        ),
+        _MAY_MISS_LOSSES: not (by_case or model.allows_truth),
         IMPOSSIBLE: np.isnan(learning).any(),
         REFUTED: np.isneginf(learning).any(),
     }

@@ -110,6 +110,13 @@ class Channel:
             ratios.append(ratio)
         return readings, mean_ratio(ratios)
 
+    def extreme(self, rng: Generator, units: Array, high: Array, depth: float) -> Readings:
+        """Readings as `Family.ends` makes them, from hidden values that are picked evenly."""
+        for stage in self.stages:
+            units, _ = stage.draw(rng.random(len(units)), units, np.ones(len(units), bool))
+        found = (leaf.extreme(rng, units, high, depth) for leaf in self.leaves)
+        return {name: x for readings in found for name, x in readings.items()}
+
     def typical_logs(self, rng: Generator, unit: int, count: int) -> Array:
         """The log density, in one unit, of readings drawn from it."""
         readings, _ = self.draw(rng, np.full(count, unit))

@@ -8,6 +8,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.caller import option
+from leakgauge.engine.indirect import Simulated
 from leakgauge.engine.model import Model
 from leakgauge.engine.reduce import Question
 from leakgauge.engine.settings import Settings
@@ -49,6 +50,11 @@ def perturbed(model: Model, seed: tuple[int, ...]) -> Model:
     """The model with simulated channels that the same draws could have come from."""
     rng = generator(*seed)
     return model.with_simulated(lambda leaf: leaf.perturbed(rng))
+
+
+def sharpest(model: Model) -> Model:
+    """No bootstrap copy makes a chance as tiny as one that never came up may really be."""
+    return model.with_simulated(Simulated.at_its_sharpest)
 
 
 def fixed_channel(model: Model, settings: Settings, readings: int = 1) -> Model:
@@ -111,6 +117,9 @@ def with_channel_error(
             continue
         covariance = _channel_covariance(fitted, n, items, compute, inner, estimate)
         channel = Estimate(estimate.mean, covariance, MONTE_CARLO).widened(late)
+        if fitted.shares_likelihood and not all(leaf.counts.all() for leaf in fitted.simulated):
+            other = replace(inner, seed=(*settings.seed, 9))
+            channel = channel.widened(_gap(estimate, compute(sharpest(fitted), n, items, other)))
         if not all(leaf.has_every_value for leaf in fitted.simulated):
             unseen = min(UNSEEN * readings / fitted.simulated[0].draws, 1)
             channel = channel.widened(unseen * question.stakes(fitted, estimate.mean))
@@ -135,9 +144,13 @@ def _gained_past_horizon(
     if n * items <= (most := horizon(model)):
         return np.zeros(len(estimate.mean))
     settings = replace(settings, seed=(*settings.seed, 7))
-    early = compute(model, min(n, most), max(most // n, 1), settings)
-    noise = np.hypot(early.stderr, estimate.stderr)
-    return np.maximum(np.abs(finite_or_zero(estimate.mean - early.mean)) - 2 * noise, 0)
+    return _gap(estimate, compute(model, min(n, most), max(most // n, 1), settings))
+
+
+def _gap(one: Estimate, other: Estimate) -> Array:
+    """How far apart they are, beyond their noise."""
+    noise = np.hypot(one.stderr, other.stderr)
+    return np.maximum(np.abs(finite_or_zero(one.mean - other.mean)) - 2 * noise, 0)
 
 
 def _channel_covariance(

@@ -6,31 +6,32 @@ what the data say about the variable when the others are known.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from leakgauge.caller import option
-from leakgauge.engine.channel import Channel
-from leakgauge.engine.indirect import Simulated
+from leakgauge.engine.channel import Channel, Leaf
+from leakgauge.engine.indirect import Dependent, Simulated
 from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.staging import build_channel, independent_groups
 from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError
 from leakgauge.model.belief import Belief
 from leakgauge.model.frame import Frame
-from leakgauge.model.values import Grid
 from leakgauge.model.world import World
 from leakgauge.numerics import BLOCK, Array, logsumexp, quiet, round_up, slices
 
-TOO_COARSE = "are too coarse for"
-_STATES = 48
-_NUDGE = 0.4
-"""In cells: near an edge, and short of a threshold or a pole that lies on it."""
+TOO_COARSE, UNCHECKED = "are too coarse for", "it is not known whether"
+_FEW_STATES, _MANY_STATES = 48, 128
+_EDGE = 0.4999
+_NUDGES = np.array([0, -_EDGE, _EDGE, -0.33, 0.33, -0.17, 0.17])
+"""In cells. The inner ones find a peak; the outer stop short of a threshold on the edge."""
 _TERMS = 2e6
-_CHANNEL_DRAWS = 1024
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class Coarseness:
     """The scope of what tells of it: "measurement" for readings, else a variable's."""
     onset: float
     """The number of repeats from which the cells are too coarse."""
-    squared: float
-    """d squared for one repeat, in the states where it is large."""
+    squared: float | None
+    """d squared for one repeat, where it is large; None if a simulation's noise hides it."""
+    has_cells: bool
 
     def warning(self, n: int, items: int) -> str | None:
         draws = {"class": 1, "item": items, "measurement": n * items}
@@ -53,46 +55,64 @@ class Coarseness:
             repeats = 1 + math.log(n * items) / 10
         if repeats < self.onset:
             return None
-        start = f"The {self.cells:,} cells of {self.name} {TOO_COARSE} this protocol"
-        if self.squared == math.inf:
+        grid = f"{self.cells:,} {'cells' if self.has_cells else 'values'} of {self.name}"
+        check = f"with assess and {option('refine', True)}"
+        if self.squared is None:
             return (
-                f"{start}, which shows {self.name} with no noise, so the numbers depend on the "
-                "cells. Add noise or rounding, or write 'step' if its values really are discrete."
+                f"The channel is simulated, so {UNCHECKED} the {grid} {TOO_COARSE} "
+                f"this many readings. Check {check}."
             )
-        enough = round_up(self.cells * max(math.sqrt(repeats * self.squared) / 1.5, 2))
+        start = f"The {grid} {TOO_COARSE} this protocol"
+        if self.squared == math.inf and self.has_cells:
+            return (
+                f"{start}, which has a step or no noise within a cell, so the numbers depend on "
+                "the cells. Put their edges on the thresholds, or use many more; write 'step' if "
+                "the values really are discrete."
+            )
+        growth = math.sqrt(repeats * self.squared) / 1.5 if self.squared < math.inf else 10
+        enough = round_up(self.cells * max(growth, 2))
+        if not self.has_cells:
+            return (
+                f"{start}, if they stand for a continuous quantity: the numbers may be those of "
+                f"the grid. If so, write {{ from, to, cells = {enough} }}."
+            )
         return (
             f"{start}, which can tell places within one cell apart, so the numbers may be those of "
-            f"the grid. Write cells = {enough}, or check with assess and {option('refine', True)}."
+            f"the grid. Write cells = {enough}, or check {check}."
         )
 
 
 def too_coarse(found: Sequence[Coarseness], n: int, items: int) -> list[str]:
-    """One warning for each variable that needs it."""
+    """One warning for each variable that needs it: the last."""
     warnings = {each.name: text for each in found if (text := each.warning(n, items))}
     return list(warnings.values())
 
 
 @quiet
-def coarseness_of(worlds: Sequence[World], revealed: Sequence[str]) -> tuple[Coarseness, ...]:
-    return tuple(_coarseness(worlds, revealed))
-
-
-def _coarseness(worlds: Sequence[World], revealed: Sequence[str]) -> Iterator[Coarseness]:
-    """At states of the first world, for the likelihood of each."""
+def coarseness_of(
+    worlds: Sequence[World], revealed: Sequence[str], secret: Collection[str]
+) -> tuple[Coarseness, ...]:
+    """At states of the first world, for the likelihood of each. `secret` names variables."""
+    truth, found = worlds[0], list[Coarseness]()
     used = set().union(*(world.ancestors(revealed) for world in worlds))
-    variables = {name: v for name, v in worlds[0].variables.items() if name in used}
-    if not (in_cells := [name for name, variable in variables.items() if variable.has_cells]):
-        return
+    wanted = used.difference(set(revealed) - set(secret))  # a public mask's value is not inferred
+    names = [name for name, v in truth.variables.items() if name in wanted and v.cell_width]
+    if not names:
+        return ()
+    drawn = {name for name, law in truth.outputs.items() if law.is_random and name in used}
+    is_cheap = drawn <= set(revealed) and not truth.space.tables(used)
     rng = generator(0)
-    states = drawn_states(worlds[0], worlds[0].ancestors(used), _STATES, rng)
+    states = drawn_states(
+        truth, truth.ancestors(used), _MANY_STATES if is_cheap else _FEW_STATES, rng
+    )
     for world in worlds:
-        for name in filter(world.ancestors(revealed).__contains__, in_cells):
-            try:
-                found = list(_distances(world, states, name, revealed, rng))
-            except InputError:  # it has a meaning at the middles only, as a table's labels do
-                continue
-            for source, distances in found:
-                yield from _summary(world.variables[name], source, distances)
+        for name in filter(world.ancestors(revealed).__contains__, names):
+            with suppress(InputError):  # it has a meaning at the middles only, as labels do
+                for source, distances, noise in _distances(
+                    world, states, truth.variables[name], revealed, rng
+                ):
+                    found += _summary(world.variables[name], source, distances, noise)
+    return tuple(found)
 
 
 @quiet
@@ -115,38 +135,42 @@ def drawn_states(world: World, names: set[str], count: int, rng: Generator) -> F
     return frame
 
 
-def _summary(variable: Belief, source: str, distances: Array) -> Iterator[Coarseness]:
-    """`distances` [2, states] are Bhattacharyya's to each side: d squared / 8, for a Normal."""
-    squares = np.sort(8 * np.nan_to_num(distances, posinf=np.inf).min(axis=0) / _NUDGE**2)[::-1]
-    if not squares[0] > 0:  # one side alone would be a threshold, which does not saturate
+def _summary(variable: Belief, source: str, distances: Array, noise: float) -> Iterator[Coarseness]:
+    """`distances` [nudges, states] are Bhattacharyya's: d squared / 8, for a Normal."""
+    made = partial(Coarseness, variable.name, len(variable.points), variable.scope, source)
+    if noise:
+        yield made(4 / (8 * noise / _EDGE**2), None, variable.has_cells)
+    distances = np.nan_to_num(distances - noise - 1e-14, posinf=np.inf)
+    # A step between two listed values is no fault of theirs, so there both sides must tell.
+    telling = distances.max(axis=0) if variable.has_cells else distances[:2].min(axis=0)
+    if not len(squares := np.sort(8 * telling[telling > 0] / _EDGE**2)[::-1]):
         return
     # The error of a state is about log(d / 2), from d = 2 on. The onset is where the mean is 0.01.
-    counts = np.arange(1, np.count_nonzero(squares > 0) + 1)
-    logs = np.log(squares[: len(counts)] / 4)
-    onset = np.exp((0.02 * len(squares) - np.cumsum(logs)) / counts).min()
-    typical = squares[min(len(squares) // 10, len(counts) - 1)]
-    cells = len(variable.points)
-    yield Coarseness(variable.name, cells, variable.scope, source, float(onset), float(typical))
+    excess = 0.02 * len(telling) - np.cumsum(np.log(squares / 4))
+    onset = np.exp(excess / np.arange(1, len(squares) + 1)).min()
+    typical = squares[min(len(telling) // 10, len(squares) - 1)]
+    yield made(float(onset), float(typical), variable.has_cells)
+
+
+def _nudged(variable: Belief, column: Array) -> Array:
+    assert variable.cell_width is not None
+    moved = column + np.repeat(_NUDGES, len(column) // len(_NUDGES)) * variable.cell_width
+    return moved if variable.has_cells else moved.clip(variable.points.min(), variable.points.max())
 
 
 def _distances(
-    world: World, states: Frame, name: str, revealed: Sequence[str], rng: Generator
-) -> Iterator[tuple[str, Array]]:
-    """How far the readings, and each variable drawn from this one, move when it is nudged."""
-    grid, count = world.variables[name].values, states.size
-    assert isinstance(grid, Grid)
-    held = world.ancestors([name]) & set(states.columns)
-    world = world.believing(
-        {
-            n: replace(v, scope="item")
-            for n in held
-            if (v := world.variables[n]).scope == "measurement"
-        }
-    )
+    world: World, states: Frame, variable: Belief, revealed: Sequence[str], rng: Generator
+) -> Iterator[tuple[str, Array, float]]:
+    """How far the readings, and each variable drawn from this one, move when it is nudged.
+
+    Each comes with its scope, and with the distance that a simulation's noise alone could give.
+    """
+    name, count = variable.name, states.size
+    redrawn = world.ancestors([name]) & set(states.columns) & set(world.redrawn)
+    world = world.believing({n: replace(world.variables[n], scope="item") for n in redrawn})
     lasting = {n: column for n, column in states.columns.items() if n not in world.redrawn}
-    frame = Frame(world.space, lasting, count).take(np.tile(np.arange(count), 3))
-    nudges = np.repeat([0, -_NUDGE, _NUDGE], count) * float(grid.step)
-    frame, moved = frame.including(name, frame.columns[name] + nudges), {name}
+    frame = Frame(world.space, lasting, count).take(np.tile(np.arange(count), len(_NUDGES)))
+    frame, moved = frame.including(name, _nudged(variable, frame.columns[name])), {name}
     for other, belief in world.variables.items():
         if other not in frame.columns or belief.names.isdisjoint(moved):
             continue
@@ -154,41 +178,41 @@ def _distances(
             frame = frame.including(other, replace(belief, free=True).branches(frame)[1])
             moved.add(other)
         else:
-            logs = belief.log_weights(frame)[0].reshape(3, count, -1)
-            yield belief.scope, -logsumexp((logs[0] + logs[1:]) / 2, axis=2)
-    shown = [n for n in revealed if n not in lasting]
-    total = np.full((2, count), np.inf if name in revealed else 0.0)
-    for group in independent_groups([world], shown):
+            logs = belief.log_weights(frame)[0].reshape(len(_NUDGES), count, -1)
+            yield belief.scope, -logsumexp((logs[0] + logs[1:]) / 2, axis=2), 0.0
+    total, noise = np.full((len(_NUDGES) - 1, count), np.inf if name in revealed else 0.0), 0.0
+    for group in independent_groups([world], [n for n in revealed if n not in lasting]):
         if not moved.isdisjoint(world.ancestors(group)):
-            total += _between(*build_channel(world, frame, group, (DEPTH,)), rng)
-    yield "measurement", total
+            channel, units = build_channel(world, frame, group, (DEPTH,))
+            channel = replace(channel, leaves=tuple(map(_estimated, channel.leaves)))
+            total += _between(channel, units.reshape(len(_NUDGES), -1), rng)
+            fitted = (leaf for leaf in channel.leaves if isinstance(leaf, Simulated))
+            noise += sum(2 * leaf.counts.shape[1] / leaf.draws for leaf in fitted)
+    yield "measurement", total, noise
+
+
+def _estimated(leaf: Leaf) -> Leaf:
+    if not isinstance(leaf, Simulated):
+        return leaf
+    draws = max(64, int(10 * _TERMS / (leaf.chain.frame.size * (leaf.chain.width + 12))))
+    with Workers(1) as workers:
+        return leaf.estimated(draws, (0,), workers)
 
 
 def _between(channel: Channel, units: Array, rng: Generator) -> Array:
-    """The distance from the first third of the units to each of the other two."""
-    noise, leaves = 0.0, list(channel.leaves)
-    for place, leaf in enumerate(leaves):
-        if isinstance(leaf, Simulated):
-            draws = int(
-                np.clip(
-                    10 * _TERMS / (leaf.chain.frame.size * leaf.chain.width), 64, _CHANNEL_DRAWS
-                )
-            )
-            with Workers(1) as workers:
-                leaves[place] = fitted = leaf.estimated(draws, (0, place), workers)
-            noise += fitted.counts.shape[1] / draws  # several times what the draws alone give
-    channel, units = replace(channel, leaves=tuple(leaves)), units.reshape(3, -1)
-    terms = channel.breadth * sum(leaf.width for leaf in leaves) * units.shape[1]
-    each = int(np.clip(_TERMS / terms, 8, 128))
+    """The distance from the first row of units to each of the others."""
+    terms = channel.breadth * sum(leaf.width for leaf in channel.leaves) * units.shape[1]
+    each = int(np.clip(4 * _TERMS / terms, 8, 128))
     sources = np.repeat(units, each, axis=1)
-    readings, ratio = channel.draw(rng, sources[0], rng.random(sources.shape[1]) < 0.25)
+    is_chained = any(isinstance(leaf, Dependent) for leaf in channel.leaves)
+    tilted = None if is_chained else rng.random(sources.shape[1]) < 0.25
+    readings, ratio = channel.draw(rng, sources[0], tilted)
     logs = np.empty(sources.shape)
     for part in slices(sources.shape[1], 8 * BLOCK // channel.breadth):
         scores = channel.log_density({name: x[part] for name, x in readings.items()}, True)
         logs[:, part] = np.take_along_axis(scores, sources[:, part], axis=0)
     # The coefficient is about the mean of sech(half the log ratio), which has little variance.
     half = np.abs(logs[1:] - logs[0]) / 2
-    log_sech = (np.log(2) - np.logaddexp(half, -half)).reshape(2, -1, each)
+    log_sech = (np.log(2) - np.logaddexp(half, -half)).reshape(len(half), -1, each)
     log_weights = -np.log(np.broadcast_to(0.75 + 0.25 * ratio, sources.shape[1])).reshape(-1, each)
-    distances = logsumexp(log_weights, axis=1) - logsumexp(log_sech + log_weights, axis=2)
-    return np.maximum(distances - noise - 1e-14, 0)
+    return logsumexp(log_weights, axis=1) - logsumexp(log_sech + log_weights, axis=2)

@@ -181,19 +181,8 @@ class Direct:
         return self.law.family.rare_events(self.arguments(rows))
 
     def extreme(self, rng: Generator, states: Array, high: Array, depth: float) -> dict[str, Array]:
-        """A reading for each state, in which an entry is at its top with the chance `high`.
-
-        The others are at their bottom. Choices among outcomes are made evenly.
-        """
         family, args = self._drawing(states, 1)
-        if family.probabilities:
-            possible = args[-1] > 0
-            args = (*args[:-1], possible / possible.sum(axis=1, keepdims=True))
-        if family.probabilities or not self.law.is_random:
-            return {self.name: labelled(family.draw(rng, args), self.outcomes)}
-        bottom, top = family.window(depth, args)
-        ends = np.where(rng.random((len(states), self.width)) < high[:, None], top, bottom)
-        return {self.name: np.ceil(ends) if family.discrete else ends}
+        return {self.name: labelled(family.ends(rng, args, high, depth), self.outcomes)}
 
     @cached_property
     def blur(self) -> float:

@@ -15,9 +15,11 @@ from leakgauge import limits
 from leakgauge.engine.channel import Channel
 from leakgauge.engine.direct import Direct
 from leakgauge.engine.evidence import Alphabet, Evidence, Histograms, Letters, Sequences, Sums
-from leakgauge.engine.nodes import Nodes, Resolution, Windows, axes_covering, too_many
+from leakgauge.engine.indirect import Dependent
+from leakgauge.engine.nodes import DEPTH, Nodes, Resolution, Windows, axes_covering, too_many
 from leakgauge.engine.spaces import Multisets, Space, digits_of, product_size
-from leakgauge.errors import TooLargeError
+from leakgauge.engine.workers import generator
+from leakgauge.errors import InputError, TooLargeError
 from leakgauge.numerics import BLOCK, Array, logsumexp, quiet, slices
 
 _SMALL_ALPHABET = 64
@@ -142,9 +144,25 @@ class Factor:
         terms = 8 * width + states * (1 + width / 128 if linear else width)
         return (width, terms) if self.sufficient else (n * width, n * terms)
 
+    @cached_property
+    @quiet
+    def tails_are_valid(self) -> bool:
+        """Not so for poisson(y) of a Normal y, which only holds as far as draws ever go."""
+        rng = generator(0)
+        try:
+            for channel in self.channels:
+                if any(isinstance(leaf, Dependent) for leaf in channel.leaves):
+                    units = rng.integers(channel.size, size=12)
+                    readings = channel.extreme(rng, units, np.arange(12) % 3 / 2, 2 * DEPTH)
+                    for scoring in self.channels:
+                        scoring.log_density(readings)
+        except InputError:
+            return False
+        return True
+
     def rare_events(self, side: int) -> int:
         """The smooth tails of a count are none: nothing sudden happens in them."""
-        own = self.channels[side].rare_events
+        own = self.channels[side].rare_events * self.tails_are_valid
         is_sudden = own or any(leaf.rare_events for c in self.channels for leaf in c.leaves)
         if self.table and (is_sudden or self.table.size <= _SMALL_ALPHABET):
             return self.table.mixtures[side].rare_entries

@@ -17,9 +17,10 @@ from leakgauge.model.families import Arguments, Family
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
 from leakgauge.model.syntax import is_condition
-from leakgauge.numerics import BLOCK, Array, distinct, logsumexp_by, ranges, same, slices
+from leakgauge.numerics import BLOCK, Array, distinct, logsumexp_by, quiet, ranges, same, slices
 
 Readings = Mapping[str, Array]
+_TAIL_EVENTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,13 @@ class Chain:
         ratio = None if tilted is None else mean_ratio(ratios)
         return {name: drawn[name] for name in self.names}, ratio
 
+    def extreme(self, rng: Generator, states: Array, high: Array, depth: float) -> dict[str, Array]:
+        frame, drawn = self.frame.take(states), {}
+        for name, law in self.laws.items():
+            drawn[name] = law.ends(rng, frame, high, depth)
+            frame = self._including(frame, name, drawn[name])
+        return {name: drawn[name] for name in self.names}
+
     @cached_property
     def _trial(self) -> list[tuple[Family, Arguments]]:
         """Each random law's arguments, in some measurements from all over the states."""
@@ -65,8 +73,13 @@ class Chain:
         return found
 
     @cached_property
+    @quiet
     def _rare_events(self) -> list[int]:
-        return [family.rare_events(args) for family, args in self._trial]
+        """Any tail of a reading may hold one, such as a threshold that a later output has."""
+        return [
+            family.rare_events(args) + _TAIL_EVENTS * (family.shifted(args, 1) is not None)
+            for family, args in self._trial
+        ]
 
     @property
     def rare_events(self) -> int:
@@ -185,6 +198,11 @@ class Simulated:
         chances = (counts + 0.5) / (draws + len(found) / 2)
         return Simulated(self.chain, letters, counts, chances, np.full((size, 1), 0.5 / draws))
 
+    def at_its_sharpest(self) -> "Simulated":
+        """A channel in which what never came up in a state all but never does."""
+        chances = np.maximum(self.counts / self.draws, 1e-300)
+        return replace(self, probabilities=chances)
+
     def perturbed(self, rng: Generator) -> "Simulated":
         """A channel that the same draws could have come from."""
         weights = np.maximum(rng.gamma(self.counts + 0.5), 1e-300)
@@ -205,6 +223,9 @@ class Simulated:
     ) -> tuple[dict[str, Array], Array | None]:
         picked = rng.multinomial(1, self.probabilities[states]).argmax(axis=1)
         return {name: values[picked] for name, values in self.letters.items()}, None
+
+    def extreme(self, rng: Generator, states: Array, high: Array, depth: float) -> dict[str, Array]:
+        return self.draw(rng, states)[0]
 
     def windows(self, name: str, states: Array, n: int, depth: float) -> Array:
         return self.letters[name]

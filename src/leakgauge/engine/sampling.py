@@ -133,4 +133,12 @@ def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Wor
             "far worse at a few of them, the standard error is too small. A lower tolerance draws "
             "more."
         )
+    if not (
+        sampler.model.shares_likelihood or all(f.tails_are_valid for f in sampler.model.factors)
+    ):
+        estimate = estimate.warn(
+            "An argument turns invalid far in the tail of an earlier output, so rare readings were "
+            "not sought out. If the inspector's model is far worse at some, the standard error is "
+            "too small. Keep the argument in range with max() or clip()."
+        )
     return estimate.warn(*rounds.shortfall())

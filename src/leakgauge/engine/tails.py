@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.random import Generator
 
-from leakgauge.engine.direct import Direct
 from leakgauge.engine.evidence import Sequences
 from leakgauge.engine.mixture import Logs
 from leakgauge.engine.model import TRUTH, Model
@@ -27,15 +26,9 @@ def _extremes(
     """`high` [factors, outcomes, n] is the chance that an entry is at its top, not its bottom."""
     evidence, (_, count, n) = [], high.shape
     for factor, units, own in zip(model.factors, model.units[TRUTH], high, strict=True):
-        channel, states = factor.channels[TRUTH], np.repeat(units[kernels], n)
-        readings, everywhere = dict[str, Array](), np.ones(len(states), bool)
-        for stage in channel.stages:
-            states, _ = stage.draw(rng.random(len(states)), states, everywhere)
-        for leaf in channel.leaves:
-            if isinstance(leaf, Direct):
-                readings |= leaf.extreme(rng, states, own.ravel(), depth)
-            else:
-                readings |= leaf.draw(rng, states, own.ravel() > 0)[0]
+        reach = depth if factor.tails_are_valid else 0.0
+        states = np.repeat(units[kernels], n)
+        readings = factor.channels[TRUTH].extreme(rng, states, own.ravel(), reach)
         shaped = {name: x.reshape(count, n, -1) for name, x in readings.items()}
         evidence.append(Sequences(factor.channels, shaped))
     return evidence

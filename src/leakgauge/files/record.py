@@ -16,7 +16,9 @@ from leakgauge.files.column_spectrum import HEADINGS, column_spectrum
 from leakgauge.files.disk import read_bytes
 from leakgauge.files.layout import Layout
 from leakgauge.files.separator import Columns
-from leakgauge.files.sheet import Sheet, read_sheet, sheet_of
+from leakgauge.files.sheet import Sheet
+from leakgauge.files.sheet_columns import sheet_of
+from leakgauge.files.sheet_file import read_sheet
 from leakgauge.files.spectra import PARSERS, Spectrum, read_spectrum
 from leakgauge.numerics import Array
 

@@ -21,7 +21,9 @@ from leakgauge.files.numbers import (
     looks_numeric,
     numeric_labels,
 )
-from leakgauge.files.sheet import Sheet, read_sheet, sheet_of
+from leakgauge.files.sheet import Sheet
+from leakgauge.files.sheet_columns import sheet_of
+from leakgauge.files.sheet_file import read_sheet
 from leakgauge.files.wide import may_be_wide, stacked
 from leakgauge.numerics import Array, is_text
 

@@ -1,23 +1,19 @@
-"""The one table reader: a header and rows, whose columns are read as numbers or labels."""
+"""A table: a header and rows, whose columns are read as numbers or labels."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, pairwise, zip_longest
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError, listed, shown
-from leakgauge.files.cells import EMPTY_CELL, WORKBOOK, Cells, Row, read_cells
-from leakgauge.files.disk import read_bytes
-from leakgauge.files.header import TITLE_ROWS, find_top
+from leakgauge.files.cells import EMPTY_CELL, WORKBOOK, Row
+from leakgauge.files.header import TITLE_ROWS
 from leakgauge.files.layout import Layout
 from leakgauge.files.numbers import (
     MARKS,
@@ -28,15 +24,13 @@ from leakgauge.files.numbers import (
     marks_shown,
     parsed,
 )
-from leakgauge.files.separator import Columns
 from leakgauge.numerics import Array
 
-_NO_VALUE = (
+NO_VALUE = (
     "holds an error such as #REF!, or a formula with no saved value. Correct it, or open the "
     "workbook in a spreadsheet program and save it"
 )
 _MOST_DOUBTS = 3
-_TOTAL = re.compile(r"(grand)?totals?:?|sum(me)?:?|gesamt:?")
 
 
 def folded(name: str) -> str:
@@ -163,18 +157,16 @@ class Sheet:
         first = self.top + 1 if self.header else self.top - 1
         lines = [n for n in self.valueless.get(column, ()) if n >= first or not self.header]
         if lost := next((n for n in lines if first <= n <= self.lines[-1] + 1), None):
-            raise InputError(
-                f"{self.path}, row {lost}, column {self.name(column)}", f"{_NO_VALUE}."
-            )
+            raise InputError(f"{self.path}, row {lost}, column {self.name(column)}", f"{NO_VALUE}.")
         if lines:
-            self._doubt(f"{self.path}, row {lines[0]}: was passed over, and {_NO_VALUE}.")
+            self._doubt(f"{self.path}, row {lines[0]}: was passed over, and {NO_VALUE}.")
 
     def check_complete(self) -> None:
         """For a caller that takes every column: none may have vanished at either side."""
         for column, side in ((-1, "left"), (self.width, "right")):
             if self.top in self.valueless.get(column, ()):
                 raise InputError(
-                    f"{self.path}, row {self.top}", f"the cell {side} of the table {_NO_VALUE}."
+                    f"{self.path}, row {self.top}", f"the cell {side} of the table {NO_VALUE}."
                 )
 
     def _doubt(self, text: str) -> None:
@@ -280,78 +272,10 @@ class Sheet:
         return advice
 
 
-def read_sheet(
-    path: Path,
-    layout: Layout,
-    wanted: Iterable[str] = (),
-    sheet: str | None = None,
-    data: bytes | None = None,
-    columns: Columns = "any",
-) -> Sheet:
-    """`wanted` names columns that the caller will look for, which settles where the header is."""
-    names = {folded(name) for name in wanted if name.strip() and not looks_numeric(name.strip())}
-
-    def is_wanted(cell: str) -> bool:
-        return folded(cell) in names
-
-    if data is None:
-        data = read_bytes(path, limits.DATA_BYTES)
-    cells = read_cells(data, path, layout, sheet, is_wanted, columns)
-    lines = [number for number, row in enumerate(cells.rows, cells.first) if row]
-    if not lines:
-        raise _empty(path, layout, cells)
-    rows, margin = _without_margin(list(filter(None, cells.rows)))
-    top, has_header = find_top(rows, lines, is_wanted, titled=layout.skip is None)
-    table, indent = _without_margin(rows[top:])
-    valueless: dict[int, list[int]] = {}
-    for line, column in cells.valueless:
-        valueless.setdefault(column - margin - indent, []).append(line)
-    found = Sheet(
-        path=path,
-        header=None,
-        rows=table,
-        lines=lines[top:],
-        gaps=_gaps(lines[top:]),
-        separator=cells.separator,
-        layout=layout,
-        top=lines[top],
-        titles=list(zip(lines[:top], rows[:top], strict=True)),
-        is_named=has_header and any(map(is_wanted, table[0])),
-        valueless=valueless,
-        doubts=cells.doubts,
-    )
-    if has_header if layout.header is None else layout.header:
-        found = found.under_first_row()
-    _check_no_totals(found)
-    return found
-
-
-def _empty(path: Path, layout: Layout, cells: Cells) -> InputError:
-    if cells.valueless:
-        return InputError(f"{path}, row {cells.valueless[0][0]}", f"{_NO_VALUE}.")
-    if layout.skip:
-        return InputError(str(path), f"is empty after {layout.say('skip', layout.skip)}. Lower it.")
-    return InputError(str(path), "is empty. Check that it is the right file.")
-
-
-def _without_margin(rows: list[Row]) -> tuple[list[Row], int]:
-    if any(row[0] for row in rows):
-        return rows, 0
-    margin = min(next((c for c, cell in enumerate(row) if cell), 0) for row in rows)
-    return [row[margin:] for row in rows], margin
-
-
-def _gaps(lines: list[int]) -> list[int]:
-    """The first row of each run of empty ones in the table."""
-    if len(lines) > 2 and all(below - above == 2 for above, below in pairwise(lines)):
-        return []  # double spacing, as Python's csv module writes on Windows
-    return [above + 1 for above, below in pairwise(lines) if below > above + 1]
-
-
 def _check_under_header(sheet: Sheet) -> None:
     if not sheet.rows:
         if lines := [n for rows in sheet.valueless.values() for n in rows if n > sheet.top]:
-            raise InputError(f"{sheet.path}, row {min(lines)}", f"{_NO_VALUE}.")
+            raise InputError(f"{sheet.path}, row {min(lines)}", f"{NO_VALUE}.")
         raise InputError(str(sheet.path), "has a header and no rows under it. Add the data.")
     for row, cells in enumerate(sheet.rows):
         if len(cells) > sheet.width:
@@ -363,61 +287,3 @@ def _check_under_header(sheet: Sheet) -> None:
             )
         if cells == sheet.header:
             raise InputError(sheet.place(row), "repeats the header. Remove the row.")
-
-
-def _check_no_totals(sheet: Sheet) -> None:
-    """A last row that is called a total, and adds up a column, would pass for data."""
-    last = sheet.rows[-1]
-    if len(sheet.rows) < 3 or not any(_TOTAL.fullmatch(folded(cell)) for cell in last):
-        return
-    columns = ([row[c] for row in sheet.rows if c < len(row)] for c in range(len(last)))
-    if any(_ends_in_its_sum(parsed(cells, mark)) for cells in columns for mark in MARKS):
-        raise InputError(
-            sheet.place(-1),
-            "holds the totals of the rows above. Remove it; or, if it is data, rename it.",
-        )
-
-
-def _ends_in_its_sum(values: Array | None) -> bool:
-    if values is None or not values[-1]:
-        return False
-    return math.isclose(sum(values[:-1].tolist()), values[-1], rel_tol=1e-3)
-
-
-def sheet_of(columns: Any, where: str, layout: Layout, uneven: bool = False) -> Sheet:
-    """Columns by name, from Python. A two-dimensional one becomes NAME[0], NAME[1] and so on."""
-    layout.check_unused(where, "columns that are not in a file")
-    flat: dict[str, list[Any]] = {}
-    for name in columns:
-        flat |= _flattened(name, columns[name], where)
-    lengths = set(map(len, flat.values()))
-    if not lengths or 0 in lengths or (len(lengths) > 1 and not uneven):
-        advice = "Give filled ones." if uneven else "Give equal, filled ones."
-        if where == "samples" and not uneven:
-            advice += f" If each holds the readings of one class, give {option('wide', True)}."
-        raise InputError(where, f"has columns of the lengths {listed(lengths)}. {advice}")
-    rows = [list(map(_as_cell, row)) for row in zip_longest(*flat.values())]
-    lines = list(range(1, len(rows) + 1))
-    return Sheet(Path(where), list(flat), rows, lines, [], WORKBOOK, is_named=True)
-
-
-def _flattened(name: object, given: Any, where: str) -> dict[str, list[Any]]:
-    try:
-        values = np.atleast_1d(given)
-    except ValueError:
-        raise InputError(
-            where, f"the rows of {shown(name)} differ in length. Make them equal."
-        ) from None
-    if values.dtype.kind == "U":  # NumPy would spell a NaN among labels as the label "nan"
-        values = np.atleast_1d(np.array(given, object))
-    if values.ndim > 2:
-        raise InputError(where, f"{shown(name)} has {values.ndim} dimensions. Give one or two.")
-    if values.ndim == 1:
-        return {str(name): values.tolist()}
-    return {f"{name}[{entry}]": column for entry, column in enumerate(values.T.tolist())}
-
-
-def _as_cell(value: object) -> str:
-    """None, NaN, and pandas' NA and NaT are empty cells."""
-    text = str(value)
-    return "" if text in ("None", "nan", "<NA>", "NaT") and not isinstance(value, str) else text

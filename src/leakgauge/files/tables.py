@@ -14,7 +14,8 @@ from leakgauge.files.disk import check_cells
 from leakgauge.files.header import TITLE_ROWS, counts_up, towers_over
 from leakgauge.files.layout import Layout
 from leakgauge.files.numbers import is_name, looks_numeric, numeric_labels
-from leakgauge.files.sheet import Sheet, read_sheet
+from leakgauge.files.sheet import Sheet
+from leakgauge.files.sheet_file import read_sheet
 from leakgauge.model.study import DataFile
 from leakgauge.model.table import Table, as_numbers, check_distinct
 from leakgauge.numerics import Array

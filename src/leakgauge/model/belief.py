@@ -103,6 +103,16 @@ class Belief:
     def has_cells(self) -> bool:
         return isinstance(self.values, Grid) and self.values.cells
 
+    @cached_property
+    def cell_width(self) -> float | None:
+        """Also for a density on many even, fractional values, which stands for a continuous one."""
+        if isinstance(self.values, Grid) and self.has_cells:
+            return float(self.values.step)
+        if not self.is_density or len(self.points) < 10 or not (self.points % 1).any():
+            return None
+        gaps = np.diff(np.sort(self.points))
+        return float(gaps[0]) if np.allclose(gaps, gaps[0], rtol=1e-6, atol=0) else None
+
     @property
     def is_formula(self) -> bool:
         """Whether it is weights(...) of the variable's own value."""

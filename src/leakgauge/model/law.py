@@ -15,6 +15,9 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression, bind, called
 from leakgauge.numerics import Array, is_text, locate, quiet, ranges
 
+_TAILS = (-6.5, -4.5, -2.5, 2.5, 4.5, 6.5)
+"""In standard deviations of the sum of a reading's entries."""
+
 
 def rescaled(probabilities: Array, frame: Frame, source: Expression) -> Array:
     """Rows of probabilities that sum to 1, if they were within 1% of it."""
@@ -104,15 +107,32 @@ class Law:
 
     def draw(self, rng: Generator, frame: Frame) -> Array:
         """One reading for each state, [states, length or 1]."""
-        args = np.broadcast_arrays(*map(frame.spread, self.arguments(frame)))
-        return labelled(self.family.draw(rng, tuple(args)), self.outcomes(frame))
+        return labelled(self.family.draw(rng, self._spread_arguments(frame)), self.outcomes(frame))
 
     @quiet
     def draw_tilted(self, rng: Generator, frame: Frame, tilted: Array) -> tuple[Array, Array]:
-        """The same, with the ratio that `Family.tilt` describes."""
-        args = tuple(np.broadcast_arrays(*map(frame.spread, self.arguments(frame))))
-        drawn, ratio = self.family.tilt(rng, self.family.draw(rng, args), args, tilted)
+        """The same, with the ratio of `Family.tilt`. Half of the tilted rows go into a tail."""
+        family, args = self.family, self._spread_arguments(frame)
+        drawn, sds = family.draw(rng, args), np.array(_TAILS) / args[0].shape[1] ** 0.5
+        tails = [moved for shift in sds if (moved := family.shifted(args, shift))]
+        picks = rng.integers(2 * len(tails) or 1, size=frame.size)
+        for place, moved in enumerate(tails):
+            if len(rows := np.flatnonzero(tilted & (picks == place))):
+                drawn[rows] = family.draw(rng, tuple(arg[rows] for arg in moved))
+        drawn, ratio = family.tilt(rng, drawn, args, tilted & (picks >= len(tails)))
+        if tails:
+            logs = np.array([family.log_joint(drawn, each) for each in (args, *tails)])
+            ratio = (ratio + np.exp(logs[1:] - logs[0]).mean(axis=0)) / 2
         return labelled(drawn, self.outcomes(frame)), ratio
+
+    @quiet
+    def ends(self, rng: Generator, frame: Frame, high: Array, depth: float) -> Array:
+        """Those of `Family.ends`."""
+        ends = self.family.ends(rng, self._spread_arguments(frame), high, depth)
+        return labelled(ends, self.outcomes(frame))
+
+    def _spread_arguments(self, frame: Frame) -> Arguments:
+        return tuple(np.broadcast_arrays(*map(frame.spread, self.arguments(frame))))
 
     @quiet
     def log_density(self, frame: Frame, readings: Array) -> Array:

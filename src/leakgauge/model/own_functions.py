@@ -77,10 +77,14 @@ class OwnFunction:
                 np.arange(n) % states for n in (most // 512, most // 16, most) if n > _FEW
             ]
         generators, moves = _generators(self.function), list[bool]()
+        earlier = {states: result}
         for rows in trials:
             watched = generators if len(moves) < 3 else []
             before = [state() for state in watched]
-            if not _agree(result[rows], on(rows)):
+            found = on(rows)
+            if (first := earlier.get(len(rows))) is None:
+                first = earlier[len(rows)] = on(rows)
+            if not (_agree(result[rows], found) and _repeats(first, found)):
                 raise _not_by_state(on, rows)
             moves.append(repr(before) != repr([state() for state in watched]))
             if time.monotonic() > deadline:
@@ -95,7 +99,7 @@ def _spread(states: int) -> Array:
 def _not_by_state(on: Callable[[Array], Array], rows: Array) -> InputError:
     first, deadline = on(rows), time.monotonic() + _PROBE_SECONDS
     for _ in range(_REPEATS):
-        if not _agree(first, on(rows)):
+        if not _repeats(first, on(rows)):
             return InputError("", f"gives different results for the same arguments. {_NOISE}")
         if time.monotonic() > deadline:
             break
@@ -104,6 +108,14 @@ def _not_by_state(on: Callable[[Array], Array], rows: Array) -> InputError:
         "must treat each state on its own, and return one entry or row for each. States run along "
         f"axis 0, so reduce a vector with axis=1. It must not draw at random. {_NOISE}",
     )
+
+
+def _repeats(a: Array, b: Array) -> bool:
+    """For the very same call. A large offset or a tiny scale must not hide noise."""
+    if is_text(a) or a.shape != b.shape or len(a) == 1 or np.array_equal(a, b):
+        return _agree(a, b)
+    spread = np.ptp(finite) if len(finite := a[np.isfinite(a)]) else 0.0
+    return np.allclose(a, b, rtol=1e-14, atol=1e-6 * spread, equal_nan=True)
 
 
 def _agree(a: Array, b: Array) -> bool:

@@ -16,7 +16,13 @@ from leakgauge.model.world import World
 def row_number_of(study: Study, world: World, name: str) -> tuple[bool, str | None]:
     """Whether a variable is a row number, between which there is no distance; and a warning."""
     variable = world.variables[name]
-    uses = [use for part in _expressions(study, world) for use in _uses(part.tree, name)]
+    names, parts = {name}, []
+    for owner, part in _expressions(study, world):
+        if part.bare_name in names:
+            names.add(owner)  # another name for the same number
+        else:
+            parts.append(part)
+    uses = [use for part in parts for each in sorted(names) for use in _uses(part.tree, each)]
     uses += [(variable.values.name, True)] if isinstance(variable.values, Rows) else []
     tables = [world.base.constants.get(table) for table, _ in uses]
     if not uses or not all(
@@ -43,11 +49,12 @@ def _counts_rows(table: object) -> bool:
     return any(np.array_equal(table.rows, np.arange(len(table.rows)) + first) for first in (0, 1))
 
 
-def _expressions(study: Study, world: World) -> Iterator[Expression]:
+def _expressions(study: Study, world: World) -> Iterator[tuple[str, Expression]]:
+    """Each variable's and output's, in order."""
+    yield from ((name, v.expression) for name, v in world.variables.items() if v.expression)
     for protocol in study.protocols.values():
-        texts = [*protocol.outputs.values(), *protocol.assumed.values()]
-        yield from (parse(text, "") for text in texts)
-    yield from (v.expression for v in world.variables.values() if v.expression is not None)
+        texts = [*protocol.outputs.items(), *protocol.assumed.items()]
+        yield from ((name, parse(text, "")) for name, text in texts)
 
 
 def _uses(node: ast.expr, name: str, table: str = "") -> Iterator[tuple[str, bool]]:

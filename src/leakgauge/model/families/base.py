@@ -120,6 +120,22 @@ class Family:
         logs = self.log_mass(x[rows, entries, None], tuple(own))[:, 0]
         return x, np.where(counts > 0, np.bincount(rows, np.exp(-logs), len(x)) / counts, 1.0)
 
+    def shifted(self, args: Arguments, sds: float) -> Arguments | None:
+        """Arguments that move each entry by about so many standard deviations, if any can."""
+        return None
+
+    def ends(self, rng: Generator, args: Arguments, high: Array, depth: float) -> Array:
+        """For each row, a reading in which an entry is at its top with the chance `high`.
+
+        The others are at their bottom. Choices among outcomes are made evenly.
+        """
+        if self.probabilities:
+            possible = args[-1] > 0
+            return self.draw(rng, (*args[:-1], possible / possible.sum(axis=1, keepdims=True)))
+        bottom, top = self.window(depth, args)
+        ends = np.where(rng.random(args[0].shape) < high[:, None], top, bottom)
+        return np.ceil(ends) if self.discrete else ends
+
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         """Limits with at most exp(-depth) of the mass beyond each."""
         raise NotImplementedError

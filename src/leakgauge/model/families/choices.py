@@ -99,5 +99,8 @@ class Fixed(Family):
     def draw(self, rng: Generator, args: Arguments) -> Array:
         return args[0]
 
+    def ends(self, rng: Generator, args: Arguments, high: Array, depth: float) -> Array:
+        return args[0]
+
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
         return self, args

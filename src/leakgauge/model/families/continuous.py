@@ -24,6 +24,9 @@ class _Symmetric(Family):
     def smoothness(self, args: Arguments) -> Array:
         return args[1]
 
+    def shifted(self, args: Arguments, sds: float) -> Arguments:
+        return args[0] + sds * args[1], args[1]
+
     def log_between(self, low: Array, high: Array, args: Arguments) -> Array:
         # A reading is rounded to the nearest number, so each edge lies half a gap lower.
         a, b = ((x - args[0] - (x - np.nextafter(x, -np.inf)) / 2) / args[1] for x in (low, high))
@@ -85,6 +88,9 @@ class Laplace(_Symmetric):
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         return args[0] - depth * args[1], args[0] + depth * args[1]
+
+    def shifted(self, args: Arguments, sds: float) -> Arguments:
+        return super().shifted(args, 2 * sds)  # its tails are longer
 
     def corners(self, args: Arguments) -> Array:
         return np.unique(args[0])

@@ -16,6 +16,7 @@ from leakgauge.model.families.base import (
     Family,
     if_seldom,
     is_count,
+    pick_evenly,
 )
 from leakgauge.model.families.poisson_draws import draw_poisson
 from leakgauge.numerics import Array, binomial_log_mass, log_ratio, poisson_log_mass
@@ -23,6 +24,11 @@ from leakgauge.numerics import Array, binomial_log_mass, log_ratio, poisson_log_
 
 def _bernstein(depth: float, variance: Array) -> Array:
     return np.where(variance > 0, depth / 3 + np.sqrt(depth**2 / 9 + 2 * variance * depth), 0)
+
+
+def _growth(sds: float, information: Array) -> Array:
+    """The factor on a mean whose logarithm has this Fisher information."""
+    return (1 + abs(sds) / np.sqrt(np.maximum(information, 0.1))) ** np.sign(sds)
 
 
 def _on_counts(valid: Array, log_mass: Array) -> Array:
@@ -51,6 +57,9 @@ class Poisson(Family):
 
     def smoothness(self, args: Arguments) -> Array:
         return np.sqrt(args[0])
+
+    def shifted(self, args: Arguments, sds: float) -> Arguments:
+        return (args[0] * _growth(sds, args[0]),)
 
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0],)
@@ -88,6 +97,11 @@ class Binomial(Family):
     def smoothness(self, args: Arguments) -> Array:
         trials, p = self._both(args)
         return np.sqrt(trials * p * (1 - p))
+
+    def shifted(self, args: Arguments, sds: float) -> Arguments:
+        trials, p = self._both(args)
+        grown = p * _growth(sds, trials * p * (1 - p))
+        return *args[:-1], grown / (grown + (1 - p))
 
     def corners(self, args: Arguments) -> Array:
         return np.append(np.unique(self._both(args)[0]) + 1, -1)
@@ -137,6 +151,21 @@ class NegativeBinomial(Family):
     def rare_readings(self, args: Arguments) -> Array:
         mean, r = args
         return if_seldom(r * np.log1p(mean / r), 1.0)[None]
+
+    def tilt(self, rng: Generator, x: Array, args: Arguments, tilted: Array) -> tuple[Array, Array]:
+        """A rare count may be huge, so half of them are drawn in proportion to their size."""
+        (mean, r), rare = args, ~np.isnan(self.rare_readings(args)[0])
+        counts, by_size = rare.sum(axis=1), rng.random(len(x)) < 0.5
+        rows, x = np.flatnonzero(tilted & by_size & (counts > 0)), x.astype(float)
+        at = rows, pick_evenly(rng, rare[rows])
+        x[at] = 1 + self.draw(rng, (mean[at] * (1 + 1 / r[at]), r[at] + 1))
+        x, ratio = super().tilt(rng, x, args, tilted & ~by_size)
+        sized = np.where(counts > 0, np.where(rare, x / mean, 0).sum(axis=1) / counts, 1.0)
+        return x, (ratio + sized) / 2
+
+    def shifted(self, args: Arguments, sds: float) -> Arguments:
+        mean, r = args
+        return mean * _growth(sds, mean * r / (mean + r)), r
 
     def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
         mean, r = args
