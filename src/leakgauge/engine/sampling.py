@@ -16,7 +16,7 @@ from leakgauge.engine.tally import Estimate, Tally
 from leakgauge.engine.tilting import TILTED, UNSEEN
 from leakgauge.engine.workers import Workers
 from leakgauge.errors import TooLargeError
-from leakgauge.numerics import finite_or_zero, quiet, slices
+from leakgauge.numerics import Array, finite_or_zero, quiet, slices
 
 _FIRST_ROUND = 2048
 _TERMS_PER_TASK = 1e6
@@ -66,9 +66,11 @@ class Rounds:
             yield number, draws
             number += 1
 
-    def reached(self, stderr: float, tolerance: float) -> None:
-        if stderr > tolerance:
-            more = min(1.03 * (stderr / tolerance) ** 2 - 1, 48) if tolerance > 1e-100 else 48
+    def reached(self, stderr: float, tolerance: float, least: float = 0.0) -> None:
+        """`stderr` falls with the root of the draws, and `least` in proportion to them."""
+        if max(stderr, least) > tolerance:
+            growth = max((stderr / tolerance) ** 2, least / tolerance) if tolerance > 1e-100 else 48
+            more = min(1.03 * growth - 1, 48)
             self.wanted = 256 * math.ceil(self.done * max(more, 1 / 16) / 256)
 
     def shortfall(self) -> tuple[str, ...]:
@@ -91,23 +93,13 @@ def _tally(job: tuple[Sampler, Question], batch: Batch) -> Tally:
     return reduce(operator.add, tallies)
 
 
-def _allowing_for_unseen(
-    estimate: Estimate, question: Question, model: Model, draws: int
-) -> Estimate:
-    """Even if all draws agree, the next may not.
-
-    Its effect is taken to be the mean, up to 1. Where outcomes can surprise, it may teach all or
-    nothing, and the error covers that if the noise does not.
-    """
+def _least_error(estimate: Estimate, question: Question, model: Model) -> Array:
+    """Times the draws. Where outcomes can surprise, one not yet drawn may teach all or nothing."""
     size = np.abs(finite_or_zero(estimate.mean))
-    estimate = estimate.widened(np.minimum(size, 1) / draws)
-    if not model.has_surprises:
-        return estimate
     varies = size + estimate.stderr > 1e-11  # the others are terms that the model makes 0
     varies[question.watched(len(size))] = True
     effects = np.maximum(question.stakes(model, estimate.mean) + size, 1) * varies
-    unseen = UNSEEN * effects * (len(size) if question.splits_mass else 1) / draws
-    return estimate.widened(np.sqrt(np.maximum(unseen**2 - estimate.stderr**2, 0)))
+    return UNSEEN * effects * (len(size) if question.splits_mass else 1) * model.has_surprises
 
 
 def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Workers) -> Estimate:
@@ -118,8 +110,12 @@ def sampled(sampler: Sampler, question: Question, tolerance: float, workers: Wor
             reduce(operator.add, workers.map(_tally, job, tasks, "sampling", sampler.held))
         )
         estimate = reduce(operator.add, tallies).sampled()
-        estimate = _allowing_for_unseen(estimate, question, sampler.model, rounds.done)
-        rounds.reached(estimate.stderr[question.watched(len(estimate.mean))].max(), tolerance)
+        # Even if all draws agree, the next may not: its effect is taken to be the mean, up to 1.
+        estimate = estimate.widened(np.minimum(np.abs(estimate.mean), 1) / rounds.done)
+        least = _least_error(estimate, question, sampler.model) / rounds.done
+        watched = question.watched(len(least))
+        rounds.reached(estimate.stderr[watched].max(), tolerance, least[watched].max())
+    estimate = estimate.widened(np.sqrt(np.maximum(least**2 - estimate.stderr**2, 0)))
     count, probability = sampler.missed(rounds.largest)
     if probability > 1e-9 and not sampler.model.shares_likelihood:
         estimate = estimate.warn(
