@@ -52,9 +52,8 @@ def assess(
         rows = assessed(request, measurements, items)
         if refine:
             finer = assessed(replace(request, study=refined(request.study)), measurements, items)
-            tolerance = request.settings.tolerance / request.nats
             rows = [
-                with_grid_error(request.study, row, other, tolerance)
+                with_grid_error(request.study, row, other, request.tolerance)
                 for row, other in zip(rows, finer, strict=True)
             ]
         caption = f"Learning in {request.unit}: total = natural + corrective - mismatch."

@@ -65,7 +65,7 @@ def compare(
             for name in request.protocols
             for pair in _Protocol(request, name, by_utility).rows(measurements, false_alarm)
         ]
-        rows, tolerance = [row for row, _ in found], request.settings.tolerance / request.nats
+        rows, tolerance = [row for row, _ in found], request.tolerance
         integrated = any(request.worlds(name)[0].space.continuous for name in request.protocols)
         accuracy = _INTEGRATED_TO if integrated else _SUMMED_TO
         leak = (
@@ -112,7 +112,7 @@ class _Protocol:
     def rows(self, measurements: Counts, false_alarm: float) -> Iterator[tuple[CompareRow, Array]]:
         request, study = self.request, self.request.study
         protocol, truth = study.protocols[self.name], request.worlds(self.name)[0]
-        settings = replace(request.settings, tolerance=request.settings.tolerance / request.nats)
+        settings = replace(request.settings, tolerance=request.tolerance)
         counts = request.counts(self.name, "measurements", measurements)
         model = request.model(self.name, secrets_in_utility(study) if self.by_utility else None)
         leaks = [self._leak(model, n) for n in counts]

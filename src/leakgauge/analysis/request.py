@@ -99,6 +99,11 @@ class Request:
         """The nats in one unit."""
         return NATS_PER[self.unit]
 
+    @property
+    def tolerance(self) -> float:
+        """In the result's unit; the engine's is in nats."""
+        return self.settings.tolerance / self.nats
+
     def result_fields(self, caption: str) -> dict[str, Any]:
         return {
             "unit": self.unit,

@@ -12,7 +12,7 @@ from leakgauge.analysis.statistics import FIELDS, summarised
 from leakgauge.analysis.terms import IMPOSSIBLE, REFUTED
 from leakgauge.engine.channel_error import horizon, perturbed
 from leakgauge.engine.inspections import Inspections, Paths, stratified_states
-from leakgauge.engine.model import BELIEF, TRUTH, Model, Secret
+from leakgauge.engine.model import Model, Secret
 from leakgauge.engine.score import Skipping
 from leakgauge.engine.tally import MONTE_CARLO
 from leakgauge.engine.tilting import UNSEEN
@@ -134,8 +134,7 @@ class _Run:
         values, errors = summaries[:, :, 0], summaries[:, :, 1]
         errors[:] = np.hypot(errors, channel_error)
         if self.model.has_surprises:  # a case that was not drawn might teach all or nothing
-            surprise = -np.exp(secret.logs[TRUTH]) @ finite_or_zero(secret.logs[BELIEF])
-            unseen = UNSEEN * surprise / self.request.nats / len(found.actual)
+            unseen = UNSEEN * secret.prior_surprise / self.request.nats / len(found.actual)
             errors[:, 0] = np.maximum(errors[:, 0], unseen * np.isfinite(values[:, 0]))
         if self.model.simulated:
             early = max(sum(n * items <= horizon(self.model) for n, items in self.steps), 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from leakgauge.engine.channel_error import roughly_simulated
 from leakgauge.engine.method import average
-from leakgauge.engine.model import BELIEF, BLUR_WORTH_SAYING, Model, Secret
+from leakgauge.engine.model import BLUR_WORTH_SAYING, Model, Secret
 from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.reduce import TERMS, Learning
 from leakgauge.engine.settings import Settings
@@ -57,8 +57,7 @@ def measure(model: Model, n: int, items: int, settings: Settings) -> Estimate:
 
 def _floor(secret: Secret, terms: Array, method: str) -> float:
     """The rounding noise: a result below it is 0."""
-    surprise = -np.exp(secret.logs[0]) @ finite_or_zero(secret.logs[BELIEF])
-    size = 20 + surprise + abs(finite_or_zero(terms[_CORRECTIVE]))
+    size = 20 + secret.prior_surprise + abs(finite_or_zero(terms[_CORRECTIVE]))
     return float(size * (2e-15 if method == EXACT else 1e-12))
 
 

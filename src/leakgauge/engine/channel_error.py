@@ -78,8 +78,7 @@ def horizon(model: Model) -> int:
 
 
 def _most_channel_draws(model: Model) -> int:
-    """Tallying a draw costs as much as a dozen numbers in it."""
-    numbers = sum(leaf.chain.frame.size * (leaf.chain.width + 12) for leaf in model.simulated)
+    numbers = sum(leaf.chain.numbers_per_draw for leaf in model.simulated)
     if (most := int(limits.SIMULATED_NUMBERS / numbers)) < 64:
         raise TooLargeError(
             model.where,

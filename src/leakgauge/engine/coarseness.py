@@ -194,7 +194,7 @@ def _distances(
 def _estimated(leaf: Leaf) -> Leaf:
     if not isinstance(leaf, Simulated):
         return leaf
-    draws = max(64, int(10 * _TERMS / (leaf.chain.frame.size * (leaf.chain.width + 12))))
+    draws = max(64, int(10 * _TERMS / leaf.chain.numbers_per_draw))
     with Workers(1) as workers:
         return leaf.estimated(draws, (0,), workers)
 

@@ -33,6 +33,11 @@ class Chain:
     lengths: Mapping[str, int | None]
 
     @property
+    def numbers_per_draw(self) -> int:
+        """The work of one draw in every state. Tallying costs as much as a dozen numbers."""
+        return self.frame.size * (self.width + 12)
+
+    @property
     def width(self) -> int:
         return sum(self.lengths[name] or 1 for name in self.laws)
 

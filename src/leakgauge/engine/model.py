@@ -18,7 +18,16 @@ from leakgauge.engine.indirect import Simulated
 from leakgauge.engine.mixture import Mixture
 from leakgauge.model.frame import Frame
 from leakgauge.model.own_functions import OwnFunction
-from leakgauge.numerics import Array, cell_edges, distinct, entropy, is_text, label_of, logsumexp_by
+from leakgauge.numerics import (
+    Array,
+    cell_edges,
+    distinct,
+    entropy,
+    finite_or_zero,
+    is_text,
+    label_of,
+    logsumexp_by,
+)
 
 TRUTH, BELIEF = 0, 1
 BLUR_WORTH_SAYING = 1e-5
@@ -117,6 +126,11 @@ class Secret:
         """log p(s) and log q(s)."""
         pairs = zip(self.of_state, self.worlds, strict=True)
         return tuple(logsumexp_by(values, world.logs, self.size) for values, world in pairs)
+
+    @property
+    def prior_surprise(self) -> float:
+        """The mean of -log q(s) under the truth, without the values that the belief rules out."""
+        return float(-np.exp(self.logs[TRUTH]) @ finite_or_zero(self.logs[BELIEF]))
 
     @cached_property
     def prior_entropy(self) -> float:

@@ -68,7 +68,7 @@ def _run(key: str, packed: bytes | None, function: Callable[..., Any], task: Any
             ) from None
         keep_freed_memory()
     shared, from_terminal = unpacked
-    with one_blas_thread(), own_warning_filters, _in_flags if from_terminal else nullcontext():
+    with one_blas_thread, own_warning_filters, _in_flags if from_terminal else nullcontext():
         return function(shared, task)
 
 

@@ -6,11 +6,10 @@ never depend on who did the work.
 
 import os
 import pickle
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any, Protocol, Self, TypeVar
 
@@ -19,7 +18,7 @@ from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
 from leakgauge.engine.progress import tracked
-from leakgauge.process import own_warning_filters
+from leakgauge.process import SharedSetting, own_warning_filters
 
 _Shared = TypeVar("_Shared")
 _Task = TypeVar("_Task")
@@ -37,33 +36,13 @@ def keep_freed_memory() -> None:
     np.empty(30 * 2**20, np.uint8)
 
 
-class _OneBlasThread:
-    """Threaded BLAS would fight our own threads, and its sums depend on how many there are."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
-
-    @staticmethod
-    @cache
-    def _controller() -> ThreadpoolController:
-        return ThreadpoolController()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit.enter_context(self._controller().limit(limits=1, user_api="blas"))
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.close()
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
-one_blas_thread = _OneBlasThread()
+one_blas_thread = SharedSetting(lambda: _controller().limit(limits=1, user_api="blas"))
+"""Threaded BLAS would fight our own threads, and its sums depend on how many there are."""
 
 
 class Pending(Protocol):
@@ -106,7 +85,7 @@ class Workers:
                 self._remote = connect(self._executor)
                 self._exit.callback(self._remote.close)
             self._threads = ThreadPoolExecutor(self.jobs)
-        self._exit.enter_context(one_blas_thread())
+        self._exit.enter_context(one_blas_thread)
         self._exit.enter_context(own_warning_filters)
         if self._threads is not self._executor:
             self._exit.callback(self._threads.shutdown, wait=False, cancel_futures=True)

@@ -74,7 +74,7 @@ def find(
         if few:  # each value needs draws of its own, and these are only drawn, not quoted
             rough = own | {
                 "secret": few,
-                "tolerance": 10 * request.settings.tolerance / request.nats,
+                "tolerance": 10 * request.tolerance,
             }
             findings.by_value += findings.attempt(
                 f"The leak by value for {protocol}", assess, by_value=True, **counts, **rough
