@@ -16,8 +16,8 @@ from studies import FORMAT1, stored, study_of
 
 import leakgauge as lg
 from leakgauge.caller import option, speaking_in_flags
-from leakgauge.engine.remote import Borrowed
-from leakgauge.engine.workers import Workers
+from leakgauge.parallel.remote import Borrowed
+from leakgauge.parallel.workers import Workers
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ from scipy import stats
 from studies import assessed, only, study_of
 
 import leakgauge as lg
-from leakgauge.engine.learners.features import Features
-from leakgauge.engine.learners.order import comes_in_blocks
-from leakgauge.engine.learners.ranks import least_rank_p, least_split_p, no_leak_p
+from leakgauge.learners.features import Features
+from leakgauge.learners.order import comes_in_blocks
+from leakgauge.learners.ranks import least_rank_p, least_split_p, no_leak_p
 
 
 def estimated(secrets, observed, **options):

@@ -6,10 +6,16 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
 Array: TypeAlias = Any
-"""A NumPy array. Shapes carry the meaning here, and docstrings give them as [rows, columns]."""
+# Docstrings give shapes as [rows, columns].
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Values: TypeAlias = NDArray[Any]
+"""What a variable or a reading takes: numbers or labels."""
 
 EPS = 2.0**-52
 BLOCK = 1 << 17

@@ -9,11 +9,11 @@ from leakgauge.analysis.request import Request, checked_choice
 from leakgauge.engine.model import BELIEF, Secret
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record
-from leakgauge.model.belief import Belief
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import as_labels
 from leakgauge.model.values import Grid, position_of
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Array, is_text, label_of, same
 
 
@@ -55,7 +55,7 @@ def actual_variables(
     return found
 
 
-def _on_grid(variable: Belief, values: Array, places: Sequence[str]) -> Array:
+def _on_grid(variable: VariableLaw, values: Array, places: Sequence[str]) -> Array:
     index = position_of(variable.values, variable.points, values)
     if len(bad := np.flatnonzero(index < 0)):
         grid = variable.values

@@ -6,12 +6,12 @@ import numpy as np
 
 from leakgauge.engine.coarseness import drawn_states
 from leakgauge.engine.states import cut_off, list_states
-from leakgauge.engine.workers import generator
 from leakgauge.model.densities import density_warning
 from leakgauge.model.study import Loaded, Study
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.values import Rows
 from leakgauge.model.world import World, hoax_of
+from leakgauge.parallel.streams import probe
 
 _CUT_OFF_WORTH_SAYING = 1e-3
 _Worlds = tuple[World, World]
@@ -54,7 +54,7 @@ def _with_tables(study: Study, protocol: str, worlds: _Worlds, used: set[str]) -
 def density_warnings(world: World, name: str) -> Iterator[str]:
     belief = world.variables[name]
     if belief.is_density or belief.is_formula:
-        parents = drawn_states(world, world.ancestors([name]) - {name}, 16, generator(0))
+        parents = drawn_states(world, world.ancestors([name]) - {name}, 16, probe())
         if warning := density_warning(belief, parents):
             yield warning
 

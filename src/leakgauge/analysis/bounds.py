@@ -106,7 +106,7 @@ class _Channel:
         roots = all(w.variables[n].names.isdisjoint(w.variables) for w in worlds for n in own)
         if roots and len(set(own)) == len(parts):
             true, believed = (
-                w.believing({n: replace(w.variables[n], given="uniform()") for n in own})
+                w.with_variables({n: replace(w.variables[n], given="uniform()") for n in own})
                 for w in worlds
             )
             try:

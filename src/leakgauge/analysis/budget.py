@@ -18,10 +18,10 @@ from leakgauge.analysis.request import (
 )
 from leakgauge.analysis.terms import infinity_warnings, measure
 from leakgauge.engine.model import Model
-from leakgauge.engine.progress import tracked
 from leakgauge.engine.settings import Settings
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
 from leakgauge.numerics import divergence, quiet
+from leakgauge.parallel.progress import tracked
 from leakgauge.results.details import Budget
 from leakgauge.results.result import defined
 from leakgauge.results.rows import BudgetRow

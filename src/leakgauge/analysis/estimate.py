@@ -9,12 +9,7 @@ from scipy.special import ndtr, ndtri, rel_entr
 
 from leakgauge.analysis.request import checked_choice, checked_whole
 from leakgauge.caller import option
-from leakgauge.engine.learners.features import Features
-from leakgauge.engine.learners.folds import FOLDS, SHARES, held_out
-from leakgauge.engine.learners.order import comes_in_blocks, in_own_order
-from leakgauge.engine.learners.ranks import no_leak_p
 from leakgauge.engine.tally import MONTE_CARLO
-from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.samples import (
@@ -25,7 +20,13 @@ from leakgauge.files.samples import (
     are_learnable,
     read_samples,
 )
+from leakgauge.learners.features import Features
+from leakgauge.learners.folds import FOLDS, SHARES, held_out
+from leakgauge.learners.order import comes_in_blocks, in_own_order
+from leakgauge.learners.ranks import no_leak_p
 from leakgauge.numerics import NATS_PER, Array, distinct, is_text
+from leakgauge.parallel.streams import generator
+from leakgauge.parallel.workers import Workers
 from leakgauge.results.details import Estimation
 from leakgauge.results.rows import EstimateRow
 

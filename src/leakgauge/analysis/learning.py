@@ -11,9 +11,9 @@ from leakgauge.analysis.request import checked_choice
 from leakgauge.analysis.terms import fields_of, infinity_warnings
 from leakgauge.engine.dense import dense_terms
 from leakgauge.engine.tally import EXACT
-from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError, listed
 from leakgauge.numerics import NATS_PER, Array, divergence, quiet
+from leakgauge.parallel.workers import Workers
 from leakgauge.results.rows import AssessRow
 
 _Numbers = ArrayLike | Mapping[Any, Any] | Sequence[Mapping[Any, Any]]

@@ -13,14 +13,14 @@ from leakgauge.engine.beliefs import Beliefs
 from leakgauge.engine.channel_error import horizon, perturbed, sharpest
 from leakgauge.engine.history import History, Plausibility, Readings
 from leakgauge.engine.model import Model, Secret
-from leakgauge.engine.progress import tracked
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
-from leakgauge.model.belief import Belief
 from leakgauge.model.values import position_of
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Array, finite_or_zero, is_text, label_of, quiet
+from leakgauge.parallel.progress import tracked
 from leakgauge.results.details import Distributions, Observation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import ObserveRow, Value
@@ -102,7 +102,7 @@ def _items(record: Record, taken: bool) -> dict[int | Value, Array]:
     return {names[place]: groups[place] for place in np.argsort(first)}
 
 
-def _in_cells(variable: Belief | None, readings: Array) -> Array:
+def _in_cells(variable: VariableLaw | None, readings: Array) -> Array:
     """Move each reading of a variable with `cells` to the middle of its cell."""
     if variable is None:
         return readings

@@ -19,7 +19,6 @@ from leakgauge.engine.coarseness import coarseness_of
 from leakgauge.engine.compile import Cover, compile_model
 from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.settings import METHODS, Settings
-from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
 from leakgauge.model.row_numbers import row_number_of
@@ -27,6 +26,7 @@ from leakgauge.model.study import Study, as_counts
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.world import World, worlds_of
 from leakgauge.numerics import NATS_PER
+from leakgauge.parallel.workers import Workers
 
 StudyLike = Study | str | os.PathLike[str]
 Counts = int | Sequence[int] | None

@@ -16,9 +16,9 @@ from leakgauge.engine.model import Model, Secret
 from leakgauge.engine.score import Skipping
 from leakgauge.engine.tally import MONTE_CARLO
 from leakgauge.engine.tilting import UNSEEN
-from leakgauge.engine.workers import generator
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.numerics import Array, divergence, finite_or_zero, is_text, quiet
+from leakgauge.parallel.streams import generator
 from leakgauge.results.details import Simulation, Trajectories
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CaseRow, SimulateRow

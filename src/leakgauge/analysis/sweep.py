@@ -14,11 +14,11 @@ from leakgauge.analysis.checkpoint import Checkpoint
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.caller import option
 from leakgauge.engine.settings import Settings
-from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import normalised, parse
 from leakgauge.model.table import as_numbers, check_distinct
+from leakgauge.parallel.workers import Workers
 from leakgauge.results.result import Result
 from leakgauge.results.rows import AssessRow, SweepRow
 

@@ -14,9 +14,9 @@ from leakgauge.engine.reduce import Question
 from leakgauge.engine.settings import Settings
 from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate, products
 from leakgauge.engine.tilting import UNSEEN
-from leakgauge.engine.workers import generator
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.numerics import Array, finite_or_zero, quiet
+from leakgauge.parallel.streams import generator
 
 _FIRST_CHANNEL_DRAWS = 2**14
 _DRAWS_PER_READING = 4

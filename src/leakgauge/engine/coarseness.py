@@ -19,12 +19,13 @@ from leakgauge.engine.channel import Channel, Leaf
 from leakgauge.engine.indirect import Dependent, Simulated
 from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.staging import build_channel, independent_groups
-from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError
-from leakgauge.model.belief import Belief
 from leakgauge.model.frame import Frame
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import BLOCK, Array, logsumexp, quiet, round_up, slices
+from leakgauge.parallel.streams import probe
+from leakgauge.parallel.workers import Workers
 
 TOO_COARSE, UNCHECKED = "are too coarse for", "it is not known whether"
 _FEW_STATES, _MANY_STATES = 48, 128
@@ -101,7 +102,7 @@ def coarseness_of(
         return ()
     drawn = {name for name, law in truth.outputs.items() if law.is_random and name in used}
     is_cheap = drawn <= set(revealed) and not truth.space.tables(used)
-    rng = generator(0)
+    rng = probe()
     states = drawn_states(
         truth, truth.ancestors(used), _MANY_STATES if is_cheap else _FEW_STATES, rng
     )
@@ -135,7 +136,9 @@ def drawn_states(world: World, names: set[str], count: int, rng: Generator) -> F
     return frame
 
 
-def _summary(variable: Belief, source: str, distances: Array, noise: float) -> Iterator[Coarseness]:
+def _summary(
+    variable: VariableLaw, source: str, distances: Array, noise: float
+) -> Iterator[Coarseness]:
     """`distances` [nudges, states] are Bhattacharyya's: d squared / 8, for a Normal."""
     made = partial(Coarseness, variable.name, len(variable.points), variable.scope, source)
     if noise:
@@ -152,14 +155,14 @@ def _summary(variable: Belief, source: str, distances: Array, noise: float) -> I
     yield made(float(onset), float(typical), variable.has_cells)
 
 
-def _nudged(variable: Belief, column: Array) -> Array:
+def _nudged(variable: VariableLaw, column: Array) -> Array:
     assert variable.cell_width is not None
     moved = column + np.repeat(_NUDGES, len(column) // len(_NUDGES)) * variable.cell_width
     return moved if variable.has_cells else moved.clip(variable.points.min(), variable.points.max())
 
 
 def _distances(
-    world: World, states: Frame, variable: Belief, revealed: Sequence[str], rng: Generator
+    world: World, states: Frame, variable: VariableLaw, revealed: Sequence[str], rng: Generator
 ) -> Iterator[tuple[str, Array, float]]:
     """How far the readings, and each variable drawn from this one, move when it is nudged.
 
@@ -167,7 +170,7 @@ def _distances(
     """
     name, count = variable.name, states.size
     redrawn = world.ancestors([name]) & set(states.columns) & set(world.redrawn)
-    world = world.believing({n: replace(world.variables[n], scope="item") for n in redrawn})
+    world = world.with_variables({n: replace(world.variables[n], scope="item") for n in redrawn})
     lasting = {n: column for n, column in states.columns.items() if n not in world.redrawn}
     frame = Frame(world.space, lasting, count).take(np.tile(np.arange(count), len(_NUDGES)))
     frame, moved = frame.including(name, _nudged(variable, frame.columns[name])), {name}

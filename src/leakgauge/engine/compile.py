@@ -12,9 +12,9 @@ from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.staging import build_channel, independent_groups, law_of
 from leakgauge.engine.states import States, list_states
 from leakgauge.errors import InputError
-from leakgauge.model.belief import Belief
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Array, distinct, is_text, locate, quiet
 
@@ -91,7 +91,7 @@ def _lasting(worlds: Sequence[World], names: Sequence[str]) -> set[str]:
 
 
 def _share_likelihood(worlds: tuple[World, World], names: Sequence[str]) -> bool:
-    def agree(a: Belief, b: Belief) -> bool:
+    def agree(a: VariableLaw, b: VariableLaw) -> bool:
         if a.scope != b.scope or a.free or b.free:
             return a is b
         return a.scope != "measurement" or a.given is b.given or a.given == b.given

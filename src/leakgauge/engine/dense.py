@@ -12,9 +12,9 @@ import numpy as np
 
 from leakgauge.engine.reduce import TERMS, Terms, outcome_terms
 from leakgauge.engine.tally import Tally
-from leakgauge.engine.workers import Workers
 from leakgauge.errors import InputError
 from leakgauge.numerics import BLOCK, Array, entropy, finite_or_zero, quiet, slices
+from leakgauge.parallel.workers import Workers
 
 _SAFE = 1e-150
 _Tile = tuple[slice, slice]

@@ -16,9 +16,9 @@ from leakgauge.engine.mixture import Logs
 from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.score import Scores, Skipping, class_logs, kernel_logs
 from leakgauge.engine.tilting import events_among, mean_ratio, shared_out, some_tilted, weight_of
-from leakgauge.engine.workers import generator
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import BLOCK, Array, finite_or_zero, quiet, slices
+from leakgauge.parallel.streams import generator
 
 
 def draw_evidence(

@@ -17,9 +17,9 @@ from leakgauge.engine.reduce import Question
 from leakgauge.engine.score import Scores, Skipping, class_logs
 from leakgauge.engine.spaces import digits_of, product_size
 from leakgauge.engine.tally import Estimate, Tally
-from leakgauge.engine.workers import Workers
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import BLOCK, Array, finite_or_zero, quiet, slices
+from leakgauge.parallel.workers import Workers
 
 _SETTLED = 1e-9
 _PROMISED = 5e-7

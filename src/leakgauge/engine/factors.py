@@ -18,9 +18,9 @@ from leakgauge.engine.evidence import Alphabet, Evidence, Histograms, Letters, S
 from leakgauge.engine.indirect import Dependent
 from leakgauge.engine.nodes import DEPTH, Nodes, Resolution, Windows, axes_covering, too_many
 from leakgauge.engine.spaces import Multisets, Space, digits_of, product_size
-from leakgauge.engine.workers import generator
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.numerics import BLOCK, Array, logsumexp, quiet, slices
+from leakgauge.parallel.streams import probe
 
 _SMALL_ALPHABET = 64
 
@@ -148,7 +148,7 @@ class Factor:
     @quiet
     def tails_are_valid(self) -> bool:
         """Not so for poisson(y) of a Normal y, which only holds as far as draws ever go."""
-        rng = generator(0)
+        rng = probe()
         try:
             for channel in self.channels:
                 if any(isinstance(leaf, Dependent) for leaf in channel.leaves):

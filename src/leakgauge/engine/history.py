@@ -8,8 +8,8 @@ from leakgauge.engine.evidence import Sequences
 from leakgauge.engine.mixture import Logs
 from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.score import Scores, class_logs, kernel_logs
-from leakgauge.engine.workers import generator
 from leakgauge.numerics import BLOCK, Array, distinct, finite_or_zero, logsumexp, quiet, slices
+from leakgauge.parallel.streams import generator
 
 Readings = Mapping[str, Array]
 

@@ -11,13 +11,14 @@ from leakgauge import limits
 from leakgauge.engine.direct import blur_of
 from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.tilting import events_among, mean_ratio, shared_out
-from leakgauge.engine.workers import Workers, generator
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.model.families import Arguments, Family
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
 from leakgauge.model.syntax import is_condition
 from leakgauge.numerics import BLOCK, Array, distinct, logsumexp_by, quiet, ranges, same, slices
+from leakgauge.parallel.streams import generator, probe
+from leakgauge.parallel.workers import Workers
 
 Readings = Mapping[str, Array]
 _TAIL_EVENTS = 32
@@ -68,7 +69,7 @@ class Chain:
     @cached_property
     def _trial(self) -> list[tuple[Family, Arguments]]:
         """Each random law's arguments, in some measurements from all over the states."""
-        rng, found = generator(0), []
+        rng, found = probe(), []
         frame = self.frame.take(
             rng.integers(self.frame.size, size=max(4, BLOCK // 128 // self.width))
         )

@@ -12,8 +12,9 @@ from leakgauge.engine.evidence import Sums
 from leakgauge.engine.mixture import Logs
 from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.score import Scores, Skipping, class_logs, kernel_logs
-from leakgauge.engine.workers import Workers, generator
 from leakgauge.numerics import BLOCK, Array, quiet, slices
+from leakgauge.parallel.streams import generator
+from leakgauge.parallel.workers import Workers
 
 _Step = Iterator[tuple[Scores, Array, Array]]
 """One step's blocks: their scores, the cases in each, and each of those cases' column."""

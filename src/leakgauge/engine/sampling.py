@@ -14,9 +14,9 @@ from leakgauge.engine.model import Model
 from leakgauge.engine.reduce import Question
 from leakgauge.engine.tally import Estimate, Tally
 from leakgauge.engine.tilting import TILTED, UNSEEN
-from leakgauge.engine.workers import Workers
 from leakgauge.errors import TooLargeError
 from leakgauge.numerics import Array, finite_or_zero, quiet, slices
+from leakgauge.parallel.workers import Workers
 
 _FIRST_ROUND = 2048
 _TERMS_PER_TASK = 1e6

@@ -14,8 +14,8 @@ from leakgauge.engine.evidence import Evidence, Sums
 from leakgauge.engine.mixture import Logs, Mixture
 from leakgauge.engine.model import BELIEF, TRUTH, Model, Secret
 from leakgauge.engine.screen import Screen
-from leakgauge.engine.workers import Workers
 from leakgauge.numerics import BLOCK, Array, logsumexp_by, quiet, slices
+from leakgauge.parallel.workers import Workers
 
 _NEGLIGIBLE = 1e-13
 """The most posterior mass that the kernels skipped for an outcome can hold together."""

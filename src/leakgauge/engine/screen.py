@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakgauge.engine.direct import Direct
-from leakgauge.engine.workers import Workers
 from leakgauge.numerics import BLOCK, Array, slices
+from leakgauge.parallel.workers import Workers
 
 _RANK = 30
 _FLOAT32_ERROR = (_RANK + 6) * 2.0**-23

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from leakgauge import limits
 from leakgauge.engine.tally import EXACT, MONTE_CARLO
-from leakgauge.engine.workers import Workers
+from leakgauge.parallel.workers import Workers
 
 METHODS = ("auto", EXACT, MONTE_CARLO)
 

@@ -15,12 +15,12 @@ from leakgauge.engine.direct import Direct, blur_of
 from leakgauge.engine.indirect import Chain, Dependent, Simulated
 from leakgauge.engine.mixture import Mixture
 from leakgauge.errors import InputError, TooLargeError
-from leakgauge.model.belief import Belief
 from leakgauge.model.families.choices import Fixed
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
 from leakgauge.model.steps import pieces_of, stepped_parts
 from leakgauge.model.syntax import Expression, reference
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Array, is_text
 
@@ -52,7 +52,7 @@ def kinds_of(world: World, states: Frame, names: tuple[str, ...]) -> dict[str, K
     needed, frame, kinds = world.ancestors(names), states.take(slice(1)), {}
     rng = np.random.default_rng(0)
     for name in [*(n for n in world.redrawn if n in needed), *names]:
-        if isinstance(part := world.redrawn.get(name), Belief) and name not in frame.columns:
+        if isinstance(part := world.redrawn.get(name), VariableLaw) and name not in frame.columns:
             frame = frame.including(name, part.branches(frame)[1][:1])
         law = law_of(world, name)
         length, value = law.length(frame), law.draw(rng, frame)
@@ -126,7 +126,7 @@ class _Stages:
 
     kinds: Mapping[str, Kind]
     names: tuple[str, ...]
-    summed: dict[str, Belief | Law]
+    summed: dict[str, VariableLaw | Law]
     direct: dict[str, Law]
     dependent: dict[str, Law]
     simulated: dict[str, Law]
@@ -154,7 +154,7 @@ class _Stages:
         summed = {
             name: random[name]
             for name in order
-            if name not in chained and (name in sources or isinstance(random[name], Belief))
+            if name not in chained and (name in sources or isinstance(random[name], VariableLaw))
         }
         direct = {
             name: _copy(name, summed[name].where) if name in summed else law_of(world, name)
@@ -175,7 +175,7 @@ class _Stages:
         first, units = states.equivalent(self.after(None))
         frame, stages, followed, blur = states.take(first), [], np.inf, 0.0
         for name, part in self.summed.items():
-            if isinstance(part, Belief):
+            if isinstance(part, VariableLaw):
                 rows, values, logs = part.branches(frame)
             elif part.family.discrete:
                 rows, values, logs = part.branches(frame, depth, most)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.model.belief import Belief
 from leakgauge.model.frame import Frame
 from leakgauge.model.study import SCOPES
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Array
 
@@ -42,7 +42,9 @@ def list_states(worlds: Sequence[World], names: Collection[str]) -> States:
     return States(frame, logs, classes)
 
 
-def _joint_branches(beliefs: list[Belief], frame: Frame, logs: Array) -> tuple[Array, Array, Array]:
+def _joint_branches(
+    beliefs: list[VariableLaw], frame: Frame, logs: Array
+) -> tuple[Array, Array, Array]:
     beliefs[0].check_size(frame.size)
     added = np.full((len(beliefs), frame.size, len(beliefs[0].points)), -np.inf)
     for world, belief in enumerate(beliefs):

@@ -8,8 +8,8 @@ from leakgauge.engine.mixture import Logs
 from leakgauge.engine.model import TRUTH, Model
 from leakgauge.engine.nodes import DEPTH
 from leakgauge.engine.score import Scores, class_logs, kernel_logs
-from leakgauge.engine.workers import generator
 from leakgauge.numerics import Array, quiet
+from leakgauge.parallel.streams import probe
 
 _TERMS = 1e7
 MOST_STEPS = 16
@@ -37,7 +37,7 @@ def _extremes(
 @quiet
 def tail_scores(model: Model, depth: float) -> Scores:
     """One measurement in each of some true kernels, at both ends of what it can give."""
-    rng, kernels = generator(0), np.unique(model.worlds[TRUTH].kernel_of_cell)
+    rng, kernels = probe(), np.unique(model.worlds[TRUTH].kernel_of_cell)
     count = int(np.clip(_affordable(model, 1), 1, 128))
     kernels = np.tile(np.resize(rng.permutation(kernels), count), 2)
     high = np.broadcast_to(np.repeat([0, 1], count)[:, None], (len(model.factors), 2 * count, 1))
@@ -47,7 +47,7 @@ def tail_scores(model: Model, depth: float) -> Scores:
 @quiet
 def contradiction_scores(model: Model, n: int, items: int) -> Scores:
     """Inspections made of rare states and rare readings, which may be impossible only together."""
-    rng, truth, room = generator(0), model.worlds[TRUTH], _affordable(model, items)
+    rng, truth, room = probe(), model.worlds[TRUTH], _affordable(model, items)
     steps = int(np.clip(np.sqrt(room / 256), 2, MOST_STEPS))
     n, items = min(n, steps), min(items, steps)
     count = int(np.clip(room / (n * items), 4, 2048))

@@ -13,10 +13,10 @@ from scipy import special
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
 from leakgauge.model import functions
-from leakgauge.model.belief import expression_of
 from leakgauge.model.families import FAMILIES
 from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
 from leakgauge.model.values import Rows, points_of
+from leakgauge.model.variable_law import expression_of
 from leakgauge.numerics import Array, is_text
 
 if TYPE_CHECKING:

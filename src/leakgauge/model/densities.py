@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from leakgauge.errors import InputError
-from leakgauge.model.belief import Belief
 from leakgauge.model.frame import Frame
 from leakgauge.model.values import Grid
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Array, cell_edges, logsumexp, quiet
 
 UNRESOLVED = "do not resolve the density"
@@ -19,7 +19,7 @@ _MISPLACED_MASS = 0.05
 
 
 @quiet
-def density_warning(belief: Belief, parents: Frame) -> str | None:
+def density_warning(belief: VariableLaw, parents: Frame) -> str | None:
     """`parents` are some typical states of the variables that it depends on."""
     parents = parents.take(parents.equivalent(belief.expressions)[0])
     parents = parents.take(slice(max(1, _NUMBERS // 16 // len(belief.points))))
@@ -30,7 +30,7 @@ def density_warning(belief: Belief, parents: Frame) -> str | None:
     return None
 
 
-def _on_finer(belief: Belief, factor: int) -> Belief:
+def _on_finer(belief: VariableLaw, factor: int) -> VariableLaw:
     assert isinstance(belief.values, Grid)
     grid = replace(
         belief.values, step=belief.values.step / factor, count=factor * belief.values.count
@@ -38,7 +38,7 @@ def _on_finer(belief: Belief, factor: int) -> Belief:
     return replace(belief, values=grid, points=grid.points())
 
 
-def _is_resolved(belief: Belief, parents: Frame) -> bool:
+def _is_resolved(belief: VariableLaw, parents: Frame) -> bool:
     """Hold the density at each cell's middle against its mean over the cell."""
     points = int(np.clip(_NUMBERS // len(belief.points), 2, 16))
     try:
@@ -57,7 +57,7 @@ def _moved(a: Array, b: Array) -> float:
     return float(np.abs(p - q).sum(axis=1).mean() / 2)
 
 
-def _unresolved(belief: Belief, parents: Frame) -> str:
+def _unresolved(belief: VariableLaw, parents: Frame) -> str:
     cells, few = len(belief.points), parents.take(slice(4))
     factors = (f for f in (2, 5, 10, 20, 50, 100, 1000) if f * cells <= _MOST_CELLS)
     factor = next((f for f in factors if _is_resolved(_on_finer(belief, f), few)), None)
@@ -73,7 +73,7 @@ def _unresolved(belief: Belief, parents: Frame) -> str:
     )
 
 
-def _uneven(belief: Belief, parents: Frame) -> str | None:
+def _uneven(belief: VariableLaw, parents: Frame) -> str | None:
     order = np.argsort(belief.points)
     logs = belief.log_weights(parents)[0][:, order]
     moved = _moved(logs, logs + np.log(np.diff(cell_edges(belief.points[order]))))

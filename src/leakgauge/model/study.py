@@ -22,11 +22,11 @@ from pydantic.json_schema import SkipJsonSchema
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest
-from leakgauge.model.belief import as_belief
 from leakgauge.model.outline import outline
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, as_constant, is_number
 from leakgauge.model.values import as_values
+from leakgauge.model.variable_law import as_belief
 
 FORMAT = 1
 SCOPES = ("class", "item", "measurement")

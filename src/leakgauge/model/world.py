@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from leakgauge.errors import InputError
-from leakgauge.model.belief import Belief
 from leakgauge.model.families.counts import Poisson
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import ADD_RATES, CONSTANTS, THIN_RATE
@@ -17,12 +16,13 @@ from leakgauge.model.own_functions import OwnFunction
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, descendants, parse
 from leakgauge.model.values import points_of
+from leakgauge.model.variable_law import VariableLaw
 
 
 @dataclass(frozen=True, eq=False)
 class World:
     base: Namespace
-    variables: Mapping[str, Belief]
+    variables: Mapping[str, VariableLaw]
     outputs: Mapping[str, Law]
 
     @cached_property
@@ -36,19 +36,22 @@ class World:
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """These names, and every name that they depend on."""
         found = set(names)
-        parts: list[tuple[str, Belief | Law]] = [*self.variables.items(), *self.outputs.items()]
+        parts: list[tuple[str, VariableLaw | Law]] = [
+            *self.variables.items(),
+            *self.outputs.items(),
+        ]
         for name, part in reversed(parts):
             if name in found:
                 found |= part.names
         return found
 
     @cached_property
-    def redrawn(self) -> dict[str, Belief | Law]:
+    def redrawn(self) -> dict[str, VariableLaw | Law]:
         """What is random within one measurement, in the order of drawing."""
         variables = {n: v for n, v in self.variables.items() if v.scope == "measurement"}
         return {**variables, **{n: law for n, law in self.outputs.items() if law.is_random}}
 
-    def believing(self, changes: Mapping[str, Belief]) -> "World":
+    def with_variables(self, changes: Mapping[str, VariableLaw]) -> "World":
         return replace(self, variables={**self.variables, **changes})
 
 
@@ -63,14 +66,14 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
     """The truth and the inspector's belief for one protocol."""
     protocol, own = study.protocols[name], frozenset(study.functions)
     base = namespace_of(study, [*study.variables, *protocol.variables, *protocol.outputs])
-    truths: dict[str, Belief] = {}
-    priors: dict[str, Belief] = {}
+    truths: dict[str, VariableLaw] = {}
+    priors: dict[str, VariableLaw] = {}
     for key, variable in (study.variables | protocol.variables).items():
         where = (
             f"variables.{key}" if key in study.variables else f"protocols.{name}.variables.{key}"
         )
         points = points_of(variable.values, base.constants, f"{where}.values")
-        truth = Belief(
+        truth = VariableLaw(
             key, f"{where}.truth", variable.scope, variable.values, points, variable.truth, own
         )
         prior = replace(truth, scope=variable.assumed_scope or variable.scope)
@@ -121,7 +124,7 @@ def _check_entries(worlds: tuple[World, World], output: str) -> None:
 
 def hoax_of(study: Study, hoax: str, truth: World) -> World:
     changes = study.hoaxes[hoax]
-    return truth.believing(
+    return truth.with_variables(
         {
             name: replace(belief, where=f"hoaxes.{hoax}.{name}", given=changes[name], free=True)
             if name in changes

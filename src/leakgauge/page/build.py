@@ -11,12 +11,12 @@ from typing import Any, Unpack
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from leakgauge.analysis.request import Counts, Options, StudyLike, checked_number, opened
-from leakgauge.engine.progress import tracked
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
 from leakgauge.model.outline import outline
 from leakgauge.page.findings import CASES, Findings, find
 from leakgauge.page.summary import sentences
+from leakgauge.parallel.progress import tracked
 from leakgauge.results.plots import panels_of
 from leakgauge.results.plots.canvas import MOST_PANELS, Panel, figure_of, rendered, styled
 from leakgauge.results.plots.inspections import draw_distributions

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.engine.learners.features import Features
-from leakgauge.engine.learners.models import LEARNERS
+from leakgauge.learners.features import Features
+from leakgauge.learners.models import LEARNERS
 from leakgauge.numerics import BLOCK, Array, quiet, slices
 
 FOLDS = 5

@@ -14,21 +14,15 @@ from functools import cache, partial
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
-from leakgauge.engine.progress import tracked
+from leakgauge.parallel.progress import tracked
 from leakgauge.process import SharedSetting, own_warning_filters
 
 _Shared = TypeVar("_Shared")
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 _HELD_BY_THREADS = 2**26
-
-
-def generator(*seed: int) -> Generator:
-    # The length goes in too, since NumPy pads a short seed with zeros.
-    return Generator(np.random.SFC64([*seed, len(seed)]))
 
 
 def keep_freed_memory() -> None:
@@ -74,13 +68,13 @@ class Workers:
     def __enter__(self) -> Self:
         keep_freed_memory()
         if isinstance(self._executor, ThreadPoolExecutor):
-            from leakgauge.engine.remote import Borrowed
+            from leakgauge.parallel.remote import Borrowed
 
             self._executor = Borrowed(self._executor)
             self._threads: Executor = self._executor
         else:
             if self._executor is not None:
-                from leakgauge.engine.remote import connect
+                from leakgauge.parallel.remote import connect
 
                 self._remote = connect(self._executor)
                 self._exit.callback(self._remote.close)

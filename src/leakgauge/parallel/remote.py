@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from leakgauge.caller import in_terminal, option, speaking_in_flags
-from leakgauge.engine.workers import keep_freed_memory, one_blas_thread
 from leakgauge.errors import InputError, needs_extra, shown
+from leakgauge.parallel.workers import keep_freed_memory, one_blas_thread
 from leakgauge.process import SharedSetting, own_warning_filters
 
 if TYPE_CHECKING:
-    from leakgauge.engine.workers import Pending, Remote
+    from leakgauge.parallel.workers import Pending, Remote
 
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial import KDTree
 
-from leakgauge.engine.learners.features import Features
-from leakgauge.engine.learners.ranks import explained
 from leakgauge.errors import needs_extra
+from leakgauge.learners.features import Features
+from leakgauge.learners.ranks import explained
 from leakgauge.numerics import Array
 from leakgauge.process import own_warning_filters
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from leakgauge.engine.learners.ranks import least_rank_p
-from leakgauge.engine.workers import generator
+from leakgauge.learners.ranks import least_rank_p
 from leakgauge.numerics import Array, distinct
+from leakgauge.parallel.streams import probe
 
 
 def _hashed(values: Array) -> Array:
@@ -49,4 +49,4 @@ def comes_in_blocks(secrets: Array) -> bool:
     missing = expected - np.count_nonzero(np.diff(secrets))
     if missing >= max(expected / 2, 4 * variance**0.5):
         return True
-    return least_rank_p(np.arange(n)[None], secrets, generator(0)) < 1e-5
+    return least_rank_p(np.arange(n)[None], secrets, probe()) < 1e-5

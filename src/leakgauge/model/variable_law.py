@@ -43,7 +43,7 @@ def expression_of(given: Any, points: Array | None, where: str) -> Expression | 
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class VariableLaw:
     """How one model draws one variable. A `free` fixed value need not be among the values."""
 
     name: str

@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.special import betainc, betaln
 
-from leakgauge.engine.learners.features import Features
+from leakgauge.learners.features import Features
 from leakgauge.numerics import Array
 
 

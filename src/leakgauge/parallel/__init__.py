@@ -1,0 +1,1 @@
+"""Threads, executors, Dask, progress bars and random streams."""

@@ -1,0 +1,33 @@
+"""Random streams. Each use has its own, so that no two share a draw."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.random import Generator
+
+Seed = tuple[int, ...]
+"""The user's seed, followed by the streams and counters that lead to one block of work."""
+
+
+class Stream(IntEnum):
+    """Stored results are repeated digit for digit only while these numbers stay."""
+
+    CHANNEL = 1
+    BOOTSTRAP = 2
+    INSPECTIONS = 3
+    TYPICAL_READINGS = 4
+    EACH_WORLD = 5
+    CASES = 6
+    HORIZON = 7
+    BOOTSTRAP_CASES = 8
+    SHARPEST = 9
+
+
+def generator(*seed: int) -> Generator:
+    # The length goes in too, since NumPy pads a short seed with zeros.
+    return Generator(np.random.SFC64([*seed, len(seed)]))
+
+
+def probe() -> Generator:
+    """For looking a study over in the same way, whatever the seed."""
+    return generator(0)
