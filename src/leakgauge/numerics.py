@@ -43,7 +43,7 @@ def slices(size: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
-def is_text(values: Array) -> bool:
+def is_text(values: Values) -> bool:
     return bool(values.dtype.kind == "U")
 
 
@@ -57,18 +57,19 @@ def round_up(count: float) -> int:
     return int(next(step * power for step in (1, 2, 5, 10) if step * power >= count))
 
 
-def finite_or_zero(values: Array) -> Array:
+def finite_or_zero(values: Floats) -> Floats:
     return np.where(np.isfinite(values), values, 0.0)
 
 
 @quiet
-def logsumexp(logs: Array, axis: int = 0) -> Array:
+def logsumexp(logs: Floats, axis: int = 0) -> Floats:
     top = finite_or_zero(logs.max(axis=axis, keepdims=True))
-    return np.log(np.exp(logs - top).sum(axis=axis)) + np.squeeze(top, axis)
+    total: Floats = np.exp(logs - top).sum(axis=axis)
+    return np.log(total) + np.squeeze(top, axis)
 
 
 @quiet
-def logsumexp_by(groups: Array, logs: Array, size: int) -> Array:
+def logsumexp_by(groups: Ints, logs: Floats, size: int) -> Floats:
     """The log of the sum within each of `size` groups; -inf for an empty one."""
     top = np.full(size, -np.inf)
     np.maximum.at(top, groups, logs)
@@ -77,7 +78,7 @@ def logsumexp_by(groups: Array, logs: Array, size: int) -> Array:
 
 
 @quiet
-def divergence(log_p: Array, log_q: Array) -> float:
+def divergence(log_p: Floats, log_q: Floats) -> float:
     """KL(p ‖ q) in nats."""
     allowed = log_p > -np.inf
     if np.isneginf(log_q[allowed]).any():
@@ -85,37 +86,38 @@ def divergence(log_p: Array, log_q: Array) -> float:
     return max(0.0, float(np.exp(log_p[allowed]) @ (log_p[allowed] - log_q[allowed])))
 
 
-def entropy(log_p: Array) -> float:
+def entropy(log_p: Floats) -> float:
     return float(-np.exp(log_p) @ finite_or_zero(log_p))
 
 
-def log_ratio(a: Array, b: Array) -> Array:
+def log_ratio(a: Floats, b: Floats) -> Floats:
     """log(a / b), with all its digits when the two are close."""
     change = (a - b) / b
     logs = np.log1p(change)
     return logs if change.min() > -0.999 else np.where(change > -0.999, logs, np.log(a) - np.log(b))
 
 
-def _log_mass_at_mean(x: Array) -> Array:
+def _log_mass_at_mean(x: Values) -> Floats:
     """log Poisson(x; x), by Stirling's series where the plain form would cancel."""
     inverse = 1 / (x * x)
     series = 1 / 1260 - (1 / 1680 - inverse / 1188) * inverse
     series = (1 / 12 - (1 / 360 - series * inverse) * inverse) / x
-    plain = xlogy(x, x) - x - gammaln(x + 1)
+    plain: Floats = xlogy(x, x) - x - gammaln(x + 1)
     return np.where(x < 16, plain, -0.5 * np.log(2 * np.pi * x) - series)
 
 
 @quiet
-def poisson_log_mass(x: Array, rate: Array) -> Array:
+def poisson_log_mass(x: Values, rate: Floats) -> Floats:
     """Loader's saddle-point form, which keeps its digits at any rate. `x` is real and >= 0."""
     gap = x - rate
-    deviance = np.asarray(x * (np.log(x) - np.log(rate)) - gap)
+    deviance: Floats = np.asarray(x * (np.log(x) - np.log(rate)) - gap)
     if not np.all(x):
         np.copyto(deviance, rate, where=x == 0)
     v = np.asarray(gap / (x + rate))
     near = np.abs(v) < 0.1
     v, gap = v[near], np.asarray(gap)[near]
-    square, series = v * v, 1 / 17
+    square = v * v
+    series: Floats | float = 1 / 17
     for odd in range(15, 1, -2):
         series = 1 / odd + square * series
     deviance[near] = gap * v + 2 * np.broadcast_to(x, near.shape)[near] * v * square * series
@@ -123,14 +125,14 @@ def poisson_log_mass(x: Array, rate: Array) -> Array:
 
 
 @quiet
-def binomial_log_mass(hits: Array, misses: Array, p: Array, not_p: Array) -> Array:
+def binomial_log_mass(hits: Values, misses: Floats, p: Floats, not_p: Floats) -> Floats:
     """Two Poisson counts given their sum. Taking `not_p` keeps its digits when p is near 1."""
     trials = hits + misses
     both = poisson_log_mass(hits, trials * p) + poisson_log_mass(misses, trials * not_p)
     return both - _log_mass_at_mean(trials)
 
 
-def distinct(columns: Iterable[Array], size: int) -> tuple[Array, Array]:
+def distinct(columns: Iterable[Values], size: int) -> tuple[Ints, Ints]:
     """Group equal rows, in sorted order: each group's first row, and each row's group."""
     code, span = np.zeros(size, np.int64), 1
     for column in columns:
@@ -143,23 +145,24 @@ def distinct(columns: Iterable[Array], size: int) -> tuple[Array, Array]:
     return np.unique(code, return_index=True, return_inverse=True)[1:]
 
 
-def ranges(counts: Array) -> tuple[Array, Array]:
+def ranges(counts: Ints) -> tuple[Ints, Ints]:
     """Lay ranges of these lengths end to end: each element's range, and its place in it."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
 @quiet
-def same(a: Array, b: Array) -> Array:
+def same(a: Values, b: Values) -> Mask:
     """Equality of labels, or of numbers but for rounding. Whole numbers are never confused."""
     if is_text(a) or is_text(b):
         return np.asarray(a.astype(str) == b.astype(str))
     size = np.abs(a)
     slack = np.minimum(32 * EPS * size, np.where(size <= 2.0**53, 0.25, 1e300))
-    return np.abs(a - b) <= slack
+    close: Mask = np.abs(a - b) <= slack
+    return close
 
 
-def locate(values: Array, wanted: Array) -> Array:
+def locate(values: Values, wanted: Values) -> Ints:
     """The position of each wanted value among `values`, or -1."""
     if is_text(values) != is_text(wanted):
         return np.full(wanted.shape, -1)
@@ -171,7 +174,7 @@ def locate(values: Array, wanted: Array) -> Array:
     return np.where(below_fits, low, np.where(same(values[high], wanted), high, -1))
 
 
-def merge_close(values: Array, errors: Array) -> Array:
+def merge_close(values: Floats, errors: Floats) -> Floats:
     """Give values that are within rounding error of each other one shortest decimal."""
     order = np.argsort(values, kind="stable")
     ordered, slack = values[order], errors[order]
@@ -186,7 +189,7 @@ def merge_close(values: Array, errors: Array) -> Array:
     return merged + 0.0  # no negative zero
 
 
-def cell_edges(values: Array) -> Array:
+def cell_edges(values: Floats) -> Floats:
     """The edges of cells that reach halfway between sorted values; the end cells are symmetric."""
     if len(values) == 1:
         return np.repeat(values, 2)

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.random import Generator
 
 from leakgauge import limits
-from leakgauge.numerics import Array, quiet
+from leakgauge.numerics import Floats, Ints, Mask, Values, quiet
 
-Arguments: TypeAlias = tuple[Array, ...]
+Arguments: TypeAlias = tuple[Values, ...]
+"""Numbers; only a plain expression's can be labels."""
 FAMILIES: dict[str, "Family"] = {}
 SELDOM = 0.02
 """An event with a lower chance than this is rare."""
@@ -24,17 +25,18 @@ SELDOM = 0.02
 class Domain:
     """The values that an argument may take, and how to say so."""
 
-    holds: Callable[[Array], Array]
+    holds: Callable[[Floats], Mask]
     description: str
     whole: bool = False
 
 
-def is_whole(x: Array) -> Array:
-    return np.abs(x - np.rint(x)) <= 1e-9
+def is_whole(x: Floats) -> Mask:
+    distance: Floats = np.abs(x - np.rint(x))
+    return distance <= 1e-9
 
 
-def is_count(x: Array) -> Array:
-    return (x >= 0) & (x == np.rint(x))
+def is_count(x: Values) -> Mask:
+    return (x >= 0) & np.equal(x, np.rint(x))
 
 
 REAL = Domain(lambda x: np.abs(x) <= limits.MAGNITUDE, "between -1e100 and 1e100")
@@ -48,13 +50,16 @@ WHOLE = Domain(lambda x: is_whole(x) & RATE.holds(np.abs(x)), "a whole number; u
 TRIALS = Domain(lambda x: is_whole(x) & RATE.holds(x), "a whole number from 0 to 4.5e15", True)
 
 
-def if_seldom(chance: Array, reading: Array, otherwise: Array = np.nan) -> Array:
+def if_seldom(
+    chance: Floats, reading: Values | float, otherwise: Floats | float = np.nan
+) -> Floats:
     return np.where((chance > 0) & (chance < SELDOM), reading, otherwise)
 
 
-def pick_evenly(rng: Generator, options: Array) -> Array:
+def pick_evenly(rng: Generator, options: Mask) -> Ints:
     """For each row of a mask, one of its columns that are set."""
-    return (options * (1 + rng.random(options.shape))).argmax(axis=1)
+    picks: Ints = (options * (1 + rng.random(options.shape))).argmax(axis=1)
+    return picks
 
 
 class Family:
@@ -80,20 +85,20 @@ class Family:
         if cls.name:
             FAMILIES[cls.name] = cls()
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Values, args: Arguments) -> Floats:
         """The log mass or density of each entry."""
         raise NotImplementedError
 
-    def log_joint(self, x: Array, args: Arguments) -> Array:
+    def log_joint(self, x: Values, args: Arguments) -> Floats:
         """The log mass or density of the whole reading."""
         terms = self.log_mass(x, args)
         return terms[..., 0] if terms.shape[-1] == 1 else terms.sum(axis=-1)
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Values:
         """One reading for each row of the arguments, which have equal shapes."""
         raise NotImplementedError
 
-    def rare_readings(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Floats:
         """[alternatives, states, entries]: readings that draws might miss, or NaN for none."""
         return np.full((1, 1, 1), np.nan)
 
@@ -103,7 +108,9 @@ class Family:
         rare = self.rare_readings(tuple(np.broadcast_arrays(*args)))
         return int(np.count_nonzero(~np.isnan(rare), axis=(0, 2)).max())
 
-    def tilt(self, rng: Generator, x: Array, args: Arguments, tilted: Array) -> tuple[Array, Array]:
+    def tilt(
+        self, rng: Generator, x: Values, args: Arguments, tilted: Mask
+    ) -> tuple[Values, Floats]:
         """Put one rare reading, picked evenly, into each `tilted` row of the draws x.
 
         Also gives how much likelier each row is when drawn in that way.
@@ -124,7 +131,7 @@ class Family:
         """Arguments that move each entry by about so many standard deviations, if any can."""
         return None
 
-    def ends(self, rng: Generator, args: Arguments, high: Array, depth: float) -> Array:
+    def ends(self, rng: Generator, args: Arguments, high: Floats, depth: float) -> Values:
         """For each row, a reading in which an entry is at its top with the chance `high`.
 
         The others are at their bottom. Choices among outcomes are made evenly.
@@ -136,23 +143,23 @@ class Family:
         ends = np.where(rng.random(args[0].shape) < high[:, None], top, bottom)
         return np.ceil(ends) if self.discrete else ends
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         """Limits with at most exp(-depth) of the mass beyond each."""
         raise NotImplementedError
 
-    def smoothness(self, args: Arguments) -> Array:
+    def smoothness(self, args: Arguments) -> Floats:
         """The distance over which the mass changes smoothly; 0 where every value must be summed."""
         return np.zeros(1)
 
-    def corners(self, args: Arguments) -> Array:
+    def corners(self, args: Arguments) -> Floats:
         """Where a density has a kink, or the first values past the ends of a mass."""
         return np.array([-1.0] if self.non_negative else [])
 
-    def cdf(self, x: Array, args: Arguments) -> Array:
+    def cdf(self, x: Floats, args: Arguments) -> Floats:
         """Needed for continuous variables, to say how much mass their values cut off."""
         raise NotImplementedError
 
-    def log_between(self, low: Array, high: Array, args: Arguments) -> Array:
+    def log_between(self, low: Floats, high: Floats, args: Arguments) -> Floats:
         """For a continuous output: the log chance of a number from `low` to just below `high`."""
         raise NotImplementedError
 
@@ -161,7 +168,7 @@ class Family:
         raise NotImplementedError
 
     def scatter_divergence(self, true: Arguments, assumed: Arguments) -> float | None:
-        """KL between two models of each further reading given the sum, from the `common` arguments.
+        """KL between two worlds of each further reading given the sum, from the `common` arguments.
 
         None where it is no constant, so that the sum loses something.
         """
@@ -175,9 +182,9 @@ class Family:
         means = (arg.mean(axis=0, keepdims=True) for arg in args)
         return tuple(np.where(mean > 0, mean, 1.0) for mean in means)
 
-    def features(self, x: Array, n: int, reference: Arguments) -> Array:
+    def features(self, x: Floats, n: int, reference: Arguments) -> Floats:
         return x
 
-    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
         """The slopes [states, features] and the offsets [states]."""
         raise NotImplementedError

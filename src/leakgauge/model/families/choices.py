@@ -17,7 +17,7 @@ from leakgauge.model.families.base import (
     pick_evenly,
 )
 from leakgauge.model.families.counts import Binomial
-from leakgauge.numerics import Array, log_ratio, poisson_log_mass, same
+from leakgauge.numerics import Floats, Ints, Mask, Values, log_ratio, poisson_log_mass, same
 
 
 class Categorical(Family):
@@ -28,17 +28,18 @@ class Categorical(Family):
     probabilities = "p"
     for_variables = False
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Values, args: Arguments) -> Floats:
         picked = np.take_along_axis(args[0], np.maximum(x, 0).astype(int), axis=-1)
         return np.where(x >= 0, np.log(picked), -np.inf)
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
-        return rng.multinomial(1, args[0]).argmax(axis=1)[:, None]
+    def draw(self, rng: Generator, args: Arguments) -> Values:
+        positions: Ints = rng.multinomial(1, args[0]).argmax(axis=1)
+        return positions[:, None]
 
-    def rare_readings(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Floats:
         return if_seldom(args[0], np.arange(args[0].shape[1])).T[:, :, None]
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         return np.zeros((1, 1)), np.full((1, 1), args[0].shape[1] - 1.0)
 
 
@@ -50,19 +51,21 @@ class Multinomial(Family):
     for_variables = False
     common = ("trials",)
 
-    def log_joint(self, x: Array, args: Arguments) -> Array:
+    def log_joint(self, x: Values, args: Arguments) -> Floats:
         trials = args[0][..., 0]
         counts = poisson_log_mass(x, args[0] * args[1]).sum(axis=-1)
         valid = is_count(x).all(axis=-1) & (x.sum(axis=-1) == trials)
         return np.where(valid, counts - poisson_log_mass(trials, trials), -np.inf)
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Values:
         return large_draws.multinomial(rng, args[0][:, 0], args[1])
 
-    def rare_readings(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Floats:
         return if_seldom(args[0] * args[1], 1.0)[None]
 
-    def tilt(self, rng: Generator, x: Array, args: Arguments, tilted: Array) -> tuple[Array, Array]:
+    def tilt(
+        self, rng: Generator, x: Values, args: Arguments, tilted: Mask
+    ) -> tuple[Values, Floats]:
         """One of the trials goes to a rare entry, and the others fall as ever."""
         rare = ~np.isnan(self.rare_readings(args)[0])
         counts = rare.sum(axis=1)
@@ -73,7 +76,7 @@ class Multinomial(Family):
         ratios = np.where(rare, x / (args[0] * args[1]), 0).sum(axis=1)
         return x, np.where(counts > 0, ratios / counts, 1.0)
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         return Binomial().window(depth, args)
 
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
@@ -83,7 +86,7 @@ class Multinomial(Family):
         p = np.maximum(args[1].mean(axis=0, keepdims=True), 1e-12)
         return args[0][:1], p / p.sum()
 
-    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
         return log_ratio(args[1], reference[1]), np.zeros(len(args[1]))
 
 
@@ -93,13 +96,13 @@ class Fixed(Family):
     parameters: ClassVar = {"value": REAL}
     common = ()
 
-    def log_joint(self, x: Array, args: Arguments) -> Array:
+    def log_joint(self, x: Values, args: Arguments) -> Floats:
         return np.where(same(args[0], x).all(axis=-1), 0.0, -np.inf)
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Values:
         return args[0]
 
-    def ends(self, rng: Generator, args: Arguments, high: Array, depth: float) -> Array:
+    def ends(self, rng: Generator, args: Arguments, high: Floats, depth: float) -> Values:
         return args[0]
 
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:

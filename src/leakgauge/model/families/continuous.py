@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.special import betainc, betaln, log_ndtr, ndtr, xlog1py, xlogy
 
 from leakgauge.model.families.base import POSITIVE, REAL, Arguments, Family
-from leakgauge.numerics import Array, same
+from leakgauge.numerics import Floats, same
 
 
 class _Symmetric(Family):
@@ -15,25 +15,27 @@ class _Symmetric(Family):
 
     discrete = False
 
-    def _log_below(self, z: Array) -> Array:
+    def _log_below(self, z: Floats) -> Floats:
         raise NotImplementedError
 
-    def cdf(self, x: Array, args: Arguments) -> Array:
+    def cdf(self, x: Floats, args: Arguments) -> Floats:
         return np.exp(self._log_below((x - args[0]) / args[1]))
 
-    def smoothness(self, args: Arguments) -> Array:
+    def smoothness(self, args: Arguments) -> Floats:
         return args[1]
 
     def shifted(self, args: Arguments, sds: float) -> Arguments:
         return args[0] + sds * args[1], args[1]
 
-    def log_between(self, low: Array, high: Array, args: Arguments) -> Array:
+    def log_between(self, low: Floats, high: Floats, args: Arguments) -> Floats:
         # A reading is rounded to the nearest number, so each edge lies half a gap lower.
         a, b = ((x - args[0] - (x - np.nextafter(x, -np.inf)) / 2) / args[1] for x in (low, high))
         a, b = np.where(a + b > 0, [-b, -a], [a, b])  # the lower tail keeps its digits
         upper = self._log_below(b)
         wide = upper + np.log(-np.expm1(self._log_below(a) - upper))
-        narrow = self.log_mass((a + b) / 2, (0.0, 1.0)) + np.log((high - low) / args[1])
+        narrow = self.log_mass((a + b) / 2, (np.zeros(1), np.ones(1))) + np.log(
+            (high - low) / args[1]
+        )
         return np.where((b - a) * (1 - a) < 1e-5, narrow, np.where(upper > -np.inf, wide, upper))
 
 
@@ -43,19 +45,20 @@ class Normal(_Symmetric):
     unbounded = True
     common = ("sd",)
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Floats, args: Arguments) -> Floats:
         mean, sd = args
-        return -0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+        logs: Floats = -0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+        return logs
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Floats:
         return args[0] + args[1] * rng.standard_normal(args[0].shape)
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         reach = np.sqrt(2 * depth) * args[1]
         return args[0] - reach, args[0] + reach
 
-    def _log_below(self, z: Array) -> Array:
-        return log_ndtr(z)
+    def _log_below(self, z: Floats) -> Floats:
+        return np.asarray(log_ndtr(z))
 
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0], np.sqrt(n) * args[1])
@@ -67,10 +70,11 @@ class Normal(_Symmetric):
     def reference(self, args: Arguments) -> Arguments:
         return args[0].mean(axis=0, keepdims=True), args[1][:1]
 
-    def features(self, x: Array, n: int, reference: Arguments) -> Array:
-        return (x - n * reference[0]) / reference[1]
+    def features(self, x: Floats, n: int, reference: Arguments) -> Floats:
+        standardised: Floats = (x - n * reference[0]) / reference[1]
+        return standardised
 
-    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
         shift = (args[0] - reference[0]) / reference[1]
         return shift, 0.5 * (shift**2).sum(axis=1)
 
@@ -79,23 +83,24 @@ class Laplace(_Symmetric):
     name = "laplace"
     parameters: ClassVar = {"mean": REAL, "scale": POSITIVE}
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Floats, args: Arguments) -> Floats:
         mean, scale = args
-        return -np.abs(x - mean) / scale - np.log(2 * scale)
+        logs: Floats = -np.abs(x - mean) / scale - np.log(2 * scale)
+        return logs
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
-        return rng.laplace(*args)
+    def draw(self, rng: Generator, args: Arguments) -> Floats:
+        return rng.laplace(args[0], args[1])
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         return args[0] - depth * args[1], args[0] + depth * args[1]
 
     def shifted(self, args: Arguments, sds: float) -> Arguments:
         return super().shifted(args, 2 * sds)  # its tails are longer
 
-    def corners(self, args: Arguments) -> Array:
+    def corners(self, args: Arguments) -> Floats:
         return np.unique(args[0])
 
-    def _log_below(self, z: Array) -> Array:
+    def _log_below(self, z: Floats) -> Floats:
         return np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-np.abs(z))))
 
 
@@ -105,12 +110,12 @@ class Uniform(Family):
     discrete = False
     for_outputs = False
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Floats, args: Arguments) -> Floats:
         low, high = args
         inside = ((x >= low) | same(x, low)) & ((x <= high) | same(x, high))
         return np.where(inside, 0.0, -np.inf)
 
-    def cdf(self, x: Array, args: Arguments) -> Array:
+    def cdf(self, x: Floats, args: Arguments) -> Floats:
         low, high = args
         return np.where(high > low, np.clip((x - low) / (high - low), 0, 1), x >= low)
 
@@ -121,12 +126,12 @@ class Lognormal(Family):
     discrete = False
     for_outputs = False
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Floats, args: Arguments) -> Floats:
         in_logs = Normal().log_mass(np.log(x), (np.log(args[0]), args[1]))
         return np.where(x > 0, in_logs - np.log(x), -np.inf)
 
-    def cdf(self, x: Array, args: Arguments) -> Array:
-        return ndtr(np.log(np.maximum(x, 0) / args[0]) / args[1])
+    def cdf(self, x: Floats, args: Arguments) -> Floats:
+        return np.asarray(ndtr(np.log(np.maximum(x, 0) / args[0]) / args[1]))
 
 
 class Beta(Family):
@@ -135,10 +140,10 @@ class Beta(Family):
     discrete = False
     for_outputs = False
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Floats, args: Arguments) -> Floats:
         a, b = args
         inside = xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)
         return np.where((x >= 0) & (x <= 1), inside, -np.inf)
 
-    def cdf(self, x: Array, args: Arguments) -> Array:
-        return betainc(args[0], args[1], np.clip(x, 0, 1))
+    def cdf(self, x: Floats, args: Arguments) -> Floats:
+        return np.asarray(betainc(args[0], args[1], np.clip(x, 0, 1)))

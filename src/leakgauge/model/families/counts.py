@@ -19,19 +19,27 @@ from leakgauge.model.families.base import (
     pick_evenly,
 )
 from leakgauge.model.families.poisson_draws import draw_poisson
-from leakgauge.numerics import Array, binomial_log_mass, log_ratio, poisson_log_mass
+from leakgauge.numerics import (
+    Floats,
+    Mask,
+    Values,
+    binomial_log_mass,
+    log_ratio,
+    poisson_log_mass,
+)
 
 
-def _bernstein(depth: float, variance: Array) -> Array:
+def _bernstein(depth: float, variance: Floats) -> Floats:
     return np.where(variance > 0, depth / 3 + np.sqrt(depth**2 / 9 + 2 * variance * depth), 0)
 
 
-def _growth(sds: float, information: Array) -> Array:
-    """The factor on a mean whose logarithm has this Fisher information."""
-    return (1 + abs(sds) / np.sqrt(np.maximum(information, 0.1))) ** np.sign(sds)
+def _growth(sds: float, information: Floats) -> Floats:
+    """The multiplier of a mean whose logarithm has this Fisher information."""
+    growth: Floats = (1 + abs(sds) / np.sqrt(np.maximum(information, 0.1))) ** np.sign(sds)
+    return growth
 
 
-def _on_counts(valid: Array, log_mass: Array) -> Array:
+def _on_counts(valid: Mask, log_mass: Floats) -> Floats:
     return log_mass if valid.all() else np.where(valid, log_mass, -np.inf)
 
 
@@ -42,20 +50,20 @@ class Poisson(Family):
     unbounded = True
     common = ()
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Values, args: Arguments) -> Floats:
         return _on_counts(is_count(x), poisson_log_mass(x, args[0]))
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Values:
         return draw_poisson(rng, args[0])
 
-    def rare_readings(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Floats:
         return if_seldom(args[0], 1.0)[None]
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         (rate,) = args
         return np.maximum(rate - np.sqrt(2 * rate * depth), 0), rate + _bernstein(depth, rate)
 
-    def smoothness(self, args: Arguments) -> Array:
+    def smoothness(self, args: Arguments) -> Floats:
         return np.sqrt(args[0])
 
     def shifted(self, args: Arguments, sds: float) -> Arguments:
@@ -64,7 +72,7 @@ class Poisson(Family):
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0],)
 
-    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
         return log_ratio(args[0], reference[0]), (args[0] - reference[0]).sum(axis=1)
 
 
@@ -77,33 +85,34 @@ class Binomial(Family):
     def _both(self, args: Arguments) -> Arguments:
         return args
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Values, args: Arguments) -> Floats:
         trials, p = self._both(args)
         return _on_counts(is_count(x) & (x <= trials), binomial_log_mass(x, trials - x, p, 1 - p))
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Values:
         trials, p = self._both(args)
         return large_draws.binomial(rng, trials, p)
 
-    def rare_readings(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Floats:
         trials, p = self._both(args)
         return if_seldom(trials * p, 1.0, if_seldom(trials * (1 - p), trials - 1))[None]
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         trials, p = self._both(args)
         reach = _bernstein(depth, trials * p * (1 - p))
         return np.maximum(trials * p - reach, 0), np.minimum(trials * p + reach, trials)
 
-    def smoothness(self, args: Arguments) -> Array:
+    def smoothness(self, args: Arguments) -> Floats:
         trials, p = self._both(args)
-        return np.sqrt(trials * p * (1 - p))
+        variance: Floats = trials * p * (1 - p)
+        return np.sqrt(variance)
 
     def shifted(self, args: Arguments, sds: float) -> Arguments:
         trials, p = self._both(args)
         grown = p * _growth(sds, trials * p * (1 - p))
         return *args[:-1], grown / (grown + (1 - p))
 
-    def corners(self, args: Arguments) -> Array:
+    def corners(self, args: Arguments) -> Floats:
         return np.append(np.unique(self._both(args)[0]) + 1, -1)
 
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
@@ -114,10 +123,10 @@ class Binomial(Family):
         p = np.clip(args[-1].mean(axis=0, keepdims=True), 1e-9, 1 - 1e-9)
         return (*(trials[:1] for trials in args[:-1]), p)
 
-    def features(self, x: Array, n: int, reference: Arguments) -> Array:
+    def features(self, x: Floats, n: int, reference: Arguments) -> Floats:
         return np.concatenate([x, n * self._both(reference)[0] - x], axis=1)
 
-    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
         p, typical = args[-1], reference[-1]
         slopes = [log_ratio(p, typical), np.log1p(-p) - np.log1p(-typical)]
         return np.concatenate(slopes, axis=1), np.zeros(len(p))
@@ -139,20 +148,22 @@ class NegativeBinomial(Family):
     unbounded = True
     common = ("dispersion",)
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Values, args: Arguments) -> Floats:
         mean, r = args
         binomial = binomial_log_mass(x, r, mean / (mean + r), r / (mean + r))
         return _on_counts(is_count(x), binomial - np.log1p(x / r))
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Values:
         mean, r = args
         return large_draws.poisson(rng, large_draws.gamma(rng, r, mean))
 
-    def rare_readings(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Floats:
         mean, r = args
         return if_seldom(r * np.log1p(mean / r), 1.0)[None]
 
-    def tilt(self, rng: Generator, x: Array, args: Arguments, tilted: Array) -> tuple[Array, Array]:
+    def tilt(
+        self, rng: Generator, x: Values, args: Arguments, tilted: Mask
+    ) -> tuple[Values, Floats]:
         """A rare count may be huge, so half of them are drawn in proportion to their size."""
         (mean, r), rare = args, ~np.isnan(self.rare_readings(args)[0])
         counts, by_size = rare.sum(axis=1), rng.random(len(x)) < 0.5
@@ -167,7 +178,7 @@ class NegativeBinomial(Family):
         mean, r = args
         return mean * _growth(sds, mean * r / (mean + r)), r
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         mean, r = args
         variance = mean + mean**2 / r
         high = mean + _bernstein(depth, mean)
@@ -186,7 +197,7 @@ class NegativeBinomial(Family):
     def reference(self, args: Arguments) -> Arguments:
         return *super().reference(args[:1]), args[1][:1]
 
-    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Array, Array]:
+    def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
         (mean, r), typical = args, reference[0]
         spread = np.log1p((mean - typical) / (typical + r))
         return log_ratio(mean, typical) - spread, (r * spread).sum(axis=1)
@@ -196,20 +207,21 @@ class DiscreteLaplace(Family):
     name = "discrete_laplace"
     parameters: ClassVar = {"center": WHOLE, "epsilon": POSITIVE}
 
-    def log_mass(self, x: Array, args: Arguments) -> Array:
+    def log_mass(self, x: Values, args: Arguments) -> Floats:
         center, epsilon = args
         log_mass = np.log(np.tanh(epsilon / 2)) - epsilon * np.abs(x - center)
         return _on_counts(x == np.rint(x), log_mass)
 
-    def draw(self, rng: Generator, args: Arguments) -> Array:
+    def draw(self, rng: Generator, args: Arguments) -> Values:
         center, epsilon = args
         up, down = np.floor(rng.standard_exponential((2, *center.shape)) / epsilon)
-        return center + (up - down)
+        steps: Floats = up - down
+        return center + steps
 
-    def rare_readings(self, args: Arguments) -> Array:
+    def rare_readings(self, args: Arguments) -> Floats:
         center, epsilon = args
         return np.array([if_seldom(np.exp(-epsilon), center + side) for side in (-1, 1)])
 
-    def window(self, depth: float, args: Arguments) -> tuple[Array, Array]:
+    def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         center, epsilon = args
         return center - depth / epsilon, center + depth / epsilon

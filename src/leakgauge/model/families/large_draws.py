@@ -8,12 +8,14 @@ probabilities are off by about 1 / variance.
 import numpy as np
 from numpy.random import Generator
 
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats, Values
 
 _LARGE = 1e9
 
 
-def _skewed(rng: Generator, mean: Array, variance: Array, third_over_second: Array) -> Array:
+def _skewed(
+    rng: Generator, mean: Floats, variance: Floats, third_over_second: Floats | float
+) -> Floats:
     """The Cornish-Fisher expansion, from the first three cumulants."""
     z, whole = rng.standard_normal(mean.shape), np.floor(mean)
     return whole + np.rint(
@@ -21,25 +23,25 @@ def _skewed(rng: Generator, mean: Array, variance: Array, third_over_second: Arr
     )
 
 
-def poisson(rng: Generator, rates: Array) -> Array:
+def poisson(rng: Generator, rates: Floats) -> Values:
     if not (large := rates > _LARGE).any():
         return rng.poisson(rates)
     return np.where(large, _skewed(rng, rates, rates, 1.0), rng.poisson(np.where(large, 0, rates)))
 
 
-def binomial(rng: Generator, trials: Array, p: Array) -> Array:
+def binomial(rng: Generator, trials: Floats, p: Floats) -> Values:
     if not (large := trials > _LARGE).any():
         return rng.binomial(trials.astype(np.int64), p)
     # The rarer side, in two thinnings. The first leaves so many that it is nearly Normal.
     rarer = np.minimum(p, 1 - p)
     first = np.maximum(rarer, 0.1 * _LARGE / np.maximum(trials, _LARGE))
     left = _skewed(rng, trials * first, trials * first * (1 - first), 1 - 2 * first)
-    whole: Array = np.where(large, left, trials)
+    whole = np.where(large, left, trials)
     drawn = rng.binomial(whole.astype(np.int64), np.where(large, rarer / first, rarer))
     return np.where(p > 0.5, trials - drawn, drawn)
 
 
-def multinomial(rng: Generator, trials: Array, p: Array) -> Array:
+def multinomial(rng: Generator, trials: Floats, p: Floats) -> Values:
     """`p` is [rows, entries]. NumPy would give the last entry all that rounding leaves over."""
     if trials.max() <= _LARGE / 1000:
         return rng.multinomial(trials.astype(np.int64), p)
@@ -54,7 +56,7 @@ def multinomial(rng: Generator, trials: Array, p: Array) -> Array:
     return np.hstack([multinomial(rng, n, share) for n, share in zip(counts, shares, strict=True)])
 
 
-def gamma(rng: Generator, shape: Array, mean: Array) -> Array:
+def gamma(rng: Generator, shape: Floats, mean: Floats) -> Floats:
     """A large shape takes Wilson and Hilferty's cube of a Normal draw."""
     drawn = rng.gamma(shape, mean / shape)
     if not (large := shape > _LARGE).any():

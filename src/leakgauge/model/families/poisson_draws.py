@@ -8,9 +8,10 @@ from functools import cache
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from leakgauge.model.families import large_draws
-from leakgauge.numerics import Array, poisson_log_mass
+from leakgauge.numerics import Floats, Values, poisson_log_mass
 
 _STEPS = 8
 _TOP = 96
@@ -20,7 +21,7 @@ _BITS = 10
 
 
 @cache
-def _tables() -> tuple[Array, Array]:
+def _tables() -> tuple[Floats, NDArray[np.uint8]]:
     """The distributions end to end; and the count for each slice of chance, or 255 if several."""
     levels, slices = np.arange(_TOP * _STEPS), 2**_BITS
     masses = np.exp(poisson_log_mass(np.arange(float(_COUNTS)), levels[:, None] / _STEPS))
@@ -34,7 +35,7 @@ def _tables() -> tuple[Array, Array]:
     return (cumulative + levels[:, None]).ravel(), quick
 
 
-def draw_poisson(rng: Generator, rates: Array) -> Array:
+def draw_poisson(rng: Generator, rates: Floats) -> Values:
     if rates.size < 4096 or np.median(rates[0]) >= _TOP:
         return large_draws.poisson(rng, rates)
     cumulative, quick = _tables()
