@@ -24,7 +24,7 @@ from leakgauge.learners.features import Features
 from leakgauge.learners.folds import FOLDS, SHARES, held_out
 from leakgauge.learners.order import comes_in_blocks, in_own_order
 from leakgauge.learners.ranks import no_leak_p
-from leakgauge.numerics import NATS_PER, Array, distinct, is_text
+from leakgauge.numerics import NATS_PER, Floats, Ints, distinct, is_text
 from leakgauge.parallel.streams import generator
 from leakgauge.parallel.workers import Workers
 from leakgauge.results.details import Estimation
@@ -118,7 +118,7 @@ def estimate(
     )
 
 
-def _mean(values: Array) -> tuple[float, float]:
+def _mean(values: Floats) -> tuple[float, float]:
     return float(values.mean()), float(_OVERLAP * values.std() / math.sqrt(len(values)))
 
 
@@ -131,7 +131,7 @@ def _least_leak(p: float, count: int) -> float:
     return float(rel_entr([_RANK_RISK, 1 - _RANK_RISK], [p, 1 - p]).sum() / count)
 
 
-def _secrets(data: Samples, bins: int | None) -> Array:
+def _secrets(data: Samples, bins: int | None) -> Ints:
     """Each row's secret, numbered from 0."""
     values, where = data.secret, f"{data.where}, secret {shown(data.name)}"
     if len(values) < FEWEST_ROWS:
@@ -164,7 +164,7 @@ def _secrets(data: Samples, bins: int | None) -> Array:
     return secrets
 
 
-def _dependence(data: Samples, secrets: Array, features: Features) -> Iterator[str]:
+def _dependence(data: Samples, secrets: Ints, features: Features) -> Iterator[str]:
     """Two usual ways in which rows are not independent runs, and so invent a leak."""
     repeats = np.bincount(distinct([secrets, features.identity], len(secrets))[1])
     if len(repeats) >= 20 and np.gcd.reduce(repeats) > 1:
@@ -179,7 +179,7 @@ def _dependence(data: Samples, secrets: Array, features: Features) -> Iterator[s
         )
 
 
-def _sorted_rows(secrets: Array) -> Iterator[str]:
+def _sorted_rows(secrets: Ints) -> Iterator[str]:
     if comes_in_blocks(secrets):
         yield (
             "The rows are sorted by the secret, wholly or in blocks. If they were measured in this "
@@ -187,7 +187,7 @@ def _sorted_rows(secrets: Array) -> Iterator[str]:
         )
 
 
-def _warnings(secrets: Array, found: bool, measured: bool, rising: bool) -> tuple[str, ...]:
+def _warnings(secrets: Ints, found: bool, measured: bool, rising: bool) -> tuple[str, ...]:
     warnings = [
         "This is a lower bound: a better model or more data may learn more, "
         "and finding no leak does not prove that there is none."

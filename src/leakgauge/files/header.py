@@ -13,7 +13,7 @@ import numpy as np
 
 from leakgauge.files.cells import Row
 from leakgauge.files.numbers import TRUTH_VALUES, is_name, looks_numeric, numeric_labels
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats
 
 TITLE_ROWS = 50
 SAMPLE_ROWS = 200
@@ -78,13 +78,13 @@ def _is_words_apart(row: Row, rows: list[Row]) -> bool:
     )
 
 
-def counts_up(labels: Array | None) -> bool:
+def counts_up(labels: Floats | None) -> bool:
     if labels is None or not len(labels):
         return False
     return labels[0] in (0, 1) and bool((np.diff(labels) == 1).all())
 
 
-def towers_over(labels: Array, rows: list[Row]) -> bool:
+def towers_over(labels: Floats, rows: list[Row]) -> bool:
     """Labels such as 10, 20, 50 above probabilities are no row of them."""
     below = numeric_labels([cell for row in rows for cell in row])
     return below is not None and labels[-1] >= 2 and bool((np.abs(below) <= 1).all())

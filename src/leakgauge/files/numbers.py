@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats
 
 MARKS = ".,"
 TRUTH_VALUES = {"true": "1", "false": "0"}
@@ -50,7 +50,7 @@ def is_name(cell: str) -> bool:
     return any(map(str.isalpha, cell)) and not looks_numeric(cell) and not is_missing(cell)
 
 
-def parsed(cells: list[str], mark: str) -> Array | None:
+def parsed(cells: list[str], mark: str) -> Floats | None:
     """The cells' values with this decimal mark, or None unless every cell is a number."""
     joined = _END.join(cells)
     if not _PLAIN[mark].fullmatch(joined) and _OTHER_CELL[mark].search(_END + joined + _END):
@@ -63,12 +63,12 @@ def parsed(cells: list[str], mark: str) -> Array | None:
     return values if len(values) == len(cells) else None
 
 
-def numeric_labels(cells: list[str], mark: str | None = None) -> Array | None:
+def numeric_labels(cells: list[str], mark: str | None = None) -> Floats | None:
     values = parsed(cells, mark or ("," if "," in "".join(cells) else "."))
     return values if values is not None and np.isfinite(values).all() else None
 
 
-def long_integers(cells: list[str]) -> Array | None:
+def long_integers(cells: list[str]) -> Floats | None:
     """Whole numbers less the least of them, which keeps digits that a float would lose."""
     if not all(map(_LONG_INTEGER.fullmatch, cells)):
         return None

@@ -20,7 +20,7 @@ from leakgauge.files.sheet import Sheet
 from leakgauge.files.sheet_columns import sheet_of
 from leakgauge.files.sheet_file import read_sheet
 from leakgauge.files.spectra import PARSERS, Spectrum, read_spectrum
-from leakgauge.numerics import Array
+from leakgauge.numerics import Values
 
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
 _MOST_NOTICES = 5
@@ -68,15 +68,15 @@ class TableRecord:
         self._used[column] = name
         return column
 
-    def values(self, name: str, as_typed: bool = False) -> Array:
+    def values(self, name: str, as_typed: bool = False) -> Values:
         column = self._column(name)
         return self.sheet.texts(column) if as_typed else self.sheet.labels(column)
 
-    def items(self) -> Array:
+    def items(self) -> Values:
         self._doubts += doubts.of_labels(self.sheet, self._column("item"), "item")
         return self.values("item")
 
-    def readings(self, name: str, length: int | None, text: bool) -> Array:
+    def readings(self, name: str, length: int | None, text: bool) -> Values:
         """[measurements, length or 1]"""
         if length is None:
             column = self._column(name)
@@ -115,10 +115,10 @@ class SpectraRecord:
     def has(self, name: str) -> bool:
         return False
 
-    def values(self, name: str, as_typed: bool = False) -> Array:
+    def values(self, name: str, as_typed: bool = False) -> Values:
         raise KeyError(name)
 
-    def readings(self, name: str, length: int | None, text: bool) -> Array:
+    def readings(self, name: str, length: int | None, text: bool) -> Values:
         return np.array([spectrum.counts for spectrum in self.spectra])
 
     def notices(self) -> list[str]:

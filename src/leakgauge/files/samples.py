@@ -25,7 +25,7 @@ from leakgauge.files.sheet import Sheet
 from leakgauge.files.sheet_columns import sheet_of
 from leakgauge.files.sheet_file import read_sheet
 from leakgauge.files.wide import may_be_wide, stacked
-from leakgauge.numerics import Array, is_text
+from leakgauge.numerics import Values, is_text
 
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -41,8 +41,8 @@ class Samples:
 
     where: str
     name: str
-    secret: Array
-    observed: list[Array]
+    secret: Values
+    observed: list[Values]
     warnings: tuple[str, ...] = ()
     in_order: bool = True
 
@@ -206,7 +206,7 @@ def _columns(sheet: Sheet, name: Column) -> list[int]:
     return sheet.channels(name) or [sheet.column(name)]
 
 
-def _observed(sheet: Sheet, column: int) -> Array:
+def _observed(sheet: Sheet, column: int) -> Values:
     """A NaN among numbers, or any word among many different ones, is a fault, not a category."""
     values = sheet.labels(column)
     if not is_text(values):

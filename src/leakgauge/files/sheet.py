@@ -24,7 +24,7 @@ from leakgauge.files.numbers import (
     marks_shown,
     parsed,
 )
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats, Values
 
 NO_VALUE = (
     "holds an error such as #REF!, or a formula with no saved value. Correct it, or open the "
@@ -118,7 +118,7 @@ class Sheet:
         start = folded(f"{name}[")
         return [c for c, cell in enumerate(self.header or ()) if folded(cell).startswith(start)]
 
-    def numbers(self, column: int) -> Array:
+    def numbers(self, column: int) -> Floats:
         cells = self._filled(column)
         values = self._parsed(cells, column)
         if values is None:
@@ -132,7 +132,7 @@ class Sheet:
             )
         return values
 
-    def labels(self, column: int) -> Array:
+    def labels(self, column: int) -> Values:
         """Numbers if every cell is one, else the cells as typed."""
         cells = self._filled(column)
         values = self._parsed(cells, column)
@@ -143,7 +143,7 @@ class Sheet:
             return self.texts(column)
         return values
 
-    def texts(self, column: int) -> Array:
+    def texts(self, column: int) -> Values:
         cells = self._filled(column)
         longest = max(cells, key=len)
         if len(longest) * len(cells) > limits.DATA_BYTES:  # an array pads all to the longest
@@ -180,7 +180,7 @@ class Sheet:
             raise InputError(self.place(cells.index(""), column), EMPTY_CELL)
         return cells
 
-    def _parsed(self, cells: list[str], column: int) -> Array | None:
+    def _parsed(self, cells: list[str], column: int) -> Floats | None:
         """The cells' values, or None unless all are numbers with the same decimal mark."""
         if self.layout.decimal is not None:
             return parsed(cells, self.layout.decimal)

@@ -19,7 +19,7 @@ from leakgauge.files.numbers import (
 )
 from leakgauge.files.separator import Columns
 from leakgauge.files.sheet import NO_VALUE, Sheet, folded
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats
 
 _TOTAL = re.compile(r"(grand)?totals?:?|sum(me)?:?|gesamt:?")
 
@@ -113,7 +113,7 @@ def _check_no_totals(sheet: Sheet) -> None:
     )
 
 
-def _ends_in_its_sum(values: Array | None) -> bool:
+def _ends_in_its_sum(values: Floats | None) -> bool:
     if values is None or not values[-1]:
         return False
     return math.isclose(sum(values[:-1].tolist()), values[-1], rel_tol=1e-3)

@@ -13,7 +13,7 @@ import numpy as np
 
 from leakgauge.errors import InputError, needs_extra
 from leakgauge.files.disk import decode
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats
 
 PARSERS = {
     ".n42": "N42_2012",
@@ -35,7 +35,7 @@ _N42_END = re.compile(r"</[\w:]*(RadInstrumentData|N42InstrumentData|Event)\s*>"
 
 
 class Spectrum(NamedTuple):
-    counts: Array
+    counts: Floats
     warnings: tuple[str, ...]
 
 
@@ -96,7 +96,7 @@ def _damaged(path: Path, fault: str) -> InputError:
     return InputError(str(path), f"the spectrum file is damaged: {fault}. Export it again.")
 
 
-def _checked_spe(data: bytes, path: Path, spectra: list[Array]) -> tuple[list[Array], list[int]]:
+def _checked_spe(data: bytes, path: Path, spectra: list[Floats]) -> tuple[list[Floats], list[int]]:
     """The spectra in the file's order, and the first channel of each."""
     text = "\n" + data.replace(b"\0", b"").decode("latin-1").lstrip("\xef\xbb\xbf\xfe\xff")
     read, found, starts = {_key(counts): counts for counts in spectra}, [], []
@@ -118,8 +118,8 @@ def _checked_spe(data: bytes, path: Path, spectra: list[Array]) -> tuple[list[Ar
 
 
 def _checked_n42(
-    data: bytes, path: Path, spectra: list[Array], index: int | None
-) -> tuple[list[Array], list[str]]:
+    data: bytes, path: Path, spectra: list[Floats], index: int | None
+) -> tuple[list[Floats], list[str]]:
     """The spectra in the file's order, where SpecUtils sorts by time, kind and detector."""
     text = decode(data.rstrip(b"\0") if data[:1] == b"<" else data, path)
     if not _N42_END.search(text[-10_000:]):
@@ -146,14 +146,14 @@ def _checked_n42(
     return [spectra[n] for n in np.argsort(order, kind="stable")], warnings
 
 
-def _numbers(block: str, path: Path) -> Array:
+def _numbers(block: str, path: Path) -> Floats:
     words = block.replace(",", " ").split()
     if bad := next((word for word in words if not _NUMBER.fullmatch(word)), None):
         raise _damaged(path, f"{bad[:20]!r} stands among its counts")
     return np.array(words, float)
 
 
-def _expanded(packed: Array, path: Path) -> Array:
+def _expanded(packed: Floats, path: Path) -> Floats:
     """In CountedZeroes, a 0 is followed by the number of zeros."""
     repeats, place = np.ones(len(packed)), -1
     for zero in np.flatnonzero(packed[:-1] == 0).tolist():
@@ -165,7 +165,7 @@ def _expanded(packed: Array, path: Path) -> Array:
     return np.repeat(packed, repeats.astype(int))
 
 
-def _key(counts: Array) -> bytes:
+def _key(counts: Floats) -> bytes:
     """Equal for the same counts, though SpecUtils rounds them to single precision."""
     return hashlib.sha256(counts.clip(0, 1e30).astype(np.float32).tobytes()).digest()
 

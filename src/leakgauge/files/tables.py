@@ -18,7 +18,7 @@ from leakgauge.files.sheet import Sheet
 from leakgauge.files.sheet_file import read_sheet
 from leakgauge.model.study import DataFile
 from leakgauge.model.table import Table, as_numbers, check_distinct
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats
 
 
 def read_table(data: bytes, path: Path, entry: DataFile) -> tuple[Table, tuple[str, ...]]:
@@ -115,7 +115,7 @@ def _labelled(sheet: Sheet, names: list[str] | None) -> Table:
     return Table(_columns_from(sheet, 1), rows, columns)
 
 
-def _columns_from(sheet: Sheet, first: int) -> Array:
+def _columns_from(sheet: Sheet, first: int) -> Floats:
     return np.column_stack([sheet.numbers(column) for column in range(first, sheet.width)])
 
 

@@ -8,14 +8,14 @@ from leakgauge.errors import InputError, listed
 from leakgauge.files.numbers import is_missing, long_integers, numeric_labels
 from leakgauge.files.sheet import Sheet
 from leakgauge.model.table import check_distinct
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats
 
 _PADDING = ("nan", "na", "#n/a", "null", "none")
 _FEW_VALUES = 10
 _SAMPLE_ROWS = 2000
 
 
-def stacked(sheet: Sheet, columns: list[int], is_chosen: bool) -> tuple[Array, Array, list[str]]:
+def stacked(sheet: Sheet, columns: list[int], is_chosen: bool) -> tuple[Floats, Floats, list[str]]:
     """Each run's class and reading, row by row, and the warnings."""
     _check_shape(sheet, columns)
     names = np.array([sheet.name(column) for column in columns])
@@ -98,7 +98,7 @@ def may_be_wide(sheet: Sheet, secret: int, others: list[int]) -> bool:
     return False
 
 
-def _sampled(sheet: Sheet, column: int) -> Array | None:
+def _sampled(sheet: Sheet, column: int) -> Floats | None:
     cells = (row[column] for row in sheet.rows[:_SAMPLE_ROWS] if column < len(row))
     filled = [cell for cell in cells if cell and not is_missing(cell)]
     return numeric_labels(filled) if filled else None

@@ -1,11 +1,14 @@
 """Observations in forms that do not depend on their units."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from leakgauge.numerics import Array, distinct, is_text
+from leakgauge.numerics import Floats, Ints, Mask, Values, distinct, is_text
 
+Singles: TypeAlias = NDArray[np.float32]
 _MOST_LEVELS = 64
 
 
@@ -13,18 +16,18 @@ _MOST_LEVELS = 64
 class Features:
     """`standard` and `ranks` are [rows, features]; `identity` numbers the distinct observations."""
 
-    standard: Array
-    ranks: Array
-    identity: Array
+    standard: Singles
+    ranks: Singles
+    identity: Ints
 
     def __len__(self) -> int:
         return len(self.identity)
 
-    def __getitem__(self, rows: Array) -> "Features":
+    def __getitem__(self, rows: Ints | Mask | slice) -> "Features":
         return Features(self.standard[rows], self.ranks[rows], self.identity[rows])
 
     @staticmethod
-    def of(columns: list[Array]) -> "Features":
+    def of(columns: list[Values]) -> "Features":
         """No secret is looked at, so doing this before the folds are cut leaks nothing."""
         standard, ranks = [], []
         for column in columns:
@@ -46,6 +49,6 @@ class Features:
         )
 
 
-def _standardised(column: Array) -> Array:
+def _standardised(column: Floats) -> Singles:
     column = column / np.abs(column).max()  # so that squares neither overflow nor vanish
-    return ((column - column.mean()) / column.std()).astype(np.float32)
+    return np.asarray((column - column.mean()) / column.std(), np.float32)

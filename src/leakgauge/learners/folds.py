@@ -7,7 +7,7 @@ import numpy as np
 
 from leakgauge.learners.features import Features
 from leakgauge.learners.models import LEARNERS
-from leakgauge.numerics import BLOCK, Array, quiet, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, quiet, slices
 
 FOLDS = 5
 PRIOR_ALONE = "prior alone"
@@ -32,22 +32,23 @@ class HeldOut:
     """For each row: k at each of the `SHARES`, k made safe for a bound, and a wrong guess."""
 
     learner: str
-    learning: Array
-    bounded: Array
-    wrong: Array
+    learning: Floats
+    bounded: Floats
+    wrong: Floats
 
 
-def _prior(secrets: Array, size: int) -> Array:
+def _prior(secrets: Ints, size: int) -> Floats:
     return (np.bincount(secrets, minlength=size) + 0.5) / (len(secrets) + size / 2)
 
 
-def _sharpened(scores: Array, prior: Array, sharpness: float) -> Array:
+def _sharpened(scores: Floats, prior: Floats, sharpness: float) -> Floats:
     logs = np.log(prior) + sharpness * (scores - np.log(prior))
     chances = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
-    return chances / chances.sum(axis=1, keepdims=True)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances
 
 
-def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> Choice:
+def _choose(x: Features, secrets: Ints, size: int, learners: Sequence[str]) -> Choice:
     """The best on a quarter of the rows, less one standard error, if it beats the prior.
 
     A quarter of few rows would choose by luck, so there each quarter has its turn.
@@ -60,10 +61,10 @@ def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> 
     cautions = np.geomspace(0.5 / count, 0.9, 12)[:, None]
     best, best_merit = Choice(), 0.0
 
-    def merits(scores: Array, sharpness: float) -> Array:
+    def merits(scores: Floats, sharpness: float) -> Floats:
         ratio = _sharpened(scores, prior, sharpness)[rows, truths] / prior[truths]
         gains = np.log((1 - cautions) * ratio + cautions)
-        return gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(count)
+        return np.asarray(gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(count))
 
     for name in learners:
         turns = [LEARNERS[name](x[~check], secrets[~check], prior)(x[check]) for check in checks]
@@ -82,8 +83,8 @@ def _choose(x: Features, secrets: Array, size: int, learners: Sequence[str]) -> 
 
 
 def _score(
-    choice: Choice, x: Features, secrets: Array, size: int, held: Features, truths: Array
-) -> Array:
+    choice: Choice, x: Features, secrets: Ints, size: int, held: Features, truths: Ints
+) -> Floats:
     prior = _prior(secrets, size)
     frequencies = np.bincount(truths, minlength=size) / len(truths)
     predict = LEARNERS[choice.learner](x, secrets, prior) if choice.learner in LEARNERS else None
@@ -102,7 +103,7 @@ def _score(
 
 
 @quiet
-def held_out(data: tuple[Features, Array], fold: int) -> HeldOut:
+def held_out(data: tuple[Features, Ints], fold: int) -> HeldOut:
     """The rows must be in random order."""
     x, secrets = data
     size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold

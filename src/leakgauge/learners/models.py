@@ -7,18 +7,18 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial import KDTree
 
 from leakgauge.errors import needs_extra
-from leakgauge.learners.features import Features
+from leakgauge.learners.features import Features, Singles
 from leakgauge.learners.ranks import explained
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats, Ints
 from leakgauge.process import own_warning_filters
 
 with needs_extra("samples", "estimate"):
     from sklearn import config_context
     from sklearn.tree import ExtraTreeClassifier
 
-Predictor = Callable[[Features], Mapping[object, Array]]
+Predictor = Callable[[Features], Mapping[object, Floats]]
 """For each variant of a model, unnormalised log q(s | o) [rows, secrets]."""
-Learner = Callable[[Features, Array, Array], Predictor]
+Learner = Callable[[Features, Ints, Floats], Predictor]
 """Fits a model to features, secrets and the prior."""
 
 _BINS = (2, 4, 8, 16, 32, 64, 256)
@@ -27,28 +27,29 @@ _NEIGHBOUR_DIMENSIONS = 4
 _TREES = 32
 
 
-def _tally(cells: Array, secrets: Array, shape: tuple[int, int]) -> Array:
+def _counted(cells: Ints, secrets: Ints, shape: tuple[int, int]) -> Ints:
     keys = (cells * shape[1] + secrets).ravel()
     return np.bincount(keys, minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def smoothed_counts(x: Features, secrets: Array, prior: Array) -> Predictor:
+def smoothed_counts(x: Features, secrets: Ints, prior: Floats) -> Predictor:
     """Counts for each distinct observation, and for cells of equal frequency in few dimensions."""
     dimensions = x.ranks.shape[1]
 
-    def cells_of(x: Features, bins: int) -> Array:
+    def cells_of(x: Features, bins: int) -> Ints:
         if not bins:
             return x.identity
-        return np.minimum(x.ranks * bins, bins - 1).astype(int) @ bins ** np.arange(dimensions)
+        places: Ints = np.minimum(x.ranks * bins, bins - 1).astype(int)
+        return places @ bins ** np.arange(dimensions)
 
     tables = {}
     for bins in (0, *(b for b in _BINS if dimensions * np.log(b) <= np.log(len(x) / 4))):
         seen, cells = np.unique(cells_of(x, bins), return_inverse=True)
         if len(seen) <= 0.9 * len(x) and len(seen) * len(prior) <= 2e7:
-            tables[bins] = seen, _tally(cells, secrets, (len(seen), len(prior)))
+            tables[bins] = seen, _counted(cells, secrets, (len(seen), len(prior)))
 
-    def predict(x: Features) -> dict[object, Array]:
-        found: dict[object, Array] = {}
+    def predict(x: Features) -> dict[object, Floats]:
+        found: dict[object, Floats] = {}
         for bins, (seen, counts) in tables.items():
             cells = cells_of(x, bins)
             places = np.minimum(np.searchsorted(seen, cells), len(seen) - 1)
@@ -59,7 +60,9 @@ def smoothed_counts(x: Features, secrets: Array, prior: Array) -> Predictor:
     return predict
 
 
-def _discriminants(x: Array, secrets: Array, size: int, correlated: bool) -> tuple[Array, Array]:
+def _discriminants(
+    x: Singles, secrets: Ints, size: int, correlated: bool
+) -> tuple[Singles, Floats]:
     """Fisher's directions, best first and with unit noise; and each secret's mean along them."""
     counts = np.bincount(secrets, minlength=size)
     order = np.argsort(secrets, kind="stable")
@@ -84,18 +87,18 @@ def _discriminants(x: Array, secrets: Array, size: int, correlated: bool) -> tup
     return directions.astype(x.dtype), means @ directions
 
 
-def linear(x: Features, secrets: Array, prior: Array) -> Predictor:
+def linear(x: Features, secrets: Ints, prior: Floats) -> Predictor:
     """Linear discriminants of a few ranks: a low rank ignores directions that hold only noise."""
     kinds = (False, True) if x.standard.shape[1] > 1 else (False,)
-    fits: dict[object, tuple[Array, Array]]
+    fits: dict[object, tuple[Singles, Floats]]
     fits = {kind: _discriminants(x.standard, secrets, len(prior), kind) for kind in kinds}
     if len(kinds) > 1:  # with few rows, columns of noise would drown the one that leaks
         best = np.argmax([explained(column, secrets) for column in x.standard.T])
         alone, means = _discriminants(x.standard[:, [best]], secrets, len(prior), False)
         fits["one column"] = (np.arange(x.standard.shape[1]) == best)[:, None] * alone, means
 
-    def predict(x: Features) -> dict[object, Array]:
-        found: dict[object, Array] = {}
+    def predict(x: Features) -> dict[object, Floats]:
+        found: dict[object, Floats] = {}
         for kind, (directions, means) in fits.items():
             points = x.standard @ directions
             for rank in sorted({min(rank, means.shape[1]) for rank in (1, 2, 4, 8, 32)}):
@@ -108,32 +111,32 @@ def linear(x: Features, secrets: Array, prior: Array) -> Predictor:
     return predict
 
 
-def neighbours(x: Features, secrets: Array, prior: Array) -> Predictor:
+def neighbours(x: Features, secrets: Ints, prior: Floats) -> Predictor:
     """The secrets of the nearest samples: with many columns, along the best discriminants."""
     dimensions, rng = x.standard.shape[1], np.random.default_rng(0)
-    directions = np.eye(dimensions, min(dimensions, _NEIGHBOUR_DIMENSIONS))
+    directions: Floats | Singles = np.eye(dimensions, min(dimensions, _NEIGHBOUR_DIMENSIONS))
     if dimensions > _NEIGHBOUR_DIMENSIONS:
         directions = _discriminants(x.standard, secrets, len(prior), False)[0][:, :3]
 
-    def placed(x: Features) -> Array:
+    def placed(x: Features) -> Floats:
         """Ties are broken at random, or the tree would have to search through them all."""
         points = x.standard @ directions
         return points + 1e-7 * rng.standard_normal(points.shape)
 
     tree = KDTree(placed(x))
 
-    def predict(x: Features) -> dict[object, Array]:
+    def predict(x: Features) -> dict[object, Floats]:
         sizes = [k for k in _NEIGHBOURS if k <= len(secrets)]
         nearest = secrets[tree.query(placed(x), sizes[-1], eps=0.2)[1]]
         rows = np.arange(len(x))[:, None]
         return {
-            k: np.log(_tally(rows, nearest[:, :k], (len(x), len(prior))) + prior) for k in sizes
+            k: np.log(_counted(rows, nearest[:, :k], (len(x), len(prior))) + prior) for k in sizes
         }
 
     return predict
 
 
-def trees(x: Features, secrets: Array, prior: Array) -> Predictor:
+def trees(x: Features, secrets: Ints, prior: Floats) -> Predictor:
     leaf, dimensions = max(3, round(len(x) ** 0.5 / 6)), x.ranks.shape[1]
     rng = np.random.RandomState(0)
     tried = min(dimensions, max(6, round(dimensions**0.5)))
@@ -146,7 +149,7 @@ def trees(x: Features, secrets: Array, prior: Array) -> Predictor:
             for _ in range(_TREES)
         ]
 
-    def predict(x: Features) -> dict[object, Array]:
+    def predict(x: Features) -> dict[object, Floats]:
         chances = np.tile(prior / (4 * leaf), (len(x), 1))
         votes = sum(tree.predict_proba(x.ranks, check_input=False) for tree in forest)
         chances[:, forest[0].classes_] += votes / _TREES

@@ -3,21 +3,22 @@
 from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leakgauge.learners.ranks import least_rank_p
-from leakgauge.numerics import Array, distinct
+from leakgauge.numerics import Ints, Values, distinct
 from leakgauge.parallel.streams import probe
 
 
-def _hashed(values: Array) -> Array:
+def _hashed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64. A sum of such hashes identifies some values in any order."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(multiplier)
     return values ^ (values >> np.uint64(31))
 
 
-def in_own_order(columns: list[Array], secrets: Array) -> tuple[list[Array], Array]:
+def in_own_order(columns: list[Values], secrets: Ints) -> tuple[list[Values], Ints]:
     """The distinct columns, and an order of the rows, as only the contents decide them.
 
     A column is known by its ranks, which no change of units moves, and by the rows that hold them.
@@ -39,7 +40,7 @@ def in_own_order(columns: list[Array], secrets: Array) -> tuple[list[Array], Arr
     return [columns[place] for place in placed], np.lexsort((secrets, identity))
 
 
-def comes_in_blocks(secrets: Array) -> bool:
+def comes_in_blocks(secrets: Ints) -> bool:
     """Whether the secret changes far less often than in shuffled rows, or shifts along them."""
     n, counts = len(secrets), np.bincount(secrets).astype(float)
     pairs, triples = counts @ (counts - 1), counts @ ((counts - 1) * (counts - 2))

@@ -6,16 +6,16 @@ from scipy.optimize import minimize
 from scipy.special import betainc, betaln
 
 from leakgauge.learners.features import Features
-from leakgauge.numerics import Array
+from leakgauge.numerics import Ints, Values
 
 
-def explained(values: Array, secrets: Array) -> float:
+def explained(values: Values, secrets: Ints) -> float:
     """The sum of squares between the secrets' means."""
     sums = np.bincount(secrets, values - values.mean())
     return float((sums**2 / np.maximum(np.bincount(secrets), 1)).sum())
 
 
-def least_rank_p(columns: Array, secrets: Array, rng: Generator) -> float:
+def least_rank_p(columns: Values, secrets: Ints, rng: Generator) -> float:
     """Bell and Doksum's test of each of the columns [columns, rows], with Bonferroni's correction.
 
     Normal draws are dealt out in the order of a column's values. With no leak they stay independent
@@ -32,7 +32,7 @@ def least_rank_p(columns: Array, secrets: Array, rng: Generator) -> float:
     return float(len(columns) * betainc((len(secrets) - size) / 2, (size - 1) / 2, unexplained))
 
 
-def least_split_p(columns: Array, secrets: Array) -> float:
+def least_split_p(columns: Values, secrets: Ints) -> float:
     """The same for one value against the rest, which is the stronger test where a value is rare.
 
     Of all ways to pick its rows, those with so extreme a sum number at most 1 / the likelihood of
@@ -51,7 +51,7 @@ def least_split_p(columns: Array, secrets: Array) -> float:
     return float(tails * np.exp(min(n * loss - log_ways, 0)))
 
 
-def no_leak_p(x: Features, secrets: Array, rng: Generator) -> float:
+def no_leak_p(x: Features, secrets: Ints, rng: Generator) -> float:
     """Does the secret move a column, its spread, or a principal component of the columns?"""
     directions = np.linalg.eigh((x.standard.T @ x.standard).astype(float))[1][:, -len(x) :]
     # One order of summing for all rows, so that equal rows stay tied.

@@ -17,7 +17,7 @@ from leakgauge.model.families import FAMILIES
 from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
 from leakgauge.model.values import Rows, points_of
 from leakgauge.model.variable_law import expression_of
-from leakgauge.numerics import Array, is_text
+from leakgauge.numerics import Values, is_text
 
 if TYPE_CHECKING:
     from leakgauge.model.study import Protocol, Study, Variable
@@ -189,7 +189,7 @@ class _Names:
             values.name in self.study.data and values.name not in self.study.all_constants
         )
 
-    def _labels(self, variable: Variable, where: str) -> Array | None:
+    def _labels(self, variable: Variable, where: str) -> Values | None:
         if not isinstance(variable.values, Rows | np.ndarray) or self._awaits_file(variable):
             return None
         points = points_of(variable.values, self.study.all_constants, where)

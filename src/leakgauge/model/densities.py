@@ -8,7 +8,7 @@ from leakgauge.errors import InputError
 from leakgauge.model.frame import Frame
 from leakgauge.model.values import Grid
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Array, cell_edges, logsumexp, quiet
+from leakgauge.numerics import Floats, cell_edges, logsumexp, quiet
 
 UNRESOLVED = "do not resolve the density"
 _NUMBERS = 2**21
@@ -51,7 +51,7 @@ def _is_resolved(belief: VariableLaw, parents: Frame) -> bool:
     return bool(missed.mean() <= _MISSED_MASS and _moved(middles, means) <= _MISPLACED_MASS)
 
 
-def _moved(a: Array, b: Array) -> float:
+def _moved(a: Floats, b: Floats) -> float:
     """The total variation between rows of log weights."""
     p, q = (np.exp(logs - logsumexp(logs, axis=1)[:, None]) for logs in (a, b))
     return float(np.abs(p - q).sum(axis=1).mean() / 2)

@@ -12,7 +12,7 @@ from leakgauge.model.namespace import Namespace
 from leakgauge.model.rounding import Rounding
 from leakgauge.model.syntax import Expression, bind, called, descendants, operands
 from leakgauge.model.table import Table
-from leakgauge.numerics import EPS, Array, is_text, locate, same
+from leakgauge.numerics import EPS, Floats, Ints, Values, is_text, locate, same
 
 
 class Evaluation:
@@ -21,10 +21,10 @@ class Evaluation:
     A failed look-up gives NaN and leaves its reason in `faults`, since where() may discard it.
     """
 
-    def __init__(self, space: Namespace, columns: Mapping[str, Array], source: Expression) -> None:
+    def __init__(self, space: Namespace, columns: Mapping[str, Values], source: Expression) -> None:
         self.space, self.known = space, dict(columns)
         self.faults: list[str] = []
-        self._remembered: dict[object, Array] = {}
+        self._remembered: dict[object, Values] = {}
         wanted = space.reached(source.names)
         for name, definition in space.definitions.items():
             if name in wanted and name not in self.known:
@@ -35,7 +35,7 @@ class Evaluation:
     def fail(self, node: ast.AST, problem: str) -> InputError:
         return InputError(self.where, f"{shown(ast.unparse(node))} {problem}")
 
-    def value(self, node: ast.expr) -> Array:
+    def value(self, node: ast.expr) -> Values:
         match node:
             case ast.Constant(value=str() as label):
                 return np.array([label])
@@ -67,8 +67,8 @@ class Evaluation:
                     return np.stack(np.broadcast_arrays(*entries), axis=1)
         raise self.fail(node, "is not allowed here. A list holds one or more single numbers.")
 
-    def logarithm(self, node: ast.expr) -> Array:
-        """The log of a node's size, taken factor by factor, so that it outlasts an underflow."""
+    def logarithm(self, node: ast.expr) -> Floats:
+        """The log of a node's size, taken operand by operand, so that it outlasts an underflow."""
         if self.space.built_in(node) == "exp":
             return self.value(next(operands(node)))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
@@ -79,7 +79,7 @@ class Evaluation:
             return a + b if isinstance(node.op, ast.Mult) else a - b
         return np.log(np.abs(self.value(node)))
 
-    def rounding(self, node: ast.expr) -> Array:
+    def rounding(self, node: ast.expr) -> Floats:
         """A bound on the rounding error in a numeric node, by which equal values are recognised."""
         return self._rounding.bound(node)
 
@@ -87,7 +87,7 @@ class Evaluation:
     def _rounding(self) -> Rounding:
         return Rounding(self.space, self.value, self._align, self._remembered)
 
-    def _added(self, node: ast.BinOp) -> Array:
+    def _added(self, node: ast.BinOp) -> Floats:
         """A sum or difference. Terms that cancel but for rounding give 0, as in 0.3 - 0.1 * 3."""
         if node in self._remembered:
             return self._remembered[node]
@@ -105,7 +105,7 @@ class Evaluation:
         found = self.space.constants.get(node.id) if isinstance(node, ast.Name) else None
         return found if isinstance(found, Table) else None
 
-    def _name(self, node: ast.Name) -> Array:
+    def _name(self, node: ast.Name) -> Values:
         if node.id in self.known:
             return self.known[node.id]
         constant = self.space.constants[node.id]
@@ -115,7 +115,7 @@ class Evaluation:
             raise self.fail(node, f"is a table with several columns. Pick a row: {node.id}[x].")
         return constant.values[None]
 
-    def _align(self, values: list[Array], node: ast.AST) -> list[Array]:
+    def _align(self, values: list[Values], node: ast.AST) -> list[Values]:
         lengths = sorted({value.shape[1] for value in values if value.ndim == 2})
         if len(lengths) > 1:
             raise self.fail(
@@ -123,7 +123,7 @@ class Evaluation:
             )
         return [v[:, None] if lengths and v.ndim == 1 else v for v in values]
 
-    def _numbers(self, *nodes: ast.expr) -> list[Array]:
+    def _numbers(self, *nodes: ast.expr) -> list[Floats]:
         values = [self.value(node) for node in nodes]
         for node, value in zip(nodes, values, strict=True):
             if is_text(value):
@@ -132,7 +132,7 @@ class Evaluation:
                 )
         return self._align(values, nodes[-1])
 
-    def _compare(self, node: ast.Compare) -> Array:
+    def _compare(self, node: ast.Compare) -> Floats:
         sides = [node.left, *node.comparators]
         values = self._align([self.value(side) for side in sides], node)
         if any(map(is_text, values)):
@@ -148,7 +148,7 @@ class Evaluation:
             results.append(functions.compared(operator, a, b, ties))
         return results[0] if len(results) == 1 else _combine(results, either=False)
 
-    def _call(self, node: ast.Call) -> Array:
+    def _call(self, node: ast.Call) -> Values:
         name = called(node)
         if name in self.space.functions:
             return self._call_own(node)
@@ -173,14 +173,14 @@ class Evaluation:
             self.faults.append(function.fault)
         return result
 
-    def _call_own(self, node: ast.Call) -> Array:
+    def _call_own(self, node: ast.Call) -> Values:
         values = self._align([self.value(part) for part in operands(node)], node)
         try:
             return self.space.functions[called(node)](node, values)
         except InputError as error:
             raise self.fail(node, error.message) from error.__cause__
 
-    def _interp(self, source: ast.expr, at: ast.expr) -> Array:
+    def _interp(self, source: ast.expr, at: ast.expr) -> Floats:
         table, (x,) = self._table(source), self._numbers(at)
         if table is None or table.rows is None or is_text(table.rows):
             raise self.fail(source, "must be a table whose row labels are numbers, for interp().")
@@ -200,9 +200,10 @@ class Evaluation:
         share = np.where(high > low, np.maximum(x - knots[low], 0) / (knots[high] - knots[low]), 0)
         share = np.where(inside, share, np.nan)
         share = share[:, None] if table.values.ndim == 2 else share
-        return (1 - share) * table.values[order[low]] + share * table.values[order[high]]
+        blend: Floats = (1 - share) * table.values[order[low]] + share * table.values[order[high]]
+        return blend
 
-    def _subscript(self, node: ast.Subscript) -> Array:
+    def _subscript(self, node: ast.Subscript) -> Floats:
         table = self._table(node.value)
         if table is not None and not isinstance(node.slice, ast.Slice):
             index = self._positions(node, table.rows, len(table.values))
@@ -222,8 +223,8 @@ class Evaluation:
         return np.where(index < 0, np.nan, picked[:, 0] if index.ndim == 1 else picked)
 
     def _positions(
-        self, node: ast.Subscript, labels: Array | None, size: int, by_place: bool = False
-    ) -> Array:
+        self, node: ast.Subscript, labels: Values | None, size: int, by_place: bool = False
+    ) -> Ints:
         wanted = self.value(node.slice)
         if labels is None or (by_place and not is_text(wanted)):
             labels = np.arange(float(size))
@@ -258,7 +259,7 @@ class Evaluation:
         return slice(*ends)
 
 
-def _combine(values: list[Array], either: bool) -> Array:
+def _combine(values: list[Floats], either: bool) -> Floats:
     """`or` and `and`: once the answer is settled, later faults do not count."""
     result = functions.truth_of(values[0] != 0, values[0])
     for value in values[1:]:

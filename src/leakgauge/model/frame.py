@@ -10,44 +10,56 @@ from leakgauge.errors import InputError, shown
 from leakgauge.model.evaluate import Evaluation
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import Expression, operands
-from leakgauge.numerics import BLOCK, Array, distinct, is_text, merge_close, quiet, slices
+from leakgauge.numerics import (
+    BLOCK,
+    Floats,
+    Ints,
+    Mask,
+    Values,
+    distinct,
+    is_text,
+    merge_close,
+    quiet,
+    slices,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     space: Namespace
-    columns: Mapping[str, Array]
+    columns: Mapping[str, Values]
     size: int = 1
 
-    def take(self, rows: Array | slice) -> "Frame":
+    def take(self, rows: Ints | slice) -> "Frame":
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
         return Frame(self.space, {name: c[rows] for name, c in self.columns.items()}, size)
 
-    def including(self, name: str, column: Array) -> "Frame":
+    def including(self, name: str, column: Values) -> "Frame":
         return Frame(self.space, {**self.columns, name: column}, self.size)
 
-    def spread(self, values: Array) -> Array:
+    def spread(self, values: Values) -> Values:
         """Values with one row for each state, where one row stood for all."""
         return np.broadcast_to(values, (self.size, *values.shape[1:]))
 
-    def raw(self, expression: Expression) -> Array:
+    def raw(self, expression: Expression) -> Values:
         """The expression's value in each state, which may be NaN or infinite."""
         return self._in_blocks(expression, Evaluation.value)
 
-    def logarithm(self, expression: Expression) -> Array:
+    def logarithm(self, expression: Expression) -> Floats:
         return self._in_blocks(expression, Evaluation.logarithm)
 
-    def rounding(self, expression: Expression) -> Array:
-        return np.nan_to_num(self._in_blocks(expression, Evaluation.rounding))
+    def rounding(self, expression: Expression) -> Floats:
+        bounds: Floats = self._in_blocks(expression, Evaluation.rounding)
+        return np.nan_to_num(bounds)
 
-    def value(self, expression: Expression, role: str = "the value") -> Array:
+    def value(self, expression: Expression, role: str = "the value") -> Values:
         values = self.raw(expression)
         if not is_text(values):
             advice = "Look for an overflow, a division by 0, or the log or root of a negative."
             self.require(np.isfinite(values), values, expression, role, advice)
         return values
 
-    def merged(self, expression: Expression) -> Array:
+    def merged(self, expression: Expression) -> Values:
         """The value, with results that differ only by rounding made equal."""
         values = self.value(expression)
         if is_text(values) or expression.bare_name in self.columns or not (values % 1).any():
@@ -57,7 +69,7 @@ class Frame:
 
     @quiet
     def require(
-        self, valid: Array, values: Array, expression: Expression, role: str, advice: str
+        self, valid: Mask, values: Values, expression: Expression, role: str, advice: str
     ) -> None:
         """Refuse an invalid value, naming a state in which it happens."""
         if valid.all():
@@ -79,7 +91,7 @@ class Frame:
         text = ", ".join(f"{name} = {shown(value)}" for name, value in scalars.items())
         return f" at {text}" if text else ""
 
-    def equivalent(self, expressions: Iterable[Expression]) -> tuple[Array, Array]:
+    def equivalent(self, expressions: Iterable[Expression]) -> tuple[Ints, Ints]:
         """Group the states that these expressions cannot tell apart, whatever is drawn later."""
         parts = {str(part): part for part in self._scalar_parts(expressions)}
         return distinct(map(self.raw, parts.values()), self.size)
@@ -104,8 +116,8 @@ class Frame:
 
     @quiet
     def _in_blocks(
-        self, expression: Expression, method: Callable[[Evaluation, ast.expr], Array]
-    ) -> Array:
+        self, expression: Expression, method: Callable[[Evaluation, ast.expr], Values]
+    ) -> Values:
         used = self.space.reached(expression.names)
         columns = {name: column for name, column in self.columns.items() if name in used}
         widths = [table.values.shape[-1] for table in self.space.tables(used)]

@@ -11,53 +11,59 @@ from functools import partial, reduce
 
 import numpy as np
 
-from leakgauge.numerics import EPS, Array
+from leakgauge.numerics import EPS, Floats, Mask, Values
 
 
-def truth_of(result: Array, *operands: Array) -> Array:
-    result = result.astype(float)
+def truth_of(holds: Mask, *operands: Values) -> Floats:
+    result = holds.astype(float)
     for operand in operands:
         if operand.dtype.kind == "f" and np.isnan(operand).any():
             result = np.where(np.isnan(operand), np.nan, result)
     return result
 
 
-def _where(condition: Array, a: Array, b: Array) -> Array:
-    chosen: Array = np.where(condition != 0, a, b)
+def in_every_entry(flags: Mask) -> Mask:
+    """For each state, whether its scalar's flag is set, or all those of its vector."""
+    return np.asarray(flags.all(axis=1)) if flags.ndim == 2 else flags
+
+
+def _where(condition: Floats, a: Values, b: Values) -> Values:
+    chosen = np.where(condition != 0, a, b)
     return np.where(np.isnan(condition), np.nan, chosen) if chosen.dtype.kind == "f" else chosen
 
 
-def compared(operator: ast.cmpop, a: Array, b: Array, ties: Array) -> Array:
+def compared(operator: ast.cmpop, a: Values, b: Values, ties: Mask) -> Floats:
     """`ties` marks sides that differ only by rounding, so that 0.1 + 0.2 is not above 0.3."""
     result = _COMPARISONS[type(operator)](a, b)
     ties_hold = isinstance(operator, ast.Eq | ast.LtE | ast.GtE)
     return truth_of(np.where(ties, ties_hold, result), a, b)
 
 
-def _fold(operation: Callable[[Array, Array], Array], *values: Array) -> Array:
+def _fold(operation: Callable[[Floats, Floats], Floats], *values: Floats) -> Floats:
     return reduce(operation, values)
 
 
-def _normalize(v: Array) -> Array:
-    return v / v.sum(axis=1, keepdims=True)
+def _normalize(v: Floats) -> Floats:
+    totals: Floats = v.sum(axis=1, keepdims=True)
+    return v / totals
 
 
-def _add_rates(*rates: Array) -> Array:
+def _add_rates(*rates: Floats) -> Floats:
     """A negative rate stays negative, so that the others cannot hide the fault."""
     lowest = _fold(np.minimum, *rates)
     return np.where(lowest < 0, lowest, _fold(np.add, *rates))
 
 
-def _thin_rate(rate: Array, p: Array) -> Array:
+def _thin_rate(rate: Floats, p: Floats) -> Floats:
     return np.where((rate >= 0) & (np.abs(p - 0.5) <= 0.5 + 4 * EPS), rate * np.abs(p), np.nan)
 
 
-def _power(base: Array, exponent: Array) -> Array:
+def _power(base: Floats, exponent: Floats) -> Floats:
     # One exponent for all states lets NumPy square instead of calling pow.
     return base ** (exponent.item() if exponent.size == 1 else exponent)
 
 
-ARITHMETIC: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
+ARITHMETIC: dict[type[ast.AST], Callable[[Floats, Floats], Floats]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
@@ -66,7 +72,7 @@ ARITHMETIC: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
     ast.Mod: np.mod,
     ast.Pow: _power,
 }
-_COMPARISONS: dict[type[ast.AST], Callable[[Array, Array], Array]] = {
+_COMPARISONS: dict[type[ast.AST], Callable[[Values, Values], Mask]] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
     ast.Lt: np.less,
@@ -81,7 +87,7 @@ CONSTANTS = {"pi": np.pi}
 class Function:
     parameters: tuple[str, ...] | None
     """None stands for two or more arguments."""
-    apply: Callable[..., Array]
+    apply: Callable[..., Values]
     takes_vector: bool = False
     fault: str = ""
     """Why it gives NaN."""

@@ -13,15 +13,15 @@ from leakgauge.model.families import FAMILIES, Arguments, Family
 from leakgauge.model.families.choices import Categorical, Fixed
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression, bind, called
-from leakgauge.numerics import Array, is_text, locate, quiet, ranges
+from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, quiet, ranges
 
 _TAILS = (-6.5, -4.5, -2.5, 2.5, 4.5, 6.5)
 """In standard deviations of the sum of a reading's entries."""
 
 
-def rescaled(probabilities: Array, frame: Frame, source: Expression) -> Array:
+def rescaled(probabilities: Floats, frame: Frame, source: Expression) -> Floats:
     """Rows of probabilities that sum to 1, if they were within 1% of it."""
-    totals = probabilities.sum(axis=1)
+    totals: Floats = probabilities.sum(axis=1)
     advice = "It must be 1: wrap them in normalize(), or in weights() for a variable."
     close = np.abs(totals - 1) <= 0.01 + 1e-12
     frame.require(close, totals, source, "the sum of the probabilities", advice)
@@ -79,7 +79,7 @@ class Law:
             )
         return tuple(value.reshape(len(value), -1) for value in found)
 
-    def _argument(self, frame: Frame, name: str, expression: Expression) -> Array:
+    def _argument(self, frame: Frame, name: str, expression: Expression) -> Floats:
         value, domain = frame.value(expression, name), self.family.parameters[name]
         if is_text(value):
             raise InputError(self.where, f"{name} is a label. Look its number up in a table.")
@@ -97,7 +97,7 @@ class Law:
                 return rescaled(value, frame, expression)
         return (np.rint(value) if domain.whole else value) + 0.0  # NumPy takes -0 as negative
 
-    def outcomes(self, frame: Frame) -> Array | None:
+    def outcomes(self, frame: Frame) -> Values | None:
         """The outcomes of `categorical`; None for any other family."""
         if not isinstance(self.family, Categorical):
             return None
@@ -105,12 +105,12 @@ class Law:
         labels = frame.space.vector_labels(self.expressions[0].tree, self.where)
         return np.arange(float(count)) if labels is None else labels
 
-    def draw(self, rng: Generator, frame: Frame) -> Array:
+    def draw(self, rng: Generator, frame: Frame) -> Values:
         """One reading for each state, [states, length or 1]."""
         return labelled(self.family.draw(rng, self._spread_arguments(frame)), self.outcomes(frame))
 
     @quiet
-    def draw_tilted(self, rng: Generator, frame: Frame, tilted: Array) -> tuple[Array, Array]:
+    def draw_tilted(self, rng: Generator, frame: Frame, tilted: Mask) -> tuple[Values, Floats]:
         """The same, with the ratio of `Family.tilt`. Half of the tilted rows go into a tail."""
         family, args = self.family, self._spread_arguments(frame)
         drawn, sds = family.draw(rng, args), np.array(_TAILS) / args[0].shape[1] ** 0.5
@@ -126,7 +126,7 @@ class Law:
         return labelled(drawn, self.outcomes(frame)), ratio
 
     @quiet
-    def ends(self, rng: Generator, frame: Frame, high: Array, depth: float) -> Array:
+    def ends(self, rng: Generator, frame: Frame, high: Floats, depth: float) -> Values:
         """Those of `Family.ends`."""
         ends = self.family.ends(rng, self._spread_arguments(frame), high, depth)
         return labelled(ends, self.outcomes(frame))
@@ -135,13 +135,13 @@ class Law:
         return tuple(np.broadcast_arrays(*map(frame.spread, self.arguments(frame))))
 
     @quiet
-    def log_density(self, frame: Frame, readings: Array) -> Array:
+    def log_density(self, frame: Frame, readings: Values) -> Floats:
         """The log density of each state's own reading."""
         positions = unlabelled(readings, self.outcomes(frame))
         return self.family.log_joint(positions, self.arguments(frame))
 
     @quiet
-    def branches(self, frame: Frame, depth: float, most: int) -> tuple[Array, Array, Array]:
+    def branches(self, frame: Frame, depth: float, most: int) -> tuple[Ints, Values, Floats]:
         """Every value of a discrete scalar in every state: the state, the value, its log mass."""
         args = self.arguments(frame)
         low, high = (frame.spread(end[:, 0]) for end in self.family.window(depth, args))
@@ -163,11 +163,11 @@ class Law:
         return states[possible], values[possible], log_mass[possible]
 
 
-def labelled(drawn: Array, outcomes: Array | None) -> Array:
+def labelled(drawn: Values, outcomes: Values | None) -> Values:
     if outcomes is not None:
         return outcomes[drawn]
     return drawn if is_text(drawn) else drawn.astype(float, copy=False)
 
 
-def unlabelled(readings: Array, outcomes: Array | None) -> Array:
+def unlabelled(readings: Values, outcomes: Values | None) -> Values:
     return readings if outcomes is None else locate(outcomes, readings)

@@ -10,7 +10,7 @@ from leakgauge.errors import InputError
 from leakgauge.model.own_functions import OwnFunction
 from leakgauge.model.syntax import Expression, called, operands
 from leakgauge.model.table import Constant, Table
-from leakgauge.numerics import Array
+from leakgauge.numerics import Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,9 @@ class Namespace:
         found = (self.constants.get(name) for name in sorted(self.reached(names)))
         return [table for table in found if isinstance(table, Table)]
 
-    def vector_labels(self, node: ast.expr, where: str) -> Array | None:
+    def vector_labels(self, node: ast.expr, where: str) -> Values | None:
         """The labels along a vector: those of the tables whose rows it is made of."""
-        found: list[Array] = []
+        found: list[Values] = []
         stack, seen = [node], set()
         while stack:
             node = stack.pop()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.errors import InputError
-from leakgauge.numerics import Array, is_text
+from leakgauge.numerics import Ints, Values, is_text
 
 _NOISE = (
     'Noise belongs in an output, such as flip = "bernoulli(0.1)", whose name you can then pass to '
@@ -39,11 +39,11 @@ class OwnFunction:
             f"count for nothing here. {_NOISE}"
         ] * self.draws_numbers
 
-    def __call__(self, call: ast.Call, values: list[Array]) -> Array:
+    def __call__(self, call: ast.Call, values: list[Values]) -> Values:
         """`values` are the call's arguments, with the named ones last."""
         states = max(map(len, values), default=1)
 
-        def on(rows: Array) -> Array:
+        def on(rows: Ints) -> Values:
             given = [value[rows % len(value)] for value in values]  # copies: it may write to them
             keywords = (keyword.arg or "" for keyword in call.keywords)
             named = dict(zip(keywords, given[len(call.args) :], strict=True))
@@ -67,7 +67,7 @@ class OwnFunction:
             self._probe(on, result, values)
         return result
 
-    def _probe(self, on: Callable[[Array], Array], result: Array, values: list[Array]) -> None:
+    def _probe(self, on: Callable[[Ints], Values], result: Values, values: list[Values]) -> None:
         """Many calls find noise that is drawn once in each, and long calls find rare noise."""
         states, deadline = len(result), time.monotonic() + _PROBE_SECONDS
         most = _PROBE_NUMBERS // max(x[0].size for x in (result, *values))
@@ -92,11 +92,11 @@ class OwnFunction:
         self.draws_numbers |= all(moves[:3])
 
 
-def _spread(states: int) -> Array:
+def _spread(states: int) -> Ints:
     return np.linspace(0, states - 1, min(states, _FEW)).astype(int)
 
 
-def _not_by_state(on: Callable[[Array], Array], rows: Array) -> InputError:
+def _not_by_state(on: Callable[[Ints], Values], rows: Ints) -> InputError:
     first, deadline = on(rows), time.monotonic() + _PROBE_SECONDS
     for _ in range(_REPEATS):
         if not _repeats(first, on(rows)):
@@ -110,7 +110,7 @@ def _not_by_state(on: Callable[[Array], Array], rows: Array) -> InputError:
     )
 
 
-def _repeats(a: Array, b: Array) -> bool:
+def _repeats(a: Values, b: Values) -> bool:
     """For the very same call. A large offset or a tiny scale must not hide noise."""
     if is_text(a) or a.shape != b.shape or len(a) == 1 or np.array_equal(a, b):
         return _agree(a, b)
@@ -118,7 +118,7 @@ def _repeats(a: Array, b: Array) -> bool:
     return np.allclose(a, b, rtol=1e-14, atol=1e-6 * spread, equal_nan=True)
 
 
-def _agree(a: Array, b: Array) -> bool:
+def _agree(a: Values, b: Values) -> bool:
     if np.array_equal(a, b):
         return True
     comparable = a.shape == b.shape and not (is_text(a) or is_text(b))

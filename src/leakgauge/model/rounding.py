@@ -9,7 +9,7 @@ import numpy as np
 from leakgauge.model import functions
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import descendants, operands
-from leakgauge.numerics import EPS, Array, is_text
+from leakgauge.numerics import EPS, Floats, Mask, Values, finite_or_zero, is_text
 
 _CHOOSING = ("abs", "min", "max", "clip", "where")
 
@@ -23,19 +23,23 @@ def takes_steps(node: ast.expr, space: Namespace) -> bool:
     )
 
 
+def _size(change: Floats) -> Floats:
+    return finite_or_zero(np.abs(change))
+
+
 @dataclass(frozen=True)
 class Rounding:
     """Works on one evaluation, through its `value` and `align`."""
 
     space: Namespace
-    value: Callable[[ast.expr], Array]
-    align: Callable[[list[Array], ast.AST], list[Array]]
-    remembered: dict[object, Array]
+    value: Callable[[ast.expr], Values]
+    align: Callable[[list[Values], ast.AST], list[Values]]
+    remembered: dict[object, Values]
 
-    def bound(self, node: ast.expr) -> Array:
+    def bound(self, node: ast.expr) -> Floats:
         if is_text(value := self.value(node)):
             return np.zeros(value.shape)
-        own = 2 * EPS * np.abs(value)
+        own: Floats = 2 * EPS * np.abs(value)
         if isinstance(node, ast.Name) and node.id in self.space.definitions:
             return self._inherited(Rounding.bound, node.id)
         if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.FloorDiv):
@@ -43,24 +47,23 @@ class Rounding:
             a, b, da, db = self.align([*map(self.value, sides), *map(self.bound, sides)], node)
             apply = functions.ARITHMETIC[type(node.op)]
             if isinstance(node.op, ast.Mod):
-                return own + da + np.abs(a / b) * db
+                return np.asarray(own + da + np.abs(a / b) * db)
             centre = apply(a, b)
-            moved = (np.abs(apply(a + da, b) - centre), np.abs(apply(a, b + db) - centre))
-            return own + sum(np.nan_to_num(change, posinf=0) for change in moved)
+            return own + (_size(apply(a + da, b) - centre) + _size(apply(a, b + db) - centre))
         name = self.space.built_in(node)
         if name in ("exp", "log", "sqrt"):
             inner = next(operands(node))
             moved = functions.FUNCTIONS[name].apply(self.value(inner) + self.bound(inner))
-            return own + np.nan_to_num(np.abs(moved - value), posinf=0)
+            return own + _size(moved - value)
         if name == "sum":
-            return own + self.bound(next(operands(node))).sum(axis=1)
+            return np.asarray(own + self.bound(next(operands(node))).sum(axis=1))
         if name in _CHOOSING or isinstance(node, ast.UnaryOp):
             for part in operands(node):
                 size, x, dx = self.align([np.abs(value), self.value(part), self.bound(part)], node)
                 own = np.maximum(own, np.where(np.abs(x) == size, dx, 0))
         return own
 
-    def applies(self, node: ast.expr) -> Array:
+    def applies(self, node: ast.expr) -> Mask:
         """Where to allow for rounding: not on a continuous reading, where that moves thresholds."""
         names = (part.id for part in descendants(node) if isinstance(part, ast.Name))
         if self.space.continuous.isdisjoint(self.space.reached(names)):
@@ -77,11 +80,11 @@ class Rounding:
                 size, x, allowed = self.align([np.abs(value), self.value(part), allowed], node)
                 allowed = allowed | (np.abs(x) != size)
             else:
-                allowed = allowed.all(axis=1) if allowed.ndim == 2 else allowed
+                allowed = functions.in_every_entry(allowed)
             found = np.logical_and(*self.align([found, allowed], node))
         return found
 
-    def _inherited(self, method: Callable[["Rounding", ast.expr], Array], name: str) -> Array:
+    def _inherited(self, method: Callable[["Rounding", ast.expr], Values], name: str) -> Values:
         """The method's answer for a plain output, found in order so that no recursion piles up."""
         if (method, name) not in self.remembered:
             needed = self.space.reached([name])

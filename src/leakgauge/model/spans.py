@@ -13,10 +13,11 @@ from itertools import pairwise, product
 import numpy as np
 
 from leakgauge.model.frame import Frame
+from leakgauge.model.functions import in_every_entry
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.rounding import takes_steps
 from leakgauge.model.syntax import Expression, descendants, operands
-from leakgauge.numerics import Array, is_text
+from leakgauge.numerics import Floats, Mask, Values, is_text
 
 _CHOICES = ("min", "max", "clip", "where")
 _MONOTONE = ("exp", "log", "sqrt", "floor", "round", "min", "max", "clip", "sum")
@@ -30,18 +31,18 @@ class UnboundedError(Exception):
 
 @dataclass(frozen=True)
 class Span:
-    low: Array
-    high: Array
+    low: Values
+    high: Values
 
     @property
-    def is_constant(self) -> Array:
+    def is_constant(self) -> Mask:
         """For each row. A value that is undefined throughout counts as constant."""
         equal = (self.low == self.high) | ((self.low != self.low) & (self.high != self.high))
-        return equal.all(axis=1) if equal.ndim == 2 else equal
+        return in_every_entry(equal)
 
     @property
-    def nearest_zero(self) -> Array:
-        return np.clip(0.0, self.low, self.high)
+    def nearest_zero(self) -> Floats:
+        return np.asarray(np.clip(0.0, self.low, self.high))
 
 
 def smooth_names(space: Namespace, readings: frozenset[str]) -> frozenset[str]:
@@ -61,7 +62,7 @@ def is_smooth(node: ast.expr, space: Namespace, names: frozenset[str]) -> bool:
 class Spans:
     """For each state of the frame, the reading `name` runs from `low` to `high`."""
 
-    def __init__(self, frame: Frame, name: str, low: Array, high: Array) -> None:
+    def __init__(self, frame: Frame, name: str, low: Floats, high: Floats) -> None:
         self.space, self.name = frame.space, name
         self.at_low = frame.including(name, low)
         self._smooth = smooth_names(self.space, frozenset([name]))
@@ -133,12 +134,12 @@ class Spans:
             pinned = _by_row(_all_constant(moving), values[0])
             values = np.concatenate([np.where(pinned, allowing, values), allowing])
         undefined = np.isnan(values)
-        loose = undefined.any(axis=0) & ~undefined.all(axis=0)
+        loose = np.logical_and(undefined.any(axis=0), ~undefined.all(axis=0))
         loose |= _by_row(self._has_pole(node, moving), loose)
         low, high = values.min(axis=0), values.max(axis=0)
         return Span(np.where(loose, -np.inf, low), np.where(loose, np.inf, high))
 
-    def _corners(self, node: ast.expr, moving: dict[ast.expr, Span], smooth: list[bool]) -> Array:
+    def _corners(self, node: ast.expr, moving: dict[ast.expr, Span], smooth: list[bool]) -> Values:
         names = [f"operand {place}" for place in range(len(moving))]
         stand_ins = {id(part): ast.Name(name) for part, name in zip(moving, names, strict=True)}
         operation = Expression(self.where, deepcopy(node, stand_ins))
@@ -159,7 +160,7 @@ class Spans:
         trees = [node, *(self.space.definitions[name].tree for name in used - {self.name})]
         return any(self.space.built_in(n) in _CHOICES for tree in trees for n in descendants(tree))
 
-    def _has_pole(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Array:
+    def _has_pole(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Mask:
         """Where a divisor, or the base of a power that may be negative, passes through 0."""
         if not isinstance(node, ast.BinOp) or isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
             return np.zeros(1, bool)
@@ -173,12 +174,12 @@ class Spans:
             return np.zeros(1, bool)
         else:
             found = span.nearest_zero == 0
-        return (found.any(axis=1) if found.ndim == 2 else found) & ~_all_constant(moving)
+        return ~(in_every_entry(~found) | _all_constant(moving))
 
 
-def _all_constant(moving: dict[ast.expr, Span]) -> Array:
+def _all_constant(moving: dict[ast.expr, Span]) -> Mask:
     return reduce(np.logical_and, (span.is_constant for span in moving.values()))
 
 
-def _by_row(flags: Array, like: Array) -> Array:
+def _by_row(flags: Mask, like: Values) -> Mask:
     return flags[:, None] if like.ndim == 2 else flags

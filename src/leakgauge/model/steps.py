@@ -9,13 +9,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.model.frame import Frame
+from leakgauge.model.functions import in_every_entry
 from leakgauge.model.law import Law
 from leakgauge.model.spans import Spans, UnboundedError, is_smooth, smooth_names
 from leakgauge.model.syntax import Expression, operands
-from leakgauge.numerics import Array, is_text, quiet, ranges
+from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, quiet, ranges
 
 _FAR = 1e150
 _FEW_STEPS = 512
@@ -51,8 +53,8 @@ def stepped_parts(
 
 @quiet
 def steps_of(
-    frame: Frame, name: str, parts: Sequence[Expression], low: Array, high: Array, most: int
-) -> tuple[Array, Array] | None:
+    frame: Frame, name: str, parts: Sequence[Expression], low: Floats, high: Floats, most: int
+) -> tuple[Ints, Floats] | None:
     """Each number at which a part changes, with its state; None if they cannot all be found."""
     states, start, end = np.arange(frame.size), _rank(low), _rank(high)
     found = [(states[:0], start[:0])]
@@ -78,13 +80,13 @@ def steps_of(
     return states[order], _number(ranks[order])
 
 
-def _rank(numbers: Array) -> Array:
+def _rank(numbers: Floats) -> NDArray[np.uint64]:
     """Floating-point numbers as whole ones in the same order, so that 64 halvings reach any."""
     bits = np.array(numbers, float).view(np.uint64)
     return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
 
 
-def _number(ranks: Array) -> Array:
+def _number(ranks: NDArray[np.uint64]) -> Floats:
     return np.where(ranks >= _SIGN, ranks ^ _SIGN, ~ranks).view(float)
 
 
@@ -92,9 +94,9 @@ def _number(ranks: Array) -> Array:
 class Pieces:
     """Each piece's state, a reading within it, and its log mass."""
 
-    states: Array
-    values: Array
-    logs: Array
+    states: Ints
+    values: Floats
+    logs: Floats
     is_whole: bool
     """Whether they cover every reading, and not only those down to the depth that was asked."""
 
@@ -120,7 +122,7 @@ def pieces_of(
     if steps is None:
         return None
     everyone = np.arange(groups.size)
-    edges: Array = np.sort(
+    edges = np.sort(
         _keys(
             np.hstack([everyone, steps[0], everyone]),
             np.hstack([start, steps[1], np.nextafter(end, np.inf)]),
@@ -141,11 +143,10 @@ def pieces_of(
     return Pieces(states[kept], values[kept], logs[kept], is_whole)
 
 
-def _keys(groups: Array, numbers: Array) -> Array:
+def _keys(groups: Ints, numbers: Floats) -> NDArray[np.complex128]:
     """NumPy sorts complex numbers by their real part, and then by the other."""
     return groups + 1j * numbers
 
 
-def _is_defined(values: Array) -> Array:
-    defined = np.ones(values.shape, bool) if is_text(values) else np.isfinite(values)
-    return defined.reshape(len(values), -1).all(axis=1)
+def _is_defined(values: Values) -> Mask:
+    return np.ones(len(values), bool) if is_text(values) else in_every_entry(np.isfinite(values))

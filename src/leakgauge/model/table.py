@@ -8,19 +8,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from leakgauge.errors import InputError, shown
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats, Values
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """A vector [rows] or a matrix [rows, columns], with labels where it has them."""
 
-    values: Array
-    rows: Array | None = None
-    columns: Array | None = None
+    values: Floats
+    rows: Values | None = None
+    columns: Values | None = None
 
     @property
-    def vector_labels(self) -> Array | None:
+    def vector_labels(self) -> Values | None:
         """The labels along the vector that this table, or one of its rows, stands for."""
         return self.rows if self.values.ndim == 1 else self.columns
 
@@ -31,7 +31,7 @@ class Table:
 Constant: TypeAlias = float | Table
 
 
-def as_labels(labels: Iterable[object]) -> Array:
+def as_labels(labels: Iterable[object]) -> Values:
     """Numbers if every label is one, else the labels as typed."""
     texts = [str(label) for label in labels]
     try:
@@ -41,14 +41,14 @@ def as_labels(labels: Iterable[object]) -> Array:
     return found if np.isfinite(found).all() and "_" not in "".join(texts) else np.array(texts)
 
 
-def check_distinct(values: Array, where: str = "") -> None:
+def check_distinct(values: Values, where: str = "") -> None:
     found, counts = np.unique(values, return_counts=True)
     if len(found) < len(values):
         twice = shown(found[counts > 1][0].item())
         raise InputError(where, f"{twice} is there twice. Give each value or label once.")
 
 
-def as_numbers(given: Any, expected: str) -> Array:
+def as_numbers(given: Any, expected: str) -> Floats:
     try:
         values = np.array(given)
     except ValueError:

@@ -12,7 +12,7 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, Table, as_numbers, check_distinct, is_number
-from leakgauge.numerics import Array, locate
+from leakgauge.numerics import Floats, Ints, Values, locate
 
 _FORMS = "a list, { from, to, step }, { from, to, cells } or { rows = 'NAME' }"
 
@@ -34,7 +34,7 @@ class Grid:
                 "Use a larger step or fewer cells.",
             )
 
-    def points(self) -> Array:
+    def points(self) -> Floats:
         first = self.low + self.step / 2 if self.cells else self.low
         scale = lcm(first.denominator, self.step.denominator)
         start, step = int(first * scale), int(self.step * scale)
@@ -42,7 +42,7 @@ class Grid:
             return (start + step * np.arange(self.count)) / scale
         return np.array([(start + step * index) / scale for index in range(self.count)])
 
-    def cell_of(self, x: Array) -> Array:
+    def cell_of(self, x: Floats) -> Ints:
         """The cell that holds each number, or -1. An edge belongs to the cell above it."""
         place = np.round((x - float(self.low)) / float(self.step), 9)
         inside = (place >= 0) & (place <= self.count)
@@ -67,7 +67,7 @@ class Rows:
         return f"the rows of {self.name}"
 
 
-def as_values(given: Any) -> Grid | Rows | Array:
+def as_values(given: Any) -> Grid | Rows | Values:
     if isinstance(given, Grid | Rows):
         return given
     if isinstance(given, Mapping):
@@ -117,7 +117,9 @@ def _from_table(given: Mapping[str, Any]) -> Grid | Rows:
     return Grid(low, width / steps if steps else exact["step"], steps + 1, cells=False)
 
 
-def points_of(values: Grid | Rows | Array, constants: Mapping[str, Constant], where: str) -> Array:
+def points_of(
+    values: Grid | Rows | Values, constants: Mapping[str, Constant], where: str
+) -> Values:
     if isinstance(values, Grid):
         points = values.points()
         if not np.diff(points).all():
@@ -132,7 +134,7 @@ def points_of(values: Grid | Rows | Array, constants: Mapping[str, Constant], wh
     return np.arange(float(len(table.values))) if table.rows is None else table.rows
 
 
-def position_of(values: Grid | Rows | Array, points: Array, wanted: Array) -> Array:
+def position_of(values: Grid | Rows | Values, points: Values, wanted: Values) -> Ints:
     """Where each wanted value stands among the points, or -1."""
     if isinstance(values, Grid) and values.cells and wanted.dtype.kind == "f":
         return values.cell_of(wanted)

@@ -14,7 +14,17 @@ from leakgauge.model.law import Law, rescaled
 from leakgauge.model.syntax import Expression, bind, called, literal, parse
 from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_number
 from leakgauge.model.values import Grid, Rows, position_of
-from leakgauge.numerics import Array, cell_edges, is_text, locate, logsumexp, quiet, ranges
+from leakgauge.numerics import (
+    Floats,
+    Ints,
+    Values,
+    cell_edges,
+    is_text,
+    locate,
+    logsumexp,
+    quiet,
+    ranges,
+)
 
 
 def as_belief(given: Any) -> Any:
@@ -31,7 +41,7 @@ def as_belief(given: Any) -> Any:
     raise InputError("", f"is {shown(given)}. Write {expected}.")
 
 
-def expression_of(given: Any, points: Array | None, where: str) -> Expression | None:
+def expression_of(given: Any, points: Values | None, where: str) -> Expression | None:
     """The expression in a truth or prior. Text that is one of the labels is that label."""
     if is_number(given):
         return literal(float(given), where)
@@ -49,8 +59,8 @@ class VariableLaw:
     name: str
     where: str
     scope: str
-    values: Grid | Rows | Array
-    points: Array
+    values: Grid | Rows | Values
+    points: Values
     given: Any
     own_functions: frozenset[str] = frozenset()
     free: bool = False
@@ -124,7 +134,7 @@ class VariableLaw:
         law = Law.of(self.expression, self.own_functions)
         return not law.is_random and law.length(frame) is None
 
-    def log_weights(self, frame: Frame) -> tuple[Array, Array]:
+    def log_weights(self, frame: Frame) -> tuple[Floats, Floats]:
         """Normalised log weights [states, values], and the mass that the values cut off."""
         self.check_size(frame.size)
         first, group = frame.equivalent(self.expressions)
@@ -140,7 +150,7 @@ class VariableLaw:
                 f"{limits.STATES:,}. Give the variables fewer values.",
             )
 
-    def branches(self, frame: Frame) -> tuple[Array, Array, Array]:
+    def branches(self, frame: Frame) -> tuple[Ints, Values, Floats]:
         """Every possible value in every state: the state, the value, its log mass."""
         if self.free and self.expression and self.is_fixed(frame):
             value = frame.merged(self.expression)
@@ -151,7 +161,7 @@ class VariableLaw:
         return states, self.points[places], logs[states, places]
 
     @quiet
-    def _normalised(self, frame: Frame) -> tuple[Array, Array]:
+    def _normalised(self, frame: Frame) -> tuple[Floats, Floats]:
         logs, outside = self.unnormalised(frame)
         source = self.expression or literal(0, self.where)
         if not (logs < np.inf).all():
@@ -167,7 +177,7 @@ class VariableLaw:
         logs = logs - top[:, None]
         return logs - logsumexp(logs, axis=1)[:, None], outside
 
-    def unnormalised(self, frame: Frame) -> tuple[Array, Array]:
+    def unnormalised(self, frame: Frame) -> tuple[Floats, Floats]:
         """The same as `log_weights`, but as given, and perhaps with one row for all states."""
         nothing = np.zeros(1)
         if isinstance(self.given, list | dict):
@@ -186,7 +196,7 @@ class VariableLaw:
         weights = np.exp(self._log_weights(frame, self.expression))
         return np.log(rescaled(weights, frame, self.expression)), nothing
 
-    def _listed(self, frame: Frame) -> Array:
+    def _listed(self, frame: Frame) -> Floats:
         if isinstance(self.given, dict):
             labels = np.array(list(self.given)) if is_text(self.points) else as_labels(self.given)
             check_distinct(labels, self.where)
@@ -197,7 +207,7 @@ class VariableLaw:
         frame.require(row >= 0, row, source, "a probability", "It must be 0 or more.")
         return rescaled(row, frame, source)
 
-    def _arranged(self, rows: Array, labels: Array | None, absent: float = 0.0) -> Array:
+    def _arranged(self, rows: Floats, labels: Values | None, absent: float = 0.0) -> Floats:
         """Rows of numbers in the order of the values: by label where they have labels."""
         if labels is None:
             if rows.shape[1] == len(self.points):
@@ -218,7 +228,7 @@ class VariableLaw:
         arranged[:, places] = rows
         return arranged
 
-    def _log_weights(self, frame: Frame, expression: Expression) -> Array:
+    def _log_weights(self, frame: Frame, expression: Expression) -> Floats:
         count, own = len(self.points), self.name in expression.names
         if own:
             states, places = ranges(np.full(frame.size, count))
@@ -236,7 +246,7 @@ class VariableLaw:
         comparable = labels is not None and is_text(labels) == is_text(self.points)
         return self._arranged(logs, labels if comparable else None, absent=-np.inf)
 
-    def _fixed(self, frame: Frame, expression: Expression) -> Array:
+    def _fixed(self, frame: Frame, expression: Expression) -> Floats:
         value = frame.merged(expression)
         places = position_of(self.values, self.points, value)
         known = repr(self.values) if isinstance(self.values, Grid) else listed(self.points.tolist())
@@ -244,7 +254,7 @@ class VariableLaw:
         frame.require(places >= 0, value, expression, "the fixed value", advice)
         return np.where(places[:, None] == np.arange(len(self.points)), 0.0, -np.inf)
 
-    def _ends(self) -> Array:
+    def _ends(self) -> Floats:
         if is_text(self.points):
             raise InputError(
                 self.where,
@@ -252,10 +262,11 @@ class VariableLaw:
                 'Write "uniform()" or a table of probabilities.',
             )
         if isinstance(self.values, Grid) and self.has_cells:
-            return self.points[[0, -1]] + float(self.values.step) * np.array([-0.5, 0.5])
+            half = float(self.values.step) / 2
+            return np.array([self.points[0] - half, self.points[-1] + half])
         return cell_edges(np.sort(self.points))[[0, -1]]
 
-    def _from_law(self, frame: Frame, law: Law) -> tuple[Array, Array]:
+    def _from_law(self, frame: Frame, law: Law) -> tuple[Floats, Floats]:
         ends, args = self._ends(), law.arguments(frame)
         if law.length(frame) is not None:
             raise InputError(
@@ -266,7 +277,7 @@ class VariableLaw:
             return logs, 1 - np.exp(logs).sum(axis=1)
         return logs, 1 - np.diff(law.family.cdf(ends[None], args))[:, 0]
 
-    def _from_scipy(self) -> tuple[Array, Array]:
+    def _from_scipy(self) -> tuple[Floats, Floats]:
         ends = self._ends()
         try:
             if np.size(self.given.cdf(0.0)) != 1:

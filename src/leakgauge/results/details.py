@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats, Ints, Values
 from leakgauge.results.result import Result
 from leakgauge.results.rows import (
     BudgetRow,
@@ -22,12 +22,12 @@ class Trajectories:
 
     step_name: str
     """"measurements", or "items" where a class is followed item by item."""
-    actual: Array
-    learning: Array
-    entropy_drop: Array
-    map: Array
-    map_error: Array
-    span: Array | None
+    actual: Values
+    learning: Floats
+    entropy_drop: Floats
+    map: Values
+    map_error: Floats
+    span: Floats | None
     initial_inaccuracy: float
     prior_entropy: float
 
@@ -43,9 +43,9 @@ class Distributions:
     """Probabilities over one secret's values."""
 
     values: list[Value]
-    truth: Array
-    prior: Array
-    posterior: Array | None = None
+    truth: Floats
+    prior: Floats
+    posterior: Floats | None = None
     actual: Value | None = None
 
 
@@ -58,17 +58,17 @@ class Observation(Result[ObserveRow]):
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Result[CompareRow]):
     leak_name: str
-    curves: Mapping[tuple[str, str, int], tuple[Array, Array]]
+    curves: Mapping[tuple[str, str, int], tuple[Floats, Floats]]
     """False-alarm rates and the best detection at each, by protocol, hoax and measurements."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Budget(Result[BudgetRow]):
-    curves: Mapping[tuple[str, str, int], tuple[Array, Array]]
+    curves: Mapping[tuple[str, str, int], tuple[Ints, Floats]]
     """The measurements that were tried and the total at each, by protocol, secret and items."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Estimation(Result[EstimateRow]):
-    curve: tuple[Array, Array, Array]
+    curve: tuple[Floats, Floats, Floats]
     """Training rows, the held-out estimate, and its standard error."""

@@ -106,7 +106,7 @@ def _values(rows: Sequence[ValueRow], unit: str, axes: Axes) -> None:
                 color=look["color"],
                 label=counted(*counts),
             )
-        if np.isfinite(mean := column(series, "probability") @ column(series, "total")):
+        if np.isfinite(mean := float(column(series, "probability") @ column(series, "total"))):
             axes.axhline(
                 mean,
                 color=look["color"] if groups.keys() - {counts} else BLACK,

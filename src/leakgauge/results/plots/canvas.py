@@ -21,7 +21,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
-from leakgauge.numerics import Array, label_of
+from leakgauge.numerics import Floats, Values, label_of
 from leakgauge.process import own_warning_filters
 from leakgauge.results.table import printable
 
@@ -81,25 +81,25 @@ def grouped(rows: Iterable[_T], *names: str) -> dict[tuple[Any, ...], list[_T]]:
     return groups
 
 
-def column(rows: Sequence[Any], name: str) -> Array:
+def column(rows: Sequence[Any], name: str) -> Floats:
     """A field's values, with NaN where they cannot be drawn."""
     values = np.array([getattr(row, name) for row in rows], float)
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def errors(rows: Sequence[Any], name: str) -> Array:
+def errors(rows: Sequence[Any], name: str) -> Floats:
     """Half the width of the 95% interval."""
-    return 1.96 * np.array([row.stderr.get(name, 0.0) for row in rows])
+    return np.array([1.96 * row.stderr.get(name, 0.0) for row in rows])
 
 
-def line(axes: Axes, x: Array, rows: Sequence[Any], name: str, **look: Any) -> None:
+def line(axes: Axes, x: Values, rows: Sequence[Any], name: str, **look: Any) -> None:
     y, half = column(rows, name), errors(rows, name)
     axes.plot(x, y, **look)
     if half.any():
         axes.fill_between(x, y - half, y + half, color=look["color"], alpha=0.2, linewidth=0)
 
 
-def count_axis(axes: Axes, counts: Array, name: str) -> None:
+def count_axis(axes: Axes, counts: Values, name: str) -> None:
     axes.set_xlabel(name)
     if max(counts) >= 20 * min(counts):
         axes.set_xscale("log")
@@ -109,7 +109,7 @@ def count_axis(axes: Axes, counts: Array, name: str) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
 
 
-def value_axis(axes: Axes, values: Sequence[float | str], name: str) -> Array:
+def value_axis(axes: Axes, values: Sequence[float | str], name: str) -> Values:
     """Where to draw each value of a secret: labels are spaced evenly."""
     axes.set_xlabel(plain(name))
     if not isinstance(values[0], str) and len(values) > 8:
