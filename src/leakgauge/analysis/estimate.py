@@ -34,9 +34,9 @@ FEWEST_ROWS = 30
 _LEAST_P = 1e-12
 """A normal approximation says nothing further out in its tail."""
 _OVERLAP = math.sqrt(2)
-"""Each of two rows trains the model that scores the other, which can double the variance."""
-_MODEL_RISK, _RANK_RISK = 0.04, 0.01
-"""How the models and the test of ranks share the 5% chance of a bound that is too high."""
+"""Each of two rows trains the learner that scores the other, which can double the variance."""
+_LEARNER_RISK, _RANK_RISK = 0.04, 0.01
+"""How the learners and the test of ranks share the 5% chance of a bound that is too high."""
 
 
 def estimate(
@@ -78,9 +78,9 @@ def estimate(
     count, (value, error) = len(secrets), _mean(curve[-1])
     safe, safe_error = _mean(bounded)
     safe = min(safe, value) - 2 * math.log(count) / count  # for rare, costly rows not drawn
-    model_p = ndtr(-safe / safe_error) if safe_error else safe <= 0
-    p_value = min(1.0, 0.05 * min(model_p / _MODEL_RISK, rank_p / _RANK_RISK))
-    measured = safe + ndtri(_MODEL_RISK) * safe_error
+    learner_p = ndtr(-safe / safe_error) if safe_error else safe <= 0
+    p_value = min(1.0, 0.05 * min(learner_p / _LEARNER_RISK, rank_p / _RANK_RISK))
+    measured = safe + ndtri(_LEARNER_RISK) * safe_error
     lower = max(measured, _least_leak(rank_p, count))
     rise, rise_error = _mean(curve[-1] - curve[-2])
     rising = rise > max(rise_error, 0.01 * value) and lower > 0

@@ -89,18 +89,18 @@ def _is_numbering(labels: Any) -> bool:
     return (getattr(labels, "start", None), getattr(labels, "step", None)) == (0, 1)
 
 
-def _places(name: str, model: str, labels: dict[str, list[str]], kind: str) -> list[int]:
-    for owner in (name, model):
+def _places(name: str, leader: str, labels: dict[str, list[str]], kind: str) -> list[int]:
+    for owner in (name, leader):
         for label in (label for label, times in Counter(labels[owner]).items() if times > 1):
             raise InputError(
                 owner, f"has {shown(label)} twice among its {kind}. Give each label once."
             )
-    own, wanted = ({label: i for i, label in enumerate(labels[n])} for n in (name, model))
+    own, wanted = ({label: i for i, label in enumerate(labels[n])} for n in (name, leader))
     missing, extra = [n for n in wanted if n not in own], [n for n in own if n not in wanted]
     if missing or extra:
         raise InputError(
             name,
-            f"labels its {kind} unlike {model}. Missing: {listed(missing)}. "
+            f"labels its {kind} unlike {leader}. Missing: {listed(missing)}. "
             f"Extra: {listed(extra)}. Give both the same labels, with 0 for what cannot happen, "
             "and a channel's secrets as its rows.",
         )

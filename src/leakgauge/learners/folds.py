@@ -1,12 +1,12 @@
-"""Choose, calibrate and fit a model inside the training rows, then score the held-out ones."""
+"""Choose, calibrate and fit a learner inside the training rows, then score the held-out ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from leakgauge.learners.candidates import LEARNERS
 from leakgauge.learners.features import Features
-from leakgauge.learners.models import LEARNERS
 from leakgauge.numerics import BLOCK, Floats, Ints, quiet, slices
 
 FOLDS = 5
@@ -19,7 +19,7 @@ _SHARPNESS = (0.12, 0.25, 0.45, 0.7, 0.85, 1.0, 1.2, 1.6, 2.5)
 
 @dataclass(frozen=True)
 class Choice:
-    """q(s | o) = (1 - caution) * the model's answer, sharpened + caution * the prior."""
+    """q(s | o) = (1 - caution) * the learner's answer, sharpened + caution * the prior."""
 
     learner: str = PRIOR_ALONE
     variant: object = None

@@ -1,4 +1,4 @@
-"""Tests for a leak that hold at any size of sample, and need far fewer rows than a model does."""
+"""Tests for a leak that hold at any size of sample, and need far fewer rows than a learner does."""
 
 import numpy as np
 from numpy.random import Generator

@@ -199,9 +199,9 @@ class _Names:
         for name, variable in variables.items():
             where = f"{table}.{name}"
             self._labels(variable, f"{where}.values")
-            self._check_belief(name, variable, variable.truth, f"{where}.truth", assumed=False)
+            self._check_law(name, variable, variable.truth, f"{where}.truth", assumed=False)
             prior = variable.truth if variable.prior is None else variable.prior
-            self._check_belief(name, variable, prior, f"{where}.prior", assumed=True)
+            self._check_law(name, variable, prior, f"{where}.prior", assumed=True)
             for hoax, changes in self.study.hoaxes.items():
                 if name in changes:
                     place = f"hoaxes.{hoax}.{name}"
@@ -209,10 +209,10 @@ class _Names:
                         raise InputError(
                             place, f"has {variable.scope} scope. A hoax changes item scope only."
                         )
-                    self._check_belief(name, variable, changes[name], place, assumed=False)
+                    self._check_law(name, variable, changes[name], place, assumed=False)
             self.variables[name] = variable
 
-    def _check_belief(
+    def _check_law(
         self, name: str, variable: Variable, given: Any, where: str, assumed: bool
     ) -> None:
         if self._awaits_file(variable):

@@ -19,31 +19,31 @@ _MISPLACED_MASS = 0.05
 
 
 @quiet
-def density_warning(belief: VariableLaw, parents: Frame) -> str | None:
+def density_warning(variable: VariableLaw, parents: Frame) -> str | None:
     """`parents` are some typical states of the variables that it depends on."""
-    parents = parents.take(parents.equivalent(belief.expressions)[0])
-    parents = parents.take(slice(max(1, _NUMBERS // 16 // len(belief.points))))
-    if belief.has_cells and (belief.is_density or belief.is_formula):
-        return None if _is_resolved(belief, parents) else _unresolved(belief, parents)
-    if belief.is_density and not isinstance(belief.values, Grid) and len(belief.points) > 2:
-        return _uneven(belief, parents)
+    parents = parents.take(parents.equivalent(variable.expressions)[0])
+    parents = parents.take(slice(max(1, _NUMBERS // 16 // len(variable.points))))
+    if variable.has_cells and (variable.is_density or variable.is_formula):
+        return None if _is_resolved(variable, parents) else _unresolved(variable, parents)
+    if variable.is_density and not isinstance(variable.values, Grid) and len(variable.points) > 2:
+        return _uneven(variable, parents)
     return None
 
 
-def _on_finer(belief: VariableLaw, factor: int) -> VariableLaw:
-    assert isinstance(belief.values, Grid)
+def _on_finer(variable: VariableLaw, times: int) -> VariableLaw:
+    assert isinstance(variable.values, Grid)
     grid = replace(
-        belief.values, step=belief.values.step / factor, count=factor * belief.values.count
+        variable.values, step=variable.values.step / times, count=times * variable.values.count
     )
-    return replace(belief, values=grid, points=grid.points())
+    return replace(variable, values=grid, points=grid.points())
 
 
-def _is_resolved(belief: VariableLaw, parents: Frame) -> bool:
+def _is_resolved(variable: VariableLaw, parents: Frame) -> bool:
     """Hold the density at each cell's middle against its mean over the cell."""
-    points = int(np.clip(_NUMBERS // len(belief.points), 2, 16))
+    points = int(np.clip(_NUMBERS // len(variable.points), 2, 16))
     try:
-        middles = belief.unnormalised(parents)[0]
-        within = _on_finer(belief, points).unnormalised(parents)[0]
+        middles = variable.unnormalised(parents)[0]
+        within = _on_finer(variable, points).unnormalised(parents)[0]
     except InputError:  # it has a meaning at the middles only, or there are millions of those
         return True
     means = logsumexp(within.reshape(len(within), -1, points), axis=2) - np.log(points)
@@ -57,30 +57,30 @@ def _moved(a: Floats, b: Floats) -> float:
     return float(np.abs(p - q).sum(axis=1).mean() / 2)
 
 
-def _unresolved(belief: VariableLaw, parents: Frame) -> str:
-    cells, few = len(belief.points), parents.take(slice(4))
-    factors = (f for f in (2, 5, 10, 20, 50, 100, 1000) if f * cells <= _MOST_CELLS)
-    factor = next((f for f in factors if _is_resolved(_on_finer(belief, f), few)), None)
+def _unresolved(variable: VariableLaw, parents: Frame) -> str:
+    cells, few = len(variable.points), parents.take(slice(4))
+    options = (f for f in (2, 5, 10, 20, 50, 100, 1000) if f * cells <= _MOST_CELLS)
+    times = next((f for f in options if _is_resolved(_on_finer(variable, f), few)), None)
     advice = (
-        f"Write cells = {factor * cells}."
-        if factor
+        f"Write cells = {times * cells}."
+        if times
         else "It has a pole or a very narrow peak. Narrow the range, put the cells on another "
-        f"scale such as log({belief.name}), or list each cell's probability."
+        f"scale such as log({variable.name}), or list each cell's probability."
     )
     return (
-        f"The {cells:,} cells of {belief.name} {UNRESOLVED} in {belief.where}, which is taken at "
+        f"The {cells:,} cells of {variable.name} {UNRESOLVED} in {variable.where}, which is taken at "
         f"their middles, so the numbers are those of another distribution. {advice}"
     )
 
 
-def _uneven(belief: VariableLaw, parents: Frame) -> str | None:
-    order = np.argsort(belief.points)
-    logs = belief.log_weights(parents)[0][:, order]
-    moved = _moved(logs, logs + np.log(np.diff(cell_edges(belief.points[order]))))
+def _uneven(variable: VariableLaw, parents: Frame) -> str | None:
+    order = np.argsort(variable.points)
+    logs = variable.log_weights(parents)[0][:, order]
+    moved = _moved(logs, logs + np.log(np.diff(cell_edges(variable.points[order]))))
     if not moved > _MISSED_MASS:
         return None
     return (
-        f"The values of {belief.name} are unevenly spaced, and the density in {belief.where} is "
+        f"The values of {variable.name} are unevenly spaced, and the density in {variable.where} is "
         "taken as each one's mass, whatever its distance from the next. That misplaces "
         f"{100 * moved:.2g}% of the probability. For a continuous quantity, write "
         "{ from, to, cells } on a scale where even cells fit, such as its logarithm; or list the "

@@ -26,7 +26,7 @@ from leakgauge.model.outline import outline
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, as_constant, is_number
 from leakgauge.model.values import as_values
-from leakgauge.model.variable_law import as_belief
+from leakgauge.model.variable_law import as_variable_law
 
 FORMAT = 1
 SCOPES = ("class", "item", "measurement")
@@ -97,8 +97,8 @@ _Text = Annotated[str, PlainValidator(_as_text), _schema("string", "number")]
 _Texts = Annotated[
     tuple[str, ...], PlainValidator(_as_texts), _schema("string", "array", items={"type": "string"})
 ]
-_Belief = Annotated[
-    Any, PlainValidator(as_belief), _schema("string", "number", "boolean", "array", "object")
+_Law = Annotated[
+    Any, PlainValidator(as_variable_law), _schema("string", "number", "boolean", "array", "object")
 ]
 _Constant = Annotated[
     Any, PlainValidator(as_constant), _schema("number", "boolean", "array", "object")
@@ -156,8 +156,8 @@ class Variable(_Part):
             additionalProperties=False,
         ),
     ] = Field(description="a list, { from, to, step }, { from, to, cells } or { rows }")
-    truth: _Belief = Field(description='the true distribution, such as "normal(40, 7)"')
-    prior: _Belief | None = Field(
+    truth: _Law = Field(description='the true distribution, such as "normal(40, 7)"')
+    prior: _Law | None = Field(
         default=None, description="the inspector's belief; default: the truth"
     )
     scope: Scope = Field("item", description="when it is drawn")
@@ -261,7 +261,7 @@ class Study(_Part):
         description="[variables.NAME] with its values and truth"
     )
     secrets: dict[str, _Texts] = Field({}, description="what to protect; default: each variable")
-    hoaxes: dict[str, Annotated[dict[str, _Belief], _NAMES]] = Field(
+    hoaxes: dict[str, Annotated[dict[str, _Law], _NAMES]] = Field(
         {}, description="cheating items, as VARIABLE = truth"
     )
     protocols: dict[str, Protocol] = Field(description="[protocols.NAME] with its outputs")

@@ -27,7 +27,7 @@ from leakgauge.numerics import (
 )
 
 
-def as_belief(given: Any) -> Any:
+def as_variable_law(given: Any) -> Any:
     """Check the form of a truth or prior; what it means depends on the values."""
     expected = 'a distribution such as "normal(40, 7)", probabilities, or one value'
     if isinstance(given, str) or hasattr(given, "logpdf") or hasattr(given, "logpmf"):
@@ -54,7 +54,7 @@ def expression_of(given: Any, points: Values | None, where: str) -> Expression |
 
 @dataclass(frozen=True, eq=False)
 class VariableLaw:
-    """How one model draws one variable. A `free` fixed value need not be among the values."""
+    """How one world draws one variable. A `free` fixed value need not be among the values."""
 
     name: str
     where: str

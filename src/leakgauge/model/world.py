@@ -1,4 +1,4 @@
-"""One model of one protocol, in words: the truth, the inspector's belief, or a hoax."""
+"""One world of one protocol, in words: the truth, the inspector's belief, or a hoax."""
 
 import ast
 from collections import Counter
@@ -107,7 +107,7 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
 
 
 def _check_entries(worlds: tuple[World, World], output: str) -> None:
-    """A vector's entries are matched by position, so both models must label them alike."""
+    """A vector's entries are matched by position, so both worlds must label them alike."""
     found = {
         tuple(labels.tolist())
         for world in worlds
@@ -126,10 +126,10 @@ def hoax_of(study: Study, hoax: str, truth: World) -> World:
     changes = study.hoaxes[hoax]
     return truth.with_variables(
         {
-            name: replace(belief, where=f"hoaxes.{hoax}.{name}", given=changes[name], free=True)
+            name: replace(law, where=f"hoaxes.{hoax}.{name}", given=changes[name], free=True)
             if name in changes
-            else replace(belief, where=f"{belief.where}, under the hoax {hoax}")
-            for name, belief in truth.variables.items()
+            else replace(law, where=f"{law.where}, under the hoax {hoax}")
+            for name, law in truth.variables.items()
         }
     )
 

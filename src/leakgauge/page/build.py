@@ -21,7 +21,7 @@ from leakgauge.results.plots import panels_of
 from leakgauge.results.plots.canvas import MOST_PANELS, Panel, figure_of, rendered, styled
 from leakgauge.results.plots.inspections import draw_distributions
 from leakgauge.results.result import Result
-from leakgauge.results.table import Grid, printable
+from leakgauge.results.table import TextTable, printable
 from leakgauge.version import __version__
 
 
@@ -98,7 +98,9 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
 
     def section(results: Iterable[Result[Any]], tabled: bool = True) -> _Section | None:
         tables = (
-            Grid.of(r.rows, r.omitted, warnings).as_html(notes=False) for r in results if tabled
+            TextTable.of(r.rows, r.omitted, warnings).as_html(notes=False)
+            for r in results
+            if tabled
         )
         return _section(
             [panel for result in results for panel in panels_of(result)], "".join(tables)

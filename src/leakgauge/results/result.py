@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from leakgauge.errors import InputError
 from leakgauge.results.rows import Row
-from leakgauge.results.table import Grid, printable
+from leakgauge.results.table import TextTable, printable
 from leakgauge.version import __version__
 
 if TYPE_CHECKING:
@@ -107,11 +107,13 @@ class Result(Generic[RowT_co]):
 
     def __repr__(self) -> str:
         above = [printable(self.title), textwrap.fill(printable(self.caption), 100)]
-        return "\n".join([*filter(None, above), "", Grid.of(self.rows, self.omitted).as_text()])
+        return "\n".join(
+            [*filter(None, above), "", TextTable.of(self.rows, self.omitted).as_text()]
+        )
 
     def _repr_html_(self) -> str:
         above = f"<p><b>{html.escape(self.title)}</b><br>{html.escape(self.caption)}</p>"
-        table = Grid.of(self.rows, self.omitted).as_html()
+        table = TextTable.of(self.rows, self.omitted).as_html()
         return f'<div class="tex2jax_ignore mathjax_ignore">{above}{table}</div>'
 
 

@@ -55,17 +55,19 @@ def _cell(row: Row, name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     header: list[str]
     cells: list[list[str]]
     numeric: list[bool]
     notes: list[str]
 
     @staticmethod
-    def of(rows: Sequence[Row], omitted: Collection[str], numbered: Sequence[str] = ()) -> "Grid":
+    def of(
+        rows: Sequence[Row], omitted: Collection[str], numbered: Sequence[str] = ()
+    ) -> "TextTable":
         """Warnings that are `numbered` elsewhere keep those numbers."""
         if not rows:
-            return Grid([], [], [], [])
+            return TextTable([], [], [], [])
         names = [name for name in rows[0].shown if name not in omitted]
         if "items" in names and all(getattr(row, "items", 1) == 1 for row in rows):
             names.remove("items")
@@ -86,8 +88,8 @@ class Grid:
             notes.append(f"{len(rows) - 100:,} rows are left out here. {whole} have all.")
         numeric = [not isinstance(getattr(rows[0], name), str | Mapping | bool) for name in names]
         if not warnings:
-            return Grid(names, [row[:-1] for row in cells], numeric, notes)
-        return Grid([*names, "notes"], cells, [*numeric, False], notes)
+            return TextTable(names, [row[:-1] for row in cells], numeric, notes)
+        return TextTable([*names, "notes"], cells, [*numeric, False], notes)
 
     def as_text(self) -> str:
         table = [self.header, *self.cells]

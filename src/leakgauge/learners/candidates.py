@@ -1,4 +1,4 @@
-"""The candidate models. Fitting one gives its variants: functions from features to log scores."""
+"""The candidate learners. Fitting one gives its variants: functions from features to log scores."""
 
 from collections.abc import Callable, Mapping
 
@@ -17,9 +17,9 @@ with needs_extra("samples", "estimate"):
     from sklearn.tree import ExtraTreeClassifier
 
 Predictor = Callable[[Features], Mapping[object, Floats]]
-"""For each variant of a model, unnormalised log q(s | o) [rows, secrets]."""
+"""For each variant of a learner, unnormalised log q(s | o) [rows, secrets]."""
 Learner = Callable[[Features, Ints, Floats], Predictor]
-"""Fits a model to features, secrets and the prior."""
+"""Is fitted to features, secrets and the prior."""
 
 _BINS = (2, 4, 8, 16, 32, 64, 256)
 _NEIGHBOURS = (8, 24, 72, 200)
