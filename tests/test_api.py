@@ -18,20 +18,22 @@ import leakgauge as lg
 from leakgauge.cli.commands import app
 from leakgauge.results import rows
 
+SELECTION = "protocol secret constants unit seed jobs"
+OPTIONS = f"{SELECTION} executor method tolerance"
 PARAMETERS = {
-    "assess": "study measurements items by_value refine options",
-    "bounds": "study doubt measurements items options",
-    "budget": "study limit max items options",
-    "compare": "study measurements false_alarm options",
+    "assess": f"study measurements items by_value refine {OPTIONS}",
+    "bounds": f"study doubt measurements items {OPTIONS}",
+    "budget": f"study limit max items {OPTIONS}",
+    "compare": f"study measurements false_alarm {OPTIONS}",
     "estimate": "samples secret observed bins unit seed jobs wide header skip separator decimal",
     "example": "name folder",
     "learning": "channel truth prior assumed unit",
     "load": "path",
-    "observe": "study data actual header skip separator decimal options",
+    "observe": f"study data actual header skip separator decimal {SELECTION}",
     "paper": "folder cases seed",
-    "report": "study output measurements items doubt false_alarm options",
-    "simulate": "study cases measurements items by_case options",
-    "sweep": "study vary measurements items output options",
+    "report": f"study output measurements items doubt false_alarm {OPTIONS}",
+    "simulate": f"study cases measurements items by_case {SELECTION} executor",
+    "sweep": f"study vary measurements items output {OPTIONS}",
 }
 CLASSES = "InputError Protocol Result Study SweepInterrupted TooLargeError Variable"
 SELECT, PRINT = "protocol secret set unit seed jobs", "json csv plot"

@@ -12,8 +12,8 @@ from studies import assessed, stored, study_of
 
 import leakgauge as lg
 from leakgauge import limits
-from leakgauge.engine.score import Skipping
-from leakgauge.engine.screen import Screen
+from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.grid.screen import Screen
 
 BINS = (np.arange(128) + 0.5) / 128
 

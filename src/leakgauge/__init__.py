@@ -7,6 +7,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from leakgauge.signatures import readable as _readable
 from leakgauge.version import __version__
 
 if _TYPE_CHECKING:
@@ -74,4 +75,5 @@ if not _TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'leakgauge' has no attribute {name!r}")
-        return getattr(_import_module(f"leakgauge.{_HOMES.get(name, f'analysis.{name}')}"), name)
+        found = getattr(_import_module(f"leakgauge.{_HOMES.get(name, f'analysis.{name}')}"), name)
+        return found if isinstance(found, type) else _readable(found)

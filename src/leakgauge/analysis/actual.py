@@ -6,24 +6,27 @@ from typing import Any
 import numpy as np
 
 from leakgauge.analysis.request import Request, checked_choice
-from leakgauge.engine.model import BELIEF, Secret
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record
+from leakgauge.inference import (
+    BELIEF,
+    Secret,
+)
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import as_labels
 from leakgauge.model.values import Grid, position_of
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Array, is_text, label_of, same
+from leakgauge.numerics import Ints, Values, is_text, label_of, same
 
 
 def actual_variables(
     request: Request,
     protocol: str,
     record: Record,
-    items: Sequence[Array],
+    items: Sequence[Ints],
     given: Mapping[str, Any],
-) -> dict[str, Array]:
+) -> dict[str, Values]:
     """Each item's value of each variable that is given, or that has a column."""
     truth = request.worlds(protocol)[0]
     lasting = {name: v for name, v in truth.variables.items() if v.scope != "measurement"}
@@ -55,7 +58,7 @@ def actual_variables(
     return found
 
 
-def _on_grid(variable: VariableLaw, values: Array, places: Sequence[str]) -> Array:
+def _on_grid(variable: VariableLaw, values: Values, places: Sequence[str]) -> Values:
     index = position_of(variable.values, variable.points, values)
     if len(bad := np.flatnonzero(index < 0)):
         grid = variable.values
@@ -69,8 +72,8 @@ def _on_grid(variable: VariableLaw, values: Array, places: Sequence[str]) -> Arr
 
 
 def actual_secret(
-    request: Request, protocol: str, secret: Secret, known: Mapping[str, Array], items: int
-) -> Array | None:
+    request: Request, protocol: str, secret: Secret, known: Mapping[str, Values], items: int
+) -> Ints | None:
     """The index of each item's actual value, or None if a variable that it needs is not known."""
     truth, parts = request.worlds(protocol)[0], request.parts(secret.name)
     if any(name in truth.variables and name not in known for part in parts for name in part.names):

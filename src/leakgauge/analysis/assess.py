@@ -3,25 +3,58 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
 from leakgauge.analysis.refine import refined, with_grid_error
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
-from leakgauge.analysis.terms import infinity_warnings, measure, rows_of
-from leakgauge.analysis.utility import UNDEFINED, secrets_in_utility, total_places, utility_of
+from leakgauge.analysis.terms import rows_of, terms_of, warnings_of
 from leakgauge.caller import option
-from leakgauge.engine.method import average
-from leakgauge.engine.model import TRUTH, Model
-from leakgauge.engine.reduce import LearningByValue
 from leakgauge.errors import InputError
+from leakgauge.inference import (
+    TRUTH,
+    Query,
+    answer,
+)
+from leakgauge.measures.learning import Term
+from leakgauge.measures.learning_by_value import LearningByValue
+from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
 from leakgauge.model.study import Study
 from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, ValueRow
 
 
+@overload
+def assess(
+    study: StudyLike,
+    *,
+    measurements: Counts = None,
+    items: Counts = None,
+    by_value: Literal[False] = False,
+    refine: bool = False,
+    **options: Unpack[Options],
+) -> Result[AssessRow]: ...
+@overload
+def assess(
+    study: StudyLike,
+    *,
+    measurements: Counts = None,
+    items: Counts = None,
+    by_value: Literal[True],
+    refine: bool = False,
+    **options: Unpack[Options],
+) -> Result[ValueRow]: ...
+@overload
+def assess(
+    study: StudyLike,
+    *,
+    measurements: Counts = None,
+    items: Counts = None,
+    by_value: bool,
+    refine: bool = False,
+    **options: Unpack[Options],
+) -> Result[Any]: ...
 def assess(
     study: StudyLike,
     *,
@@ -35,7 +68,6 @@ def assess(
 
     `by_value` gives the total for each true value of the secret instead. `refine` adds
     `grid_error`, the size of the change in the total when every `cells` is doubled.
-    Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
     """
     if by_value and refine:
         raise InputError(
@@ -71,51 +103,36 @@ def assessed(request: Request, measurements: Counts, items: Counts) -> list[Asse
     study, rows = request.study, []
     secrets = list(dict.fromkeys([*request.secrets, *secrets_in_utility(study)]))
     for protocol in request.protocols:
-        counts = settings_of(request, protocol, measurements, items)
-        model = request.model(protocol, secrets)
-        found = []
-        for n, m in counts:
-            estimate = measure(model, n, m, request.settings)
-            group = rows_of(model, estimate, protocol, n, m, request.nats)[: len(request.secrets)]
+        schedules = request.schedules(protocol, measurements, items)
+        backend, found = request.backend(protocol, secrets), []
+        for schedule in schedules:
+            estimate = terms_of(backend, schedule, request.effort)
+            group = [*rows_of(backend, estimate, protocol, schedule, request.nats)]
             if study.utility is not None:
-                value, error = utility_of(study, model, estimate, total_places(model))
-                note = (UNDEFINED,) * math.isnan(value)
-                group = [
-                    replace(
-                        r,
-                        utility=defined(value),
-                        stderr={**r.stderr, "utility": error},
-                        warnings=r.warnings + note,
-                    )
-                    for r in group
-                ]
-            found.append(group)
+                utility = utility_of(
+                    study, backend.secrets, estimate, Term.TOTAL.places(len(secrets))
+                )
+                group = [_with_utility(row, *utility) for row in group]
+            found.append(group[: len(request.secrets)])
         rows += [row for of_secret in zip(*found, strict=True) for row in of_secret]
     return rows
 
 
-def settings_of(
-    request: Request, protocol: str, measurements: Counts, items: Counts
-) -> list[tuple[int, int]]:
-    return list(
-        product(
-            request.counts(protocol, "measurements", measurements),
-            request.counts(protocol, "items", items),
-        )
-    )
+def _with_utility(row: AssessRow, value: float, error: float) -> AssessRow:
+    warnings = row.warnings + (UNDEFINED,) * math.isnan(value)
+    stderr = {**row.stderr, "utility": error}
+    return replace(row, utility=defined(value), stderr=stderr, warnings=warnings)
 
 
 def _by_value(
     request: Request, protocol: str, measurements: Counts, items: Counts
 ) -> Iterator[ValueRow]:
-    model: Model = request.model(protocol)
-    for secret in model.secrets:
-        flat = model.flattened(secret)
-        allowed = np.flatnonzero(secret.logs[TRUTH] > -np.inf)
-        for n, m in settings_of(request, protocol, measurements, items):
-            estimate = average(
-                flat, n, m if model.has_classes else 1, LearningByValue(), request.settings
-            )
+    backend = request.backend(protocol)
+    for place, secret in enumerate(backend.secrets):
+        evened, allowed = backend.evened(place), np.flatnonzero(secret.logs[TRUTH] > -np.inf)
+        for schedule in request.schedules(protocol, measurements, items):
+            query = Query(LearningByValue(), backend.linked(schedule), request.effort)
+            estimate = answer(evened, query)
             totals, errors = (
                 np.where(np.abs(x) < 1e-13, 0, x / request.nats)
                 for x in (estimate.mean, estimate.stderr)
@@ -124,16 +141,11 @@ def _by_value(
                 yield ValueRow(
                     protocol=protocol,
                     secret=secret.name,
-                    measurements=n,
-                    items=m,
+                    **schedule._asdict(),
                     value=secret.values[index],
                     probability=math.exp(secret.logs[TRUTH][index]),
                     total=defined(total),
                     method=estimate.method,
                     stderr={"probability": 0.0, "total": error},
-                    warnings=(
-                        *model.warnings_at(n, m),
-                        *estimate.warnings,
-                        *infinity_warnings(total),
-                    ),
+                    warnings=warnings_of(backend, schedule, estimate, total),
                 )

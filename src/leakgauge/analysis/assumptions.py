@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from leakgauge.engine.coarseness import drawn_states
-from leakgauge.engine.states import cut_off, list_states
+from leakgauge.inference import (
+    Scenario,
+)
 from leakgauge.model.densities import density_warning
+from leakgauge.model.states import cut_off, drawn_states, list_states
 from leakgauge.model.study import Loaded, Study
-from leakgauge.model.syntax import Expression, parse
+from leakgauge.model.syntax import parse
 from leakgauge.model.values import Rows
 from leakgauge.model.world import World, hoax_of
 from leakgauge.parallel.streams import probe
@@ -52,19 +54,17 @@ def _with_tables(study: Study, protocol: str, worlds: _Worlds, used: set[str]) -
 
 
 def density_warnings(world: World, name: str) -> Iterator[str]:
-    belief = world.variables[name]
-    if belief.is_density or belief.is_formula:
+    law = world.variables[name]
+    if law.is_density or law.is_formula:
         parents = drawn_states(world, world.ancestors([name]) - {name}, 16, probe())
-        if warning := density_warning(belief, parents):
+        if warning := density_warning(law, parents):
             yield warning
 
 
-def fixed_keys(
-    worlds: _Worlds, revealed: Sequence[str], secrets: Sequence[Expression]
-) -> Iterator[str]:
-    """Why an inspector with the right likelihood may still seem misled about these secrets."""
-    truth, belief = worlds
-    hidden = truth.ancestors(revealed).difference(revealed, *(part.names for part in secrets))
+def fixed_keys(scenario: Scenario) -> Iterator[str]:
+    """Why an inspector with the right likelihood may still seem misled about the secrets."""
+    (truth, belief), revealed = scenario.worlds, scenario.revealed
+    hidden = truth.ancestors(revealed).difference(revealed, scenario.secret_names)
     for name in filter(hidden.__contains__, truth.variables):
         if _has_one_value(truth, name) and not _has_one_value(belief, name):
             yield (

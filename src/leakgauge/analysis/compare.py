@@ -10,17 +10,28 @@ import numpy as np
 
 from leakgauge.analysis.assumptions import density_warnings, fixed_keys
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, checked_number, opened
-from leakgauge.analysis.rule import NO_SECRET, Rule, with_rule
-from leakgauge.analysis.terms import infinity_warnings, measure
-from leakgauge.analysis.utility import UNDEFINED, secrets_in_utility, total_places, utility_of
+from leakgauge.analysis.rule import Verdicts, with_rule
+from leakgauge.analysis.terms import infinity_warnings, terms_of
 from leakgauge.caller import option
-from leakgauge.engine.compile import compile_model
-from leakgauge.engine.model import Model
-from leakgauge.engine.soundness import ROC_RATES, BestTest
-from leakgauge.engine.tally import EXACT, MONTE_CARLO, Estimate
 from leakgauge.errors import InputError, listed
+from leakgauge.inference import (
+    TRUTH,
+    Backend,
+    Estimate,
+    Query,
+    Scenario,
+    Schedule,
+    answer,
+    backend_for,
+    method_of,
+)
+from leakgauge.measures.best_test import ROC_RATES, BestTest
+from leakgauge.measures.leak import leak_of
+from leakgauge.measures.learning import Term
+from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
+from leakgauge.model.syntax import parse
 from leakgauge.model.world import World, hoax_of
-from leakgauge.numerics import Array
+from leakgauge.numerics import Floats
 from leakgauge.results.details import Comparison
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CompareRow
@@ -39,10 +50,7 @@ def compare(
     false_alarm: float = 0.01,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Leak, completeness and detection for one item, and the best detection at `false_alarm`.
-
-    Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
-    """
+    """Leak, completeness and detection for one item, and the best detection at `false_alarm`."""
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     with opened(study, options) as request:
         if not request.study.hoaxes:
@@ -109,25 +117,30 @@ class _Protocol:
     name: str
     by_utility: bool
 
-    def rows(self, measurements: Counts, false_alarm: float) -> Iterator[tuple[CompareRow, Array]]:
+    def rows(self, measurements: Counts, false_alarm: float) -> Iterator[tuple[CompareRow, Floats]]:
         request, study = self.request, self.request.study
-        protocol, truth = study.protocols[self.name], request.worlds(self.name)[0]
-        settings = replace(request.settings, tolerance=request.tolerance)
+        effort = replace(request.effort, tolerance=request.tolerance)
         counts = request.counts(self.name, "measurements", measurements)
-        model = request.model(self.name, secrets_in_utility(study) if self.by_utility else None)
-        leaks = [self._leak(model, n) for n in counts]
-        rule = None if protocol.accept is None else Rule.of(model.where, protocol, settings)
-        alarms = rule.false_alarms(truth, counts) if rule else [None] * len(counts)
+        backend = request.backend(self.name, secrets_in_utility(study) if self.by_utility else None)
+        scenario, accept = backend.scenario, study.protocols[self.name].accept
+        where, truth = scenario.where, scenario.worlds[TRUTH]
+        leaks = [self._leak(backend, n) for n in counts]
+        rule = (
+            None if accept is None else Verdicts(scenario, parse(accept, f"{where}.accept"), effort)
+        )
+        alarms = [*rule.false_alarms(counts)] if rule else [None] * len(counts)
         for hoax in study.hoaxes:
             cheat = hoax_of(study, hoax, truth)
-            pair = compile_model(model.where, (truth, cheat), protocol.revealed, NO_SECRET, "both")
+            pair = backend_for(Scenario(where, (truth, cheat), scenario.revealed, cover="both"))
             notes = [*self._notes(hoax, cheat), *pair.warnings]
             catches = rule.rejections(cheat, counts) if rule else [None] * len(counts)
             for n, leak, alarm, caught in zip(counts, leaks, alarms, catches, strict=True):
                 rates = np.array([false_alarm, *(alarm.mean if alarm else ())]).clip(0, 1)
-                best, roc = BestTest(n, rates).power(pair, settings)
+                best = answer(pair, Query(BestTest(rates), Schedule(n), effort))
                 parts = [part for part in (leak, alarm, caught, best) if part]
-                warnings = chain(model.warnings_at(n, 1), notes, *(p.warnings for p in parts))
+                warnings = chain(
+                    backend.warnings_at(Schedule(n)), notes, *(p.warnings for p in parts)
+                )
                 row = CompareRow(
                     protocol=self.name,
                     hoax=hoax,
@@ -136,7 +149,7 @@ class _Protocol:
                     total=defined(leak.mean[1]),
                     false_alarm=false_alarm,
                     best_detection=float(best.mean[0]),
-                    method=EXACT if all(part.method == EXACT for part in parts) else MONTE_CARLO,
+                    method=method_of(part.method for part in parts),
                     stderr={
                         "leak": float(leak.stderr[0]),
                         "total": float(leak.stderr[1]),
@@ -145,8 +158,8 @@ class _Protocol:
                     warnings=tuple(dict.fromkeys(warnings)),
                 )
                 if alarm and caught:
-                    row = with_rule(row, alarm, caught, best, roc)
-                yield row, roc.at(ROC_RATES)[0]
+                    row = with_rule(row, alarm, caught, best)
+                yield row, best.roc.at(ROC_RATES)[0]
 
     def _notes(self, hoax: str, cheat: World) -> Iterator[str]:
         study = self.request.study
@@ -157,20 +170,19 @@ class _Protocol:
         for name in changed:
             yield from density_warnings(cheat, name)
 
-    def _leak(self, model: Model, n: int) -> Estimate:
+    def _leak(self, backend: Backend, n: int) -> Estimate:
         """The leak, and the total that it would be if a misled inspector earned credit."""
-        estimate = measure(model, n, 1, self.request.settings)
-        totals = total_places(model)
-        shortfall = estimate.mean[totals + 1] - estimate.mean[totals]
-        places = np.where(shortfall <= 0, totals, totals + 1)  # natural stands next to total
+        estimate = terms_of(backend, Schedule(n), self.request.effort)
+        terms = estimate.mean.reshape(-1, len(Term))
+        leaks = [leak_of(own[Term.TOTAL], own[Term.NATURAL]) for own in terms]
+        totals = Term.TOTAL.places(len(terms))
+        places = np.array([leak.term.places(len(terms))[i] for i, leak in enumerate(leaks)])
         warnings = [w for total in estimate.mean[totals] for w in infinity_warnings(total)]
-        if not (shortfall <= 1e-10).all():
-            request = self.request
-            parts = [part for secret in model.secrets for part in request.parts(secret.name)]
-            revealed = request.study.protocols[self.name].revealed
-            warnings += [_MISLED, *fixed_keys(request.worlds(self.name), revealed, parts)]
+        if any(leak.is_misled for leak in leaks):
+            warnings += [_MISLED, *fixed_keys(backend.scenario)]
         if self.by_utility:
-            found = [utility_of(self.request.study, model, estimate, p) for p in (places, totals)]
+            study = self.request.study
+            found = [utility_of(study, backend.secrets, estimate, p) for p in (places, totals)]
             values, errors = np.transpose(found)
             warnings += [UNDEFINED] * math.isnan(values[0])
         else:

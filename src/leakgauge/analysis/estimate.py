@@ -9,7 +9,6 @@ from scipy.special import ndtr, ndtri, rel_entr
 
 from leakgauge.analysis.request import checked_choice, checked_whole
 from leakgauge.caller import option
-from leakgauge.engine.tally import MONTE_CARLO
 from leakgauge.errors import InputError, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.samples import (
@@ -20,6 +19,7 @@ from leakgauge.files.samples import (
     are_learnable,
     read_samples,
 )
+from leakgauge.inference import MONTE_CARLO
 from leakgauge.learners.features import Features
 from leakgauge.learners.folds import FOLDS, SHARES, held_out
 from leakgauge.learners.order import comes_in_blocks, in_own_order

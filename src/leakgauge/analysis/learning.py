@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from leakgauge.analysis.labels import aligned
 from leakgauge.analysis.request import checked_choice
 from leakgauge.analysis.terms import fields_of, infinity_warnings
-from leakgauge.engine.dense import dense_terms
-from leakgauge.engine.tally import EXACT
 from leakgauge.errors import InputError, listed
-from leakgauge.numerics import NATS_PER, Array, divergence, quiet
+from leakgauge.inference import (
+    EXACT,
+)
+from leakgauge.measures.dense import dense_terms
+from leakgauge.numerics import NATS_PER, Floats, Values, divergence, quiet
 from leakgauge.parallel.workers import Workers
 from leakgauge.results.rows import AssessRow
 
@@ -47,9 +49,7 @@ def learning(
         )
     with Workers() as workers:
         terms = dense_terms(true, believed, p, q, workers)
-    values, stderr = fields_of(
-        terms, 0 * np.arange(len(terms)), divergence(np.log(p), np.log(q)), nats
-    )
+    values, stderr = fields_of(terms, np.zeros(len(terms)), divergence(np.log(p), np.log(q)), nats)
     return AssessRow(
         protocol="channel",
         secret="row",
@@ -62,7 +62,7 @@ def learning(
     )
 
 
-def _array(name: str, given: Any, shape: tuple[int, ...] | None) -> Array:
+def _array(name: str, given: Any, shape: tuple[int, ...] | None) -> Values:
     try:
         values = np.asarray(given)
     except ValueError:
@@ -77,7 +77,7 @@ def _array(name: str, given: Any, shape: tuple[int, ...] | None) -> Array:
     return values
 
 
-def _distribution(name: str, given: Any, size: int) -> Array:
+def _distribution(name: str, given: Any, size: int) -> Floats:
     values = _array(name, given, (size,)).astype(float)
     if not (values.min() >= 0 and abs(values.sum() - 1) <= 0.01 + 1e-12):
         raise InputError(
@@ -85,4 +85,4 @@ def _distribution(name: str, given: Any, size: int) -> Array:
             f"has the least entry {values.min():g} and the sum {values.sum():g}. "
             "Give probabilities: none negative, and divided by their sum.",
         )
-    return values / values.sum()
+    return np.asarray(values / values.sum())

@@ -1,30 +1,37 @@
 """`observe`: what the inspector learnt from the readings that were really taken."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Unpack
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from leakgauge.analysis.actual import actual_secret, actual_variables
-from leakgauge.analysis.request import Selection, StudyLike, opened
+from leakgauge.analysis.request import Request, Selection, StudyLike, opened
 from leakgauge.caller import option
-from leakgauge.engine.beliefs import Beliefs
-from leakgauge.engine.channel_error import horizon, perturbed, sharpest
-from leakgauge.engine.history import History, Plausibility, Readings
-from leakgauge.engine.model import Model, Secret
-from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
+from leakgauge.inference import (
+    EXACT,
+    MONTE_CARLO,
+    Backend,
+    Readings,
+    Schedule,
+    fitted_for_inspections,
+    horizon,
+    inspection_errors,
+)
+from leakgauge.measures.inspection import Conclusion
 from leakgauge.model.values import position_of
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Array, finite_or_zero, is_text, label_of, quiet
+from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, is_text, label_of, quiet
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.details import Distributions, Observation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import ObserveRow, Value
 
+_CHANNEL_COPIES = 32
 _MEASURES = ("learning", "class_learning", "entropy_drop", "span")
 _RULED_OUT = (
     "A learning of -inf means that, in the inspector's model, the data rule out the actual value "
@@ -60,38 +67,34 @@ def observe(
         (protocol,) = request.protocols
         revealed = request.study.protocols[protocol].revealed
         variables = request.worlds(protocol)[0].variables
-        model = request.model(protocol, cover="anything")
-        record = read_record(data, layout, [*revealed, *variables, "item"], _only_vector(model))
-        if echoes := [name for name in revealed if name not in model.kinds and record.has(name)]:
-            model = request.model(protocol, cover="anything", keep=echoes)
-        model = request.for_inspections(protocol, model, record.size)
+        backend = request.for_inspections(protocol, request.secrets, cover="anything")
+        record = read_record(data, layout, [*revealed, *variables, "item"], _only_vector(backend))
+        if echoes := [name for name in revealed if name not in backend.kinds and record.has(name)]:
+            backend = request.for_inspections(
+                protocol, request.secrets, cover="anything", keep=echoes
+            )
+        backend = fitted_for_inspections(backend, request.effort, record.size)
         readings = {
             name: _in_cells(variables.get(name), record.readings(name, kind.length, kind.text))
-            for name, kind in model.kinds.items()
+            for name, kind in backend.kinds.items()
         }
         items = _items(record, taken="item" in (*revealed, *variables))
         known = actual_variables(request, protocol, record, list(items.values()), actual or {})
-        values = [actual_secret(request, protocol, s, known, len(items)) for s in model.secrets]
-        seed = request.settings.seed
-        doubles = [perturbed(model, (*seed, 2, n)) for n in range(32) if model.simulated]
-        doubles += [sharpest(model)] if model.simulated else []
-        inspection = _Inspection(protocol, model, doubles, record, readings, request.nats, seed)
-        inspection.follow(items, values)
+        values = [actual_secret(request, protocol, s, known, len(items)) for s in backend.secrets]
+        inspection = _Inspection(request, backend, record, readings, items, values)
+        rows, distributions = inspection.results()
         caption = f"Learning and entropy drop in {request.unit}, after each measurement."
-        rows = tuple(row for found in inspection.rows.values() for row in found)
-        return Observation(
-            rows=rows, distributions=inspection.last, **request.result_fields(caption)
-        )
+        return Observation(rows=rows, distributions=distributions, **request.result_fields(caption))
 
 
-def _only_vector(model: Model) -> Vector | None:
-    match list(model.kinds.items()):
+def _only_vector(backend: Backend) -> Vector | None:
+    match list(backend.kinds.items()):
         case [(name, kind)] if kind.length is not None and not kind.text:
             return Vector(name, kind.length, kind.counts)
     return None
 
 
-def _items(record: Record, taken: bool) -> dict[int | Value, Array]:
+def _items(record: Record, taken: bool) -> dict[int | Value, Ints]:
     """Each item's rows, in the order in which the items first appear."""
     if taken or not isinstance(record, TableRecord) or not record.has("item"):
         return {1: np.arange(record.size)}
@@ -102,7 +105,7 @@ def _items(record: Record, taken: bool) -> dict[int | Value, Array]:
     return {names[place]: groups[place] for place in np.argsort(first)}
 
 
-def _in_cells(variable: VariableLaw | None, readings: Array) -> Array:
+def _in_cells(variable: VariableLaw | None, readings: Values) -> Values:
     """Move each reading of a variable with `cells` to the middle of its cell."""
     if variable is None:
         return readings
@@ -110,115 +113,133 @@ def _in_cells(variable: VariableLaw | None, readings: Array) -> Array:
     return np.where(places >= 0, variable.points[places], readings)
 
 
+class _Followed(NamedTuple):
+    """Over the rows of each item in turn."""
+
+    measures: Floats
+    """[secrets, `_MEASURES`, rows]"""
+    modes: Ints
+    posteriors: list[list[Floats]]
+    """Each secret's, after each item."""
+
+
 @dataclass
 class _Inspection:
-    """`doubles` are copies of the model whose simulated channels differ within their error."""
-
-    protocol: str
-    model: Model
-    doubles: list[Model]
+    request: Request
+    backend: Backend
     record: Record
     readings: Readings
-    nats: float
-    seed: tuple[int, ...]
-    rows: dict[str, list[ObserveRow]] = field(default_factory=dict)
-    last: dict[str, Distributions] = field(default_factory=dict)
+    items: Mapping[int | Value, Ints]
+    actual: list[Ints | None]
+    """For each secret, which of its values each item has."""
+
+    def results(self) -> tuple[tuple[ObserveRow, ...], dict[str, Distributions]]:
+        found, notes = self._followed(self.backend), list(self._warnings())
+        errors, rows, last = self._errors(found.measures), list[ObserveRow](), {}
+        for place, secret in enumerate(self.backend.secrets):
+            rows += self._rows(place, found, notes, None if errors is None else errors[place])
+            actual = None if (own := self.actual[place]) is None else secret.values[own[-1]]
+            (truth, prior), posterior = np.exp(secret.logs), found.posteriors[place][-1]
+            last[secret.name] = Distributions(secret.values, truth, prior, posterior, actual)
+        return tuple(rows), last
 
     @quiet
-    def follow(self, items: Mapping[int | Value, Array], actual: list[Array | None]) -> None:
-        plausibility, notices = Plausibility(self.model, self.seed), self.record.notices()
-        histories = [History(model, self.readings) for model in (self.model, *self.doubles)]
-        readings = 0
-        for place, (item, rows) in enumerate(tracked(items.items(), len(items), "items")):
-            warnings = tuple(notices)
-            if (worst := plausibility.worst_row(self.readings, rows)) is not None:
-                warnings += (
+    def _followed(self, backend: Backend) -> _Followed:
+        items, secrets = list(self.items.values()), len(backend.secrets)
+        order, ends, start = np.concatenate(items), np.cumsum([len(rows) for rows in items]), 0
+        measures = np.full((secrets, len(_MEASURES), len(order)), np.nan)
+        found = _Followed(measures, np.empty((secrets, len(order)), int), [[] for _ in measures])
+        blocks = backend.follow(self.readings, items)
+        for item, end in enumerate(tracked(ends, len(ends), "items")):
+            while start < end:
+                scored = next(blocks)
+                part, start = slice(start, start + scored.count), start + scored.count
+                for place, actual in enumerate(self.actual):
+                    conclusion = Conclusion(scored, place)
+                    if not conclusion.possible.all():
+                        raise self._ruled_out(int(order[part][conclusion.possible.argmin()]))
+                    learning, of_class, drop, span = measures[place, :, part]
+                    drop[:], found.modes[place, part], span[:] = conclusion.summary()
+                    of_class[:] = conclusion.class_learning()
+                    if actual is not None:
+                        values = np.full(scored.count, actual[item])
+                        learning[:] = conclusion.learning(values, np.arange(scored.count))
+                    if start == end:
+                        found.posteriors[place].append(conclusion.last_posterior())
+        in_unit = measures[:, :-1]  # all but the span
+        in_unit /= self.request.nats
+        in_unit[np.abs(in_unit) < 1e-12] = 0
+        return found
+
+    def _errors(self, measures: Floats) -> Floats | None:
+        """Past the horizon, all of a measure may come from a simulated channel's noise."""
+        if not self.backend.simulated:
+            return None
+        seed, is_late = (
+            self.request.effort.seed,
+            np.arange(self.record.size) >= horizon(self.backend),
+        )
+        spread = inspection_errors(
+            self.backend, lambda copy: self._followed(copy).measures, seed, _CHANNEL_COPIES, True
+        )
+        return np.asarray(np.hypot(spread, finite_or_zero(measures) * is_late))
+
+    def _warnings(self) -> Iterator[tuple[str, ...]]:
+        notices, seed = tuple(self.record.notices()), self.request.effort.seed
+        for count, rows in enumerate(self.items.values(), 1):
+            more = notices
+            if (worst := self.backend.implausible(self.readings, rows, seed)) is not None:
+                more += (
                     "These data are wildly unlikely under the study's truth, "
                     f"most of all at {self.record.place(worst)}. "
                     "The study is probably wrong, and these numbers with it.",
                 )
-            for blocks in zip(*(history.add_item(rows) for history in histories), strict=True):
-                part = blocks[0][0]
-                notes = self._warnings(part, place + 1, warnings)
-                taken = readings + np.arange(part.start, part.stop) + 1
-                for secret, values in zip(self.model.secrets, actual, strict=True):
-                    beliefs = [Beliefs.of(scores, secret) for _, scores in blocks]
-                    if not beliefs[0].possible.all():
-                        raise self._ruled_out(int(rows[part][beliefs[0].possible.argmin()]))
-                    value = None if values is None else int(values[place])
-                    ends = part.stop == len(rows)
-                    if ends:
-                        self._keep_last(beliefs[0], value)
-                    found = self._rows(beliefs, value, item, part, ends, notes, taken)
-                    self.rows.setdefault(secret.name, []).extend(found)
-            readings += len(rows)
+            yield from self._between(1, len(rows), count, more)
 
-    def _warnings(self, part: slice, items: int, more: tuple[str, ...]) -> list[tuple[str, ...]]:
-        """Those of each row in a block. They seldom change within one."""
-        first, last = (self.model.warnings_at(n, items) + more for n in (part.start + 1, part.stop))
-        counts = range(part.start + 1, part.stop + 1)
-        return [first if first == last else self.model.warnings_at(n, items) + more for n in counts]
-
-    def _keep_last(self, beliefs: Beliefs, value: int | None) -> None:
-        secret: Secret = beliefs.secret
-        posterior = np.exp(beliefs.posterior.logs[:, -1] - beliefs.posterior.log_total[-1])
-        actual = None if value is None else secret.values[value]
-        truth, prior = np.exp(secret.logs)
-        self.last[secret.name] = Distributions(secret.values, truth, prior, posterior, actual)
-
-    def _measures(self, beliefs: Beliefs, value: int | None) -> tuple[Array, Array]:
-        """The `_MEASURES` [4, steps] and the modes."""
-        drop, mode, span = beliefs.summary()
-        learning = np.nan * drop
-        if value is not None:
-            learning = beliefs.learning(np.full(len(drop), value), np.arange(len(drop)))
-        measures = np.array([learning, beliefs.class_learning(), drop]) / self.nats
-        measures[np.abs(measures) < 1e-12] = 0
-        return np.vstack([measures, span]), mode
+    def _between(
+        self, low: int, high: int, items: int, more: tuple[str, ...]
+    ) -> list[tuple[str, ...]]:
+        """Warnings seldom change from one measurement to the next, so they are found by halving."""
+        first, last = (self.backend.warnings_at(Schedule(n, items)) for n in (low, high))
+        if first == last:
+            return [first + more] * (high - low + 1)
+        middle = (low + high) // 2
+        return self._between(low, middle, items, more) + self._between(
+            middle + 1, high, items, more
+        )
 
     def _rows(
-        self,
-        beliefs: list[Beliefs],
-        value: int | None,
-        item: int | Value,
-        part: slice,
-        ends: bool,
-        notes: list[tuple[str, ...]],
-        taken: Array,
+        self, place: int, found: _Followed, notes: list[tuple[str, ...]], errors: Floats | None
     ) -> Iterator[ObserveRow]:
-        secret, (measures, mode) = beliefs[0].secret, self._measures(beliefs[0], value)
-        method, errors = EXACT, [dict.fromkeys(_MEASURES, 0.0)] * len(mode)
-        if self.doubles:
-            changes = [self._measures(other, value)[0] - measures for other in beliefs[1:]]
-            spread = finite_or_zero(np.sqrt(np.mean(np.square(changes), axis=0)))
-            late = taken > horizon(self.model)  # then all of it may come from the channel's noise
-            spread = np.hypot(spread, finite_or_zero(measures) * late)
-            errors = [dict(zip(_MEASURES, step, strict=True)) for step in spread.T.tolist()]
+        secret, (protocol,) = self.backend.secrets[place], self.request.protocols
+        method, stderrs = EXACT, [dict.fromkeys(_MEASURES, 0.0)] * len(notes)
+        if errors is not None:
+            stderrs = [dict(zip(_MEASURES, step, strict=True)) for step in errors.T.tolist()]
             method = MONTE_CARLO
-        columns = zip(*measures.tolist(), mode.tolist(), errors, strict=True)
-        for n, (own, of_class, drop, width, best, stderr) in enumerate(columns, part.start + 1):
-            posterior, warnings = None, notes[n - part.start - 1]
-            if ends and n == part.stop:
-                chances = np.asarray(self.last[secret.name].posterior).tolist()
-                posterior = dict(zip(map(label_of, secret.values), chances, strict=True))
-            yield ObserveRow(
-                protocol=self.protocol,
-                secret=secret.name,
-                item=item,
-                measurements=n,
-                learning=defined(own),
-                class_learning=of_class,
-                entropy_drop=drop,
-                map=secret.values[best],
-                span=defined(width),
-                posterior=posterior,
-                method=method,
-                stderr=stderr,
-                warnings=(*warnings, _RULED_OUT) if -np.inf in (own, of_class) else warnings,
-            )
+        measures, modes = found.measures[place].tolist(), found.modes[place].tolist()
+        columns = zip(*measures, modes, stderrs, notes, strict=True)
+        for (item, rows), chances in zip(self.items.items(), found.posteriors[place], strict=True):
+            posterior = dict(zip(map(label_of, secret.values), chances.tolist(), strict=True))
+            for n in range(1, len(rows) + 1):
+                own, of_class, drop, span, mode, stderr, warnings = next(columns)
+                yield ObserveRow(
+                    protocol=protocol,
+                    secret=secret.name,
+                    item=item,
+                    measurements=n,
+                    learning=defined(own),
+                    class_learning=of_class,
+                    entropy_drop=drop,
+                    map=secret.values[mode],
+                    span=defined(span),
+                    posterior=posterior if n == len(rows) else None,
+                    method=method,
+                    stderr=stderr,
+                    warnings=(*warnings, _RULED_OUT) if -np.inf in (own, of_class) else warnings,
+                )
 
     def _ruled_out(self, row: int) -> InputError:
-        for name, kind in self.model.kinds.items():
+        for name, kind in self.backend.kinds.items():
             values = self.readings[name][row]
             if kind.counts and len(bad := np.flatnonzero((values < 0) | (values % 1 != 0))):
                 label = f"{name}[{bad[0]}]" if kind.length else name

@@ -3,10 +3,11 @@
 import math
 from dataclasses import replace
 
-from leakgauge.engine.coarseness import TOO_COARSE, UNCHECKED
-from leakgauge.engine.tally import EXACT, MONTE_CARLO
 from leakgauge.errors import InputError
-from leakgauge.model.densities import UNRESOLVED
+from leakgauge.inference import (
+    method_of,
+)
+from leakgauge.model.densities import TOO_COARSE, UNCHECKED, UNRESOLVED
 from leakgauge.model.study import Protocol, Study, Variable
 from leakgauge.model.values import Grid
 from leakgauge.results.result import defined
@@ -65,6 +66,6 @@ def with_grid_error(study: Study, row: AssessRow, finer: AssessRow, tolerance: f
         row,
         grid_error=defined(change),
         stderr={**row.stderr, "grid_error": error},
-        method=EXACT if row.method == finer.method == EXACT else MONTE_CARLO,
+        method=method_of([row.method, finer.method]),
         warnings=tuple(warnings),
     )

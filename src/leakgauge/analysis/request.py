@@ -1,4 +1,4 @@
-"""The options that the questions share, checked once, and the models that they select."""
+"""The options that the questions share, checked once, and the scenarios that they select."""
 
 import math
 import numbers
@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, TypedDict
 
 import numpy as np
@@ -14,27 +15,34 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.analysis.assumptions import assumption_warnings
 from leakgauge.caller import argument, in_terminal, option
-from leakgauge.engine.channel_error import fixed_channel
-from leakgauge.engine.coarseness import coarseness_of
-from leakgauge.engine.compile import Cover, compile_model
-from leakgauge.engine.model import BELIEF, TRUTH, Model
-from leakgauge.engine.settings import METHODS, Settings
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
+from leakgauge.inference import (
+    BELIEF,
+    EXACT,
+    MONTE_CARLO,
+    TRUTH,
+    Backend,
+    Effort,
+    Scenario,
+    Schedule,
+    Secret,
+    backend_for,
+)
 from leakgauge.model.row_numbers import row_number_of
 from leakgauge.model.study import Study, as_counts
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.world import World, worlds_of
-from leakgauge.numerics import NATS_PER
+from leakgauge.numerics import NATS_PER, is_text
 from leakgauge.parallel.workers import Workers
+from leakgauge.signatures import OPTIONS
 
 StudyLike = Study | str | os.PathLike[str]
 Counts = int | Sequence[int] | None
+_METHODS = ("auto", EXACT, MONTE_CARLO)
 
 
 class Selection(TypedDict, total=False):
-    """`constants` overrides the study's own; `jobs` is a number of threads."""
-
     protocol: str | Sequence[str] | None
     secret: str | Sequence[str] | None
     constants: Mapping[str, Any] | None
@@ -44,14 +52,10 @@ class Selection(TypedDict, total=False):
 
 
 class Spreading(Selection, total=False):
-    """`executor` is any executor, or the address of a Dask scheduler."""
-
     executor: Executor | str | None
 
 
 class Options(Spreading, total=False):
-    """`tolerance` is the standard error wanted where outcomes are sampled, in the unit."""
-
     method: str
     tolerance: float
 
@@ -91,7 +95,7 @@ class Request:
     protocols: list[str]
     secrets: list[str]
     unit: str
-    settings: Settings
+    effort: Effort
     _worlds: dict[str, tuple[World, World]] = field(default_factory=dict, init=False)
 
     @property
@@ -102,12 +106,12 @@ class Request:
     @property
     def tolerance(self) -> float:
         """In the result's unit; the engine's is in nats."""
-        return self.settings.tolerance / self.nats
+        return self.effort.tolerance / self.nats
 
     def result_fields(self, caption: str) -> dict[str, Any]:
         return {
             "unit": self.unit,
-            "seed": self.settings.seed[0],
+            "seed": self.effort.seed[0],
             "title": self.study.title,
             "caption": caption,
         }
@@ -121,6 +125,13 @@ class Request:
             )
         except InputError as error:
             raise type(error)(name, error.message) from None
+
+    def schedules(self, protocol: str, measurements: Counts, items: Counts) -> list[Schedule]:
+        counts = (
+            self.counts(protocol, "measurements", measurements),
+            self.counts(protocol, "items", items),
+        )
+        return [Schedule(*pair) for pair in product(*counts)]
 
     def worlds(self, protocol: str) -> tuple[World, World]:
         if protocol not in self._worlds:
@@ -136,50 +147,42 @@ class Request:
         narrow = {name for name, variable in variables if variable.scope != "class"}
         return [s for s in self.secrets if all(narrow.isdisjoint(p.names) for p in self.parts(s))]
 
-    def model(
-        self,
-        protocol: str,
-        secrets: Sequence[str] | None = None,
-        cover: Cover = "truth",
-        keep: Collection[str] = (),
-    ) -> Model:
-        """The truth against the inspector, with the warnings that the assumptions call for."""
-        worlds = self.worlds(protocol)
-        revealed = self.study.protocols[protocol].revealed
+    def scenario(self, protocol: str, secrets: Sequence[str] | None = None) -> Scenario:
+        """The truth against the inspector."""
         parts = {secret: self.parts(secret) for secret in secrets or self.secrets}
-        model = compile_model(f"protocols.{protocol}", worlds, revealed, parts, cover, keep)
-        _check_priors(model)
-        own = [name for group in parts.values() for part in group for name in part.names]
-        warnings = [
-            *assumption_warnings(self.study, protocol, worlds, [*revealed, *own]),
-            *model.warnings,
-        ]
-        if not self.settings.workers.can_send(self.study.functions):
+        revealed = self.study.protocols[protocol].revealed
+        return Scenario(f"protocols.{protocol}", self.worlds(protocol), revealed, parts)
+
+    def backend(self, protocol: str, secrets: Sequence[str] | None = None, **more: Any) -> Backend:
+        """For that scenario with `more` fields, and with the warnings that its assumptions need."""
+        scenario = replace(self.scenario(protocol, secrets), **more)
+        backend, names = backend_for(scenario), [*scenario.revealed, *scenario.secret_names]
+        _check_priors(backend.secrets)
+        warnings = [*assumption_warnings(self.study, protocol, scenario.worlds, names)]
+        warnings += backend.warnings
+        if not self.effort.workers.can_send(self.study.functions):
             warnings.append(
                 f"The study's functions cannot be sent to {option('executor')}, so exact sums "
                 "stay on this machine. Define the functions in a module."
             )
-        return replace(
-            model,
-            warnings=tuple(warnings),
-            coarseness=coarseness_of(worlds[: len(model.units)], revealed, own),
-        )
+        return replace(backend, warnings=tuple(warnings))
 
-    def for_inspections(self, protocol: str, model: Model, readings: int) -> Model:
-        """The model made ready for following single inspections, of this many readings."""
-        truth, secrets, warnings = self.worlds(protocol)[0], list(model.secrets), []
-        for place, secret in enumerate(secrets):
-            name = self.parts(secret.name)[0].bare_name or ""
-            if secret.numbers is not None and name in truth.variables:
-                is_row_number, warning = row_number_of(self.study, truth, name)
-                secrets[place] = replace(secret, is_row_number=is_row_number)
+    def for_inspections(self, protocol: str, secrets: Sequence[str], **more: Any) -> Backend:
+        """The same, where it matters whether a secret's values have distances between them."""
+        truth, row_numbers, warnings = self.worlds(protocol)[TRUTH], [], []
+        for secret in secrets:
+            first, *others = self.parts(secret)
+            variable = truth.variables.get(first.bare_name or "")
+            if variable and not (others or is_text(variable.points)):
+                is_row_number, warning = row_number_of(self.study, truth, variable.name)
+                row_numbers += [secret] * is_row_number
                 warnings += [warning] if warning else []
-        model = replace(model, secrets=tuple(secrets), warnings=(*model.warnings, *warnings))
-        return fixed_channel(model, self.settings, readings)
+        backend = self.backend(protocol, secrets, row_numbers=row_numbers, **more)
+        return replace(backend, warnings=(*backend.warnings, *warnings))
 
 
-def _check_priors(model: Model) -> None:
-    for secret in model.secrets:
+def _check_priors(secrets: Sequence[Secret]) -> None:
+    for secret in secrets:
         ruled_out = np.isneginf(secret.logs[BELIEF]) & (secret.logs[TRUTH] > -np.inf)
         if ruled_out.any():
             values = listed((secret.values[i] for i in np.flatnonzero(ruled_out)), 8)
@@ -205,15 +208,16 @@ def opened(
         raise TypeError(
             f"unexpected keyword argument {name!r}. {suggest(name, known.__annotations__)}"
         )
-    study = as_study(study).with_constants(options.get("constants") or {})
-    protocols = _chosen("protocol", options.get("protocol"), study.protocols)
-    secrets = _chosen("secret", options.get("secret"), study.all_secrets)
-    unit = checked_choice("unit", options.get("unit") or study.unit, NATS_PER)
-    method = checked_choice("method", options.get("method", "auto"), METHODS)
-    tolerance = checked_number("tolerance", options.get("tolerance", 0.005), 1e-12) * NATS_PER[unit]
-    seed = checked_whole("seed", options.get("seed", 0), 0)
-    jobs = None if options.get("jobs") is None else checked_whole("jobs", options["jobs"], 1, 1024)
-    with Workers(jobs, options.get("executor")) as workers:
-        yield Request(
-            study, protocols, secrets, unit, Settings(method, tolerance, (seed,), workers)
-        )
+    given = {name: default for name, (default, _) in OPTIONS.items()} | dict(options)
+    study = as_study(study).with_constants(given["constants"] or {})
+    protocols = _chosen("protocol", given["protocol"], study.protocols)
+    secrets = _chosen("secret", given["secret"], study.all_secrets)
+    unit = checked_choice("unit", given["unit"] or study.unit, NATS_PER)
+    method = checked_choice("method", given["method"], _METHODS)
+    tolerance = checked_number("tolerance", given["tolerance"], 1e-12) * NATS_PER[unit]
+    seed = checked_whole("seed", given["seed"], 0)
+    jobs = None if given["jobs"] is None else checked_whole("jobs", given["jobs"], 1, 1024)
+    most_terms = limits.EXACT_TERMS if method == EXACT else limits.AUTO_TERMS
+    with Workers(jobs, given["executor"]) as workers:
+        effort = Effort(method, tolerance, most_terms, (seed,), workers)
+        yield Request(study, protocols, secrets, unit, effort)

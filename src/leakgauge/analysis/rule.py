@@ -1,28 +1,36 @@
 """A protocol's own `accept` rule: how often it rejects, and how well any rule could do."""
 
 import math
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakgauge.engine.compile import Cover, compile_model
-from leakgauge.engine.model import Model
-from leakgauge.engine.nodes import DEPTH
-from leakgauge.engine.settings import Settings
-from leakgauge.engine.soundness import Rejection, Roc, rejection_rate
-from leakgauge.engine.tally import EXACT, Estimate
-from leakgauge.errors import InputError, TooLargeError
+from leakgauge import limits
+from leakgauge.errors import InputError
+from leakgauge.inference import (
+    EXACT,
+    TRUTH,
+    Backend,
+    Cover,
+    Effort,
+    Estimate,
+    Query,
+    Refusal,
+    Scenario,
+    Schedule,
+    answer,
+    attempt,
+    backend_for,
+)
+from leakgauge.measures.best_test import Power
+from leakgauge.measures.rejection import Rejection, with_least_error
+from leakgauge.model.rule import Rule
 from leakgauge.model.spans import smooth_names
-from leakgauge.model.study import Protocol
-from leakgauge.model.syntax import Expression, is_condition, literal, parse
+from leakgauge.model.syntax import Expression, is_condition
 from leakgauge.model.world import World
 from leakgauge.results.rows import CompareRow
 
-NO_SECRET = {"": [literal(0, "")]}
-_DEEPEST = 690.0
-"""A probability of exp(-690) is about the least that floating point holds."""
 _NO_CONDITION = (
     "'accept' takes a number as a condition, so any mean but 0 counts as true. "
     "Compare it with something, as in green > 0.5."
@@ -40,58 +48,56 @@ class FalseAlarms(Estimate):
 
 
 @dataclass(frozen=True)
-class Rule:
-    where: str
-    revealed: Sequence[str]
+class Verdicts:
+    """Those of the rule `accept`, on what a scenario reveals."""
+
+    scenario: Scenario
     accept: Expression
-    settings: Settings
+    effort: Effort
 
-    @staticmethod
-    def of(where: str, protocol: Protocol, settings: Settings) -> "Rule":
-        return Rule(
-            where, protocol.revealed, parse(protocol.accept or "", f"{where}.accept"), settings
-        )
-
-    def rejections(
-        self, world: World, counts: Sequence[int], depth: float = DEPTH
-    ) -> list[Estimate]:
+    def rejections(self, world: World, counts: Sequence[int]) -> list[Estimate]:
         """How often it rejects an item of this world, after each count of measurements."""
-        model = self._model(world, "truth" if depth == DEPTH else "anything")
+        backend = self._backend(world, "truth")
         if max(counts) > 1:
-            self._check_means(model, world)
-        continuous = smooth_names(world.space, world.space.continuous)
-        question = Rejection(self.accept, replace(world.base, continuous=continuous))
-        warnings = (*model.warnings, *[_NO_CONDITION] * (not is_condition(self.accept.tree)))
-        return [
-            rejection_rate(model, n, question, self.settings, depth).warn(*warnings) for n in counts
-        ]
+            self._check_means(backend, world)
+        measure = self._measure(backend, limits.DEPTH)
+        rates = (answer(backend, Query(measure, Schedule(n), self.effort)) for n in counts)
+        return [self._finished(rate, backend) for rate in rates]
 
-    def false_alarms(self, truth: World, counts: Sequence[int]) -> list[FalseAlarms]:
+    def false_alarms(self, counts: Sequence[int]) -> Iterator[FalseAlarms]:
         """A tiny rate is summed further into the tails, since the ceiling depends on its log."""
-        found = []
+        truth, summing = self.scenario.worlds[TRUTH], self.effort.summing(limits.AUTO_TERMS)
         for n, rate in zip(counts, self.rejections(truth, counts), strict=True):
-            left_out = math.exp(-DEPTH)
-            if rate.method == EXACT and rate.mean[0] < 1e8 * left_out:
-                summing = replace(self.settings, method=EXACT, exact_terms=self.settings.auto_terms)
-                with suppress(TooLargeError):
-                    (rate,) = replace(self, settings=summing).rejections(truth, [n], _DEEPEST)
-                    left_out = math.exp(-_DEEPEST)
-            found.append(
-                FalseAlarms(rate.mean, rate.covariance, rate.method, rate.warnings, left_out)
-            )
-        return found
+            depth = limits.DEPTH
+            if rate.method == EXACT and rate.mean[0] < 1e8 * math.exp(-depth):
+                backend = self._backend(truth, "anything")
+                deep = self._measure(backend, limits.FALSE_ALARM_DEPTH)
+                found = attempt(backend, Query(deep, Schedule(n), summing))
+                if not isinstance(found, Refusal):
+                    rate, depth = self._finished(found, backend), deep.depth
+            yield FalseAlarms(**vars(rate), left_out=math.exp(-depth))
 
-    def _model(self, world: World, cover: Cover) -> Model:
-        def seeing(names: Collection[str]) -> Model:
-            seen = [name for name in self.revealed if name in names]
-            return compile_model(self.where, (world, world), seen, NO_SECRET, cover, keep=seen)
+    def _backend(self, world: World, cover: Cover) -> Backend:
+        def seeing(names: Collection[str]) -> Backend:
+            seen = [name for name in self.scenario.revealed if name in names]
+            where = self.scenario.where
+            return backend_for(Scenario(where, (world, world), seen, cover=cover, keep=seen))
 
-        model = seeing(self.accept.names)
+        backend = seeing(self.accept.names)
         # Its sources may be revealed, and then nothing needs estimating.
-        return seeing(world.ancestors(self.accept.names)) if model.simulated else model
+        return seeing(world.ancestors(self.accept.names)) if backend.simulated else backend
 
-    def _check_means(self, model: Model, world: World) -> None:
-        for name, kind in model.kinds.items():
+    def _measure(self, backend: Backend, depth: float) -> Rejection:
+        world = backend.scenario.worlds[TRUTH]
+        space = replace(world.base, continuous=smooth_names(world.space, world.space.continuous))
+        return Rejection(Rule(self.accept, space), backend.kinds, depth)
+
+    def _finished(self, rate: Estimate, backend: Backend) -> Estimate:
+        warnings = (*backend.warnings, *[_NO_CONDITION] * (not is_condition(self.accept.tree)))
+        return with_least_error(rate, self.effort.tolerance).warn(*warnings)
+
+    def _check_means(self, backend: Backend, world: World) -> None:
+        for name, kind in backend.kinds.items():
             is_redrawn = world.ancestors([name]) & set(world.redrawn)
             if kind.text and name in self.accept.names and is_redrawn:
                 raise InputError(
@@ -101,15 +107,13 @@ class Rule:
                 )
 
 
-def with_rule(
-    row: CompareRow, alarm: FalseAlarms, caught: Estimate, best: Estimate, roc: Roc
-) -> CompareRow:
+def with_rule(row: CompareRow, alarm: FalseAlarms, caught: Estimate, best: Power) -> CompareRow:
     """The row with the rule's fields. The rule is itself a test, so no ceiling lies below it."""
     rate, error = float(np.clip(alarm.mean[0], 0, 1)), float(alarm.stderr[0])
     detection = min(float(caught.mean[0]), 1.0)
     ceiling = max(float(best.mean[1]), detection)
     rates = np.clip([rate - error, rate + error + alarm.left_out], 0, 1)
-    spread = float(np.abs(np.maximum(roc.at(rates)[0], detection) - ceiling).max())
+    spread = float(np.abs(np.maximum(best.roc.at(rates)[0], detection) - ceiling).max())
     own = float(caught.stderr[0] if ceiling == detection else best.stderr[1])
     is_open = spread > max(20 * error, 1e-6) and rate < 10 * (error + alarm.left_out)
     stderr = {

@@ -2,23 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
+from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.analysis.request import Request, Spreading, StudyLike, checked_whole, opened
 from leakgauge.analysis.statistics import FIELDS, summarised
 from leakgauge.analysis.terms import IMPOSSIBLE, REFUTED
-from leakgauge.engine.channel_error import horizon, perturbed
-from leakgauge.engine.inspections import Inspections, Paths, stratified_states
-from leakgauge.engine.model import Model, Secret
-from leakgauge.engine.score import Skipping
-from leakgauge.engine.tally import MONTE_CARLO
-from leakgauge.engine.tilting import UNSEEN
 from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.numerics import Array, divergence, finite_or_zero, is_text, quiet
-from leakgauge.parallel.streams import generator
+from leakgauge.inference import (
+    MONTE_CARLO,
+    UNSEEN,
+    Backend,
+    Schedule,
+    Secret,
+    fitted_for_inspections,
+    horizon,
+    inspection_errors,
+)
+from leakgauge.measures.paths import Paths, paths_of
+from leakgauge.numerics import Floats, Ints, finite_or_zero, is_text, quiet
+from leakgauge.parallel.streams import Stream, generator
 from leakgauge.results.details import Simulation, Trajectories
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CaseRow, SimulateRow
@@ -31,6 +37,36 @@ _CHANNEL_COPIES = 12
 _CHANNEL_CASES = 512
 
 
+@overload
+def simulate(
+    study: StudyLike,
+    *,
+    cases: int = 1000,
+    measurements: int | None = None,
+    items: int = 1,
+    by_case: Literal[False] = False,
+    **options: Unpack[Spreading],
+) -> Simulation[SimulateRow]: ...
+@overload
+def simulate(
+    study: StudyLike,
+    *,
+    cases: int = 1000,
+    measurements: int | None = None,
+    items: int = 1,
+    by_case: Literal[True],
+    **options: Unpack[Spreading],
+) -> Simulation[CaseRow]: ...
+@overload
+def simulate(
+    study: StudyLike,
+    *,
+    cases: int = 1000,
+    measurements: int | None = None,
+    items: int = 1,
+    by_case: bool,
+    **options: Unpack[Spreading],
+) -> Simulation[Any]: ...
 def simulate(
     study: StudyLike,
     *,
@@ -39,12 +75,11 @@ def simulate(
     items: int = 1,
     by_case: bool = False,
     **options: Unpack[Spreading],
-) -> Simulation:
+) -> Simulation[Any]:
     """Learning, entropy drop, MAP error and span after each measurement of drawn inspections.
 
     With several `items`, a class-scope secret is followed item by item, each item measured
     `measurements` times. The result's `trajectories` hold every case as arrays.
-    Options: protocol, secret, constants, unit, seed, jobs, executor.
     """
     cases = checked_whole("cases", cases, 1)
     items = checked_whole("items", items, 1, limits.ITEMS)
@@ -54,34 +89,32 @@ def simulate(
     trajectories = {}
     with opened(study, options, Spreading) as request:
         for protocol in request.protocols:
-            n = max(request.counts(protocol, "measurements", measurements))
+            schedule = Schedule(max(request.counts(protocol, "measurements", measurements)), items)
             secrets = _followed(request, protocol, items, bool(options.get("secret")))
-            _check_size(cases * (items if items > 1 else n) * len(secrets), by_case)
-            model = request.for_inspections(protocol, request.model(protocol, secrets), n * items)
-            run = _Run(request, model, n, items)
-            rng = generator(*request.settings.seed, 6)
-            states = stratified_states(model, cases, rng)
+            _check_size(cases * schedule.length * len(secrets), by_case)
+            backend = request.for_inspections(protocol, secrets)
+            backend = fitted_for_inspections(backend, request.effort, schedule.readings)
+            run, rng = (
+                _Run(request, backend, schedule),
+                generator(*request.effort.seed, Stream.CASES),
+            )
+            errors = np.zeros(len(secrets)) if by_case else run.channel_errors(cases)
+            followed = run.followed(backend, cases, rng)
             shuffle = rng.permutation(cases)  # so that any part of the cases is a fair sample
-            errors = run.channel_errors(cases) if model.simulated and not by_case else {}
-            for secret, found in zip(model.secrets, run.followed(model, states), strict=True):
+            for secret, found, error in zip(backend.secrets, followed, errors, strict=True):
                 trajectories[protocol, secret.name] = found
                 keys = [
                     {
                         "protocol": protocol,
                         "secret": secret.name,
-                        "measurements": counts[0],
-                        "items": counts[1],
+                        **step._asdict(),
                         "method": MONTE_CARLO,
-                        "warnings": (
-                            *model.warnings_at(*counts),
-                            *_warnings(learning, model, by_case),
-                        ),
+                        "warnings": (*backend.warnings_at(step), *_warnings(k, backend, by_case)),
                     }
-                    for counts, learning in zip(run.steps, found.learning.T, strict=True)
+                    for step, k in zip(schedule.steps, found.learning.T, strict=True)
                 ]
                 if not by_case:
-                    summaries = run.summaries(secret, found, errors.get(secret.name, 0.0))
-                    rows += _summary_rows(summaries, keys, cases)
+                    rows += _summary_rows(run.summaries(secret, found, error), keys, cases)
                 _shuffle(found, shuffle)
                 rows += _case_rows(found, keys) if by_case else []
         caption = f"{cases:,} simulated inspections; learning and entropy drop in {request.unit}."
@@ -93,51 +126,45 @@ def simulate(
 @dataclass(frozen=True)
 class _Run:
     request: Request
-    model: Model
-    n: int
-    items: int
+    backend: Backend
+    schedule: Schedule
 
-    @property
-    def steps(self) -> list[tuple[int, int]]:
-        """The measurements and items so far."""
-        if self.items > 1:
-            return [(self.n, step) for step in range(1, self.items + 1)]
-        return [(step, 1) for step in range(1, self.n + 1)]
-
-    def followed(self, model: Model, states: Array) -> Iterator[Trajectories]:
-        settings = self.request.settings
-        skipping = Skipping.of(model, settings.workers) if self.items == 1 else None
-        inspections = Inspections(model, self.n, self.items, settings.seed, skipping, states)
-        paths = inspections.run(settings.workers)
-        for index, secret in enumerate(model.secrets):
-            yield _trajectories(paths, index, secret, self.items, self.request.nats)
-
-    @quiet
-    def channel_errors(self, cases: int) -> dict[str, Array]:
-        """[steps, fields] by secret: the change when the same draws meet perturbed channels."""
-        seed = self.request.settings.seed
-        states = stratified_states(self.model, min(cases, _CHANNEL_CASES), generator(*seed, 8))
-        copies = (perturbed(self.model, (*seed, 2, copy)) for copy in range(_CHANNEL_COPIES))
-        means = np.array(
-            [
-                [summarised(found)[:, :, 0] for found in self.followed(model, states)]
-                for model in (self.model, *copies)
-            ]
+    def followed(self, backend: Backend, cases: int, rng: Generator) -> Iterator[Trajectories]:
+        effort, items, nats = self.request.effort, self.schedule.items, self.request.nats
+        inspections = backend.inspections(self.schedule, cases, rng, effort)
+        paths = paths_of(inspections, self.schedule.length, effort.workers)
+        return (
+            _trajectories(Paths(*own), actual, secret, items, nats)
+            for secret, actual, *own in zip(
+                backend.secrets, inspections.actual, *paths, strict=True
+            )
         )
-        errors = finite_or_zero(np.sqrt(np.mean((means[1:] - means[0]) ** 2, axis=0)))
-        return {secret.name: e for secret, e in zip(self.model.secrets, errors, strict=True)}
+
+    def channel_errors(self, cases: int) -> Floats:
+        """[secrets, steps, fields]: the change when the same draws meet perturbed channels."""
+        seed, cases = self.request.effort.seed, min(cases, _CHANNEL_CASES)
+        if not self.backend.simulated:
+            return np.zeros(len(self.backend.secrets))
+
+        def means(copy: Backend) -> Floats:
+            followed = self.followed(copy, cases, generator(*seed, Stream.BOOTSTRAP_CASES))
+            return np.array([summarised(found)[:, :, 0] for found in followed])
+
+        return inspection_errors(self.backend, means, seed, _CHANNEL_COPIES, sharp=False)
 
     @quiet
-    def summaries(self, secret: Secret, found: Trajectories, channel_error: Array) -> Array:
+    def summaries(self, secret: Secret, found: Trajectories, channel_error: Floats) -> Floats:
         """Those of `summarised`, with the errors that the spread of the cases does not show."""
         summaries = summarised(found)
         values, errors = summaries[:, :, 0], summaries[:, :, 1]
         errors[:] = np.hypot(errors, channel_error)
-        if self.model.has_surprises:  # a case that was not drawn might teach all or nothing
+        if self.backend.has_surprises:  # a case that was not drawn might teach all or nothing
             unseen = UNSEEN * secret.prior_surprise / self.request.nats / len(found.actual)
             errors[:, 0] = np.maximum(errors[:, 0], unseen * np.isfinite(values[:, 0]))
-        if self.model.simulated:
-            early = max(sum(n * items <= horizon(self.model) for n, items in self.steps), 1)
+        if self.backend.simulated:
+            early = max(
+                sum(step.readings <= horizon(self.backend) for step in self.schedule.steps), 1
+            )
             late = finite_or_zero(values[early:] - values[early - 1])
             errors[early:] = np.hypot(errors[early:], late)
         return summaries
@@ -168,12 +195,12 @@ def _check_size(points: int, by_case: bool) -> None:
         )
 
 
-def _warnings(learning: Array, model: Model, by_case: bool) -> tuple[str, ...]:
+def _warnings(learning: Floats, backend: Backend, by_case: bool) -> tuple[str, ...]:
     found = {
         "The standard errors leave out that of the simulated chances.": (
-            by_case and model.simulated
+            by_case and backend.simulated
         ),
-        _MAY_MISS_LOSSES: not (by_case or model.allows_truth),
+        _MAY_MISS_LOSSES: not (by_case or backend.allows_truth),
         IMPOSSIBLE: np.isnan(learning).any(),
         REFUTED: np.isneginf(learning).any(),
     }
@@ -181,17 +208,11 @@ def _warnings(learning: Array, model: Model, by_case: bool) -> tuple[str, ...]:
 
 
 def _trajectories(
-    paths: Paths, index: int, secret: Secret, items: int, nats: float
+    paths: Paths, actual: Ints, secret: Secret, items: int, nats: float
 ) -> Trajectories:
-    values = np.array(secret.values)
-    mode = paths.mode[index]
-    actual = paths.actual[index]
-    numeric = secret.numbers is not None
-    undefined = np.isnan(paths.entropy_drop[index])
-    guess = values[mode]
-    error = np.empty(mode.shape)
-    learning = paths.learning[index]
-    drop = paths.entropy_drop[index]
+    learning, drop, mode, span = paths
+    values, numeric = np.array(secret.values), secret.numbers is not None
+    undefined, guess, error = np.isnan(drop), values[mode], np.empty(mode.shape)
     for step in range(len(mode)):
         error[step] = np.abs(guess[step] - values[actual]) if numeric else mode[step] != actual
         for measure in (learning[step], drop[step]):
@@ -204,13 +225,13 @@ def _trajectories(
         entropy_drop=drop.T,
         map=guess.T,
         map_error=error.T,
-        span=paths.span[index].T if numeric else None,
-        initial_inaccuracy=divergence(*secret.logs) / nats,
+        span=span.T if numeric else None,
+        initial_inaccuracy=secret.initial_inaccuracy / nats,
         prior_entropy=secret.prior_entropy / nats,
     )
 
 
-def _shuffle(found: Trajectories, order: Array) -> None:
+def _shuffle(found: Trajectories, order: Ints) -> None:
     """In place, since the arrays are large."""
     for array in vars(found).values():
         if isinstance(array, np.ndarray):
@@ -219,7 +240,7 @@ def _shuffle(found: Trajectories, order: Array) -> None:
 
 
 def _summary_rows(
-    summaries: Array, keys: list[dict[str, Any]], cases: int
+    summaries: Floats, keys: list[dict[str, Any]], cases: int
 ) -> Iterator[SimulateRow]:
     for key, (means, errors) in zip(keys, summaries.swapaxes(1, 2).tolist(), strict=True):
         values: dict[str, Any] = dict(zip(FIELDS, map(defined, means), strict=True))

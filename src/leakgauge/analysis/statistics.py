@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from leakgauge.numerics import Array, quiet
+from leakgauge.numerics import Floats, quiet
 from leakgauge.results.details import Trajectories
 
 FIELDS = (
@@ -15,14 +15,14 @@ FIELDS = (
 _UNDEFINED = (math.nan, 0.0)
 
 
-def _stderr(influence: Array) -> float:
+def _stderr(influence: Floats) -> float:
     """Of a mean, from the differences within the pairs."""
     gaps = influence[:-1:2] - influence[1::2]
     return math.sqrt(gaps @ gaps) / max(2 * len(gaps), 1)
 
 
 class Sample:
-    def __init__(self, values: Array) -> None:
+    def __init__(self, values: Floats) -> None:
         self.values, self.centre = values, float(values.mean())
         centred = values - self.centre
         sd = math.sqrt(centred @ centred / len(values))
@@ -52,7 +52,7 @@ class Sample:
 
 
 @quiet
-def summarised(found: Trajectories) -> Array:
+def summarised(found: Trajectories) -> Floats:
     """[steps, fields, 2]: the value and the standard error of each of the `FIELDS`."""
     rows = []
     for step in range(found.learning.shape[1]):

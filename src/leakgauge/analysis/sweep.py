@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Unpack
 
 from leakgauge import limits
-from leakgauge.analysis.assess import assessed, omitted_fields, settings_of
+from leakgauge.analysis.assess import assessed, omitted_fields
 from leakgauge.analysis.checkpoint import Checkpoint
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.caller import option
-from leakgauge.engine.settings import Settings
 from leakgauge.errors import InputError, TooLargeError, shown
+from leakgauge.inference import (
+    Effort,
+)
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import normalised, parse
 from leakgauge.model.table import as_numbers, check_distinct
@@ -46,14 +48,11 @@ def sweep(
     """`assess` at every combination of the values in `vary`. A point that fails has an `error`.
 
     Finished points are kept in the JSON file `output`, and are not computed again.
-    Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
     """
     with opened(study, options) as request:
         axes = _axes(request.study, vary, options.get("constants") or {})
         points = [tuple(zip(axes, values, strict=True)) for values in product(*axes.values())]
-        counts = {
-            name: settings_of(request, name, measurements, items) for name in request.protocols
-        }
+        counts = {name: request.schedules(name, measurements, items) for name in request.protocols}
         used = {name: _names_used(request, name) for name in request.protocols}
         # A protocol is assessed once for each combination of the constants that it uses.
         wanted: dict[_Task, list[_Point]] = {}
@@ -82,32 +81,32 @@ def sweep(
                 **request.result_fields(caption),
             )
 
-        settings = request.settings
+        effort = request.effort
         asked = [
             axes,
             counts,
             request.secrets,
             request.unit,
-            settings.method,
-            settings.tolerance,
-            settings.seed,
+            effort.method,
+            effort.tolerance,
+            effort.seed,
         ]
         checkpoint = Checkpoint(None if output is None else Path(output), request.study, asked)
         for row in checkpoint.rows():
             done.setdefault((row.protocol, tuple(row.settings.items())), []).append(row)
         tasks = [task for task, group in wanted.items() if (task[0], group[-1]) not in done]
-        alone = Workers(settings.workers.jobs if len(tasks) == 1 else 1)
+        alone = Workers(effort.workers.jobs if len(tasks) == 1 else 1)
         job = _Job(
             request.study,
             request.secrets,
             request.unit,
-            replace(settings, workers=alone),
+            replace(effort, workers=alone),
             measurements,
             items,
         )
         try:
             for task, rows in zip(
-                tasks, settings.workers.map(_Job.rows, job, tasks, "sweeping"), strict=True
+                tasks, effort.workers.map(_Job.rows, job, tasks, "sweeping"), strict=True
             ):
                 done |= {
                     (task[0], point): [
@@ -174,16 +173,16 @@ class _Job:
     study: Study
     secrets: list[str]
     unit: str
-    settings: Settings
+    effort: Effort
     measurements: Counts
     items: Counts
 
     def rows(self, task: _Task) -> list[SweepRow]:
         protocol, point = task
-        with Workers(self.settings.workers.jobs) as workers:
+        with Workers(self.effort.workers.jobs) as workers:
             study = self.study.with_constants(dict(point))
-            settings = replace(self.settings, workers=workers)
-            request = Request(study, [protocol], self.secrets, self.unit, settings)
+            effort = replace(self.effort, workers=workers)
+            request = Request(study, [protocol], self.secrets, self.unit, effort)
             try:
                 found = assessed(request, self.measurements, self.items)
             except InputError as error:
@@ -200,7 +199,7 @@ class _Job:
                         warnings=(f"This point failed. {error}",),
                     )
                     for secret in self.secrets
-                    for n, m in settings_of(request, protocol, self.measurements, self.items)
+                    for n, m in request.schedules(protocol, self.measurements, self.items)
                 ]
         return [
             SweepRow(settings={}, **{f.name: getattr(row, f.name) for f in fields(AssessRow)})

@@ -1,26 +1,31 @@
-"""The measures of one model at one number of measurements and items, ready to report."""
+"""The terms of Eq. 27 for one backend and schedule, ready to report."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from leakgauge.engine.channel_error import roughly_simulated
-from leakgauge.engine.method import average
-from leakgauge.engine.model import BLUR_WORTH_SAYING, Model, Secret
-from leakgauge.engine.nodes import DEPTH
-from leakgauge.engine.reduce import TERMS, Learning
-from leakgauge.engine.settings import Settings
-from leakgauge.engine.tails import MOST_STEPS, contradiction_scores, tail_scores
-from leakgauge.engine.tally import EXACT, Estimate, Tally
-from leakgauge.errors import TooLargeError
-from leakgauge.numerics import Array, divergence, finite_or_zero
+from leakgauge import limits
+from leakgauge.inference import (
+    BELIEF,
+    EXACT,
+    Backend,
+    Effort,
+    Estimate,
+    Query,
+    Refusal,
+    Schedule,
+    Secret,
+    Tally,
+    answer,
+    attempt,
+    fitted,
+)
+from leakgauge.measures.learning import NEVER_NEGATIVE, OF_WRONG_BELIEF, Learning, Term
+from leakgauge.numerics import Floats, finite_or_zero
 from leakgauge.results.result import defined
 from leakgauge.results.rows import AssessRow
 
-_TOTAL, _NATURAL, _CORRECTIVE, _MISMATCH, _REMAINING = range(5)
-_WITNESS_TERMS = 2e7
 REFUTED = (
     "The data can refute the true value: the inspector's model says that it could not have given "
     "them. So mismatch is inf and total is -inf. Check 'assumed', the scopes and the priors."
@@ -32,70 +37,44 @@ IMPOSSIBLE = (
 )
 
 
-def measure(model: Model, n: int, items: int, settings: Settings) -> Estimate:
-    """The `TERMS` of each secret in turn, in nats."""
-    linked = items if model.has_classes else 1
-    question = Learning(copies=items // linked)
-    estimate = average(model, n, linked, question, settings)
-    terms = estimate.mean.reshape(-1, len(TERMS)).copy()
-    terms[:, [_CORRECTIVE, _MISMATCH]] += items * sum(factor.scatter(n) for factor in model.factors)
-    if estimate.method != EXACT:
-        terms += _infinities(model, n, linked, question, settings)
-    floors = np.repeat(
-        [_floor(s, t, estimate.method) for s, t in zip(model.secrets, terms, strict=True)],
-        len(TERMS),
-    )
-    signless = [_NATURAL, _REMAINING] + [_CORRECTIVE, _MISMATCH] * (estimate.method == EXACT)
-    terms[:, signless] = np.maximum(terms[:, signless], 0)
-    noisy = estimate.stderr > floors
-    covariance = estimate.covariance * (
-        noisy if estimate.covariance.ndim == 1 else np.outer(noisy, noisy)
-    )
-    mean = np.where(np.abs(terms.ravel()) < floors, 0.0, terms.ravel())
-    return _with_caveats(model, n, replace(estimate, mean=mean, covariance=covariance))
-
-
-def _floor(secret: Secret, terms: Array, method: str) -> float:
-    """The rounding noise: a result below it is 0."""
-    size = 20 + secret.prior_surprise + abs(finite_or_zero(terms[_CORRECTIVE]))
-    return float(size * (2e-15 if method == EXACT else 1e-12))
-
-
-def _infinities(model: Model, n: int, items: int, question: Learning, settings: Settings) -> Array:
-    """Draws may miss a rare, impossible outcome. If a few readings can give it, so can many."""
-    if model.allows_truth or (
-        model.shares_likelihood and items == 1 and all(s.always_possible for s in model.secrets)
-    ):
-        return 0.0
-    if (key := ("infinities", min(n, MOST_STEPS), min(items, MOST_STEPS))) not in model.cache:
-        model.cache[key] = sum(_witnessed(model, n, items, question, settings))
-    return np.reshape(model.cache[key], (-1, len(TERMS)))
-
-
-def _witnessed(
-    model: Model, n: int, items: int, question: Learning, settings: Settings
-) -> Iterator[Array]:
-    fitted = roughly_simulated(model, settings)
-    for scores in (tail_scores(fitted, DEPTH), contradiction_scores(fitted, n, items)):
-        yield Tally.of(question.ask(scores), np.zeros(1)).infinite
-    small = {(min(n, 2), 1): 0.1, (1, min(items, 2)): 0.1, (1, 1): 1.0}
-    for counts, share in () if model.simulated else small.items():
-        summing = replace(settings, method=EXACT, exact_terms=share * _WITNESS_TERMS)
-        with suppress(TooLargeError):
-            mean = average(model, *counts, question, summing).mean
-            yield mean - finite_or_zero(mean)
-
-
-def _with_caveats(model: Model, n: int, estimate: Estimate) -> Estimate:
-    depth = min((factor.channels[-1].depth for factor in model.factors), default=np.inf)
-    if depth < np.inf and not np.isfinite(estimate.mean).all():
+def terms_of(backend: Backend, schedule: Schedule, effort: Effort) -> Estimate:
+    """Each `Term` of each secret in turn, in nats."""
+    linked = backend.linked(schedule)
+    learning = Learning(schedule.items // linked.items, backend.shares_likelihood)
+    estimate = answer(backend, query := Query(learning, linked, effort))
+    terms = estimate.mean.reshape(-1, len(Term)).copy()
+    terms[:, OF_WRONG_BELIEF] += backend.scatter(schedule)
+    if estimate.method != EXACT and backend.may_refute(linked):
+        key = (_infinities, linked.at_most(limits.WITNESS_STEPS))
+        found = backend.remembered(key, lambda: sum(_infinities(backend, learning, query)))
+        terms += np.reshape(found, terms.shape)
+    clipped = NEVER_NEGATIVE if estimate.method == EXACT else [Term.NATURAL, Term.REMAINING]
+    floors = [_floor(*pair, estimate.method) for pair in zip(backend.secrets, terms, strict=True)]
+    terms[:, clipped] = np.maximum(terms[:, clipped], 0)
+    estimate = replace(estimate, mean=terms.ravel()).floored(np.repeat(floors, len(Term)))
+    if (depth := backend.depths[BELIEF]) < np.inf and not np.isfinite(estimate.mean).all():
         estimate = estimate.warn(
             f"Hidden outputs were followed to probabilities of exp(-{depth:.0f}). Data that the "
             "inspector finds rarer than that count as impossible."
         )
-    if (blur := model.blur(n)) > BLUR_WORTH_SAYING:
-        estimate = estimate.widened(min(blur, 1.0))
-    return estimate
+    return estimate.widened(min(backend.blur(schedule), 1.0))
+
+
+def _floor(secret: Secret, terms: Floats, method: str) -> float:
+    """The rounding noise: a result below it is 0."""
+    size = 20 + secret.prior_surprise + abs(finite_or_zero(terms[Term.CORRECTIVE]))
+    return float(size * (2e-15 if method == EXACT else 1e-12))
+
+
+def _infinities(backend: Backend, learning: Learning, query: Query[Estimate]) -> Iterator[Floats]:
+    """Draws may miss a rare, impossible outcome. If a few readings can give it, so can many."""
+    for scored in fitted(backend, query.effort).witnesses(query.schedule):
+        yield Tally.of(learning.of_block(scored, are_drawn=False), np.zeros(1)).infinite
+    n, items = query.schedule.at_most(2)
+    for few, share in {Schedule(n): 0.1, Schedule(1, items): 0.1, Schedule(1): 1.0}.items():
+        summing = query.effort.summing(share * limits.WITNESS_TERMS)
+        if not isinstance(found := attempt(backend, Query(learning, few, summing)), Refusal):
+            yield found.mean - finite_or_zero(found.mean)
 
 
 def infinity_warnings(total: float) -> tuple[str, ...]:
@@ -103,41 +82,35 @@ def infinity_warnings(total: float) -> tuple[str, ...]:
 
 
 def fields_of(
-    terms: Array, errors: Array, initial: float, nats: float
+    terms: Floats, errors: Floats, initial: float, nats: float
 ) -> tuple[dict[str, float | None], dict[str, float]]:
     """One secret's fields and their standard errors, in the unit."""
-    values = dict(zip(TERMS, terms, strict=True))
-    stderr = dict(zip(TERMS, errors, strict=True))
+    values, stderr = ({term.field: x[term] for term in Term} for x in (terms, errors))
     values |= {"initial_inaccuracy": initial, "final_inaccuracy": initial - values["total"]}
     stderr |= {"initial_inaccuracy": 0.0, "final_inaccuracy": stderr["total"]}
     scaled = {name: defined(value / nats) for name, value in values.items()}
     return scaled, {name: float(error / nats) for name, error in stderr.items()}
 
 
+def warnings_of(
+    backend: Backend, schedule: Schedule, estimate: Estimate, total: float
+) -> tuple[str, ...]:
+    return (*backend.warnings_at(schedule), *estimate.warnings, *infinity_warnings(total))
+
+
 def rows_of(
-    model: Model, estimate: Estimate, protocol: str, n: int, items: int, nats: float
-) -> list[AssessRow]:
-    rows = []
-    shape = (len(model.secrets), len(TERMS))
-    for secret, terms, errors in zip(
-        model.secrets, estimate.mean.reshape(shape), estimate.stderr.reshape(shape), strict=True
-    ):
-        values, stderr = fields_of(terms, errors, divergence(*secret.logs), nats)
-        warnings = (
-            *model.warnings_at(n, items),
-            *estimate.warnings,
-            *infinity_warnings(terms[_TOTAL]),
+    backend: Backend, estimate: Estimate, protocol: str, schedule: Schedule, nats: float
+) -> Iterator[AssessRow]:
+    by_secret = (x.reshape(-1, len(Term)) for x in (estimate.mean, estimate.stderr))
+    for secret, terms, errors in zip(backend.secrets, *by_secret, strict=True):
+        values, stderr = fields_of(terms, errors, secret.initial_inaccuracy, nats)
+        yield AssessRow(
+            protocol=protocol,
+            secret=secret.name,
+            measurements=schedule.measurements,
+            items=schedule.items,
+            method=estimate.method,
+            stderr=stderr,
+            warnings=warnings_of(backend, schedule, estimate, terms[Term.TOTAL]),
+            **values,
         )
-        rows.append(
-            AssessRow(
-                protocol=protocol,
-                secret=secret.name,
-                measurements=n,
-                items=items,
-                method=estimate.method,
-                stderr=stderr,
-                warnings=warnings,
-                **values,
-            )
-        )
-    return rows

@@ -10,6 +10,7 @@ from leakgauge.model.values import Grid
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Floats, cell_edges, logsumexp, quiet
 
+TOO_COARSE, UNCHECKED = "are too coarse for", "it is not known whether"
 UNRESOLVED = "do not resolve the density"
 _NUMBERS = 2**21
 _MOST_CELLS = 20_000

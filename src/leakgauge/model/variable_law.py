@@ -143,12 +143,17 @@ class VariableLaw:
         return parents.spread(logs)[group], parents.spread(outside)[group]
 
     def check_size(self, states: int) -> None:
-        if (count := states * len(self.points)) > limits.STATES:
-            raise TooLargeError(
-                self.where.rpartition(".")[0],
-                f"with this variable the model has {count:,} states, and the limit is "
-                f"{limits.STATES:,}. Give the variables fewer values.",
-            )
+        if error := self.too_many_states(states):
+            raise error
+
+    def too_many_states(self, before: int) -> TooLargeError | None:
+        if (count := before * len(self.points)) <= limits.STATES:
+            return None
+        return TooLargeError(
+            self.where.rpartition(".")[0],
+            f"with this variable the model has at least {count:,} states, and the limit is "
+            f"{limits.STATES:,}. Give the variables fewer values.",
+        )
 
     def branches(self, frame: Frame) -> tuple[Ints, Values, Floats]:
         """Every possible value in every state: the state, the value, its log mass."""

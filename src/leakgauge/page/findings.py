@@ -14,7 +14,7 @@ from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
 from leakgauge.results.details import Comparison, Distributions, Simulation
 from leakgauge.results.result import Result
-from leakgauge.results.rows import AssessRow, BoundsRow, ValueRow
+from leakgauge.results.rows import AssessRow, BoundsRow, SimulateRow, ValueRow
 
 CASES = 200
 MOST_STEPS = 100
@@ -31,7 +31,7 @@ class Findings:
     distributions: dict[str, Distributions] = field(default_factory=dict)
     by_value: list[Result[ValueRow]] = field(default_factory=list)
     bounded: list[Result[BoundsRow]] = field(default_factory=list)
-    simulated: list[Simulation] = field(default_factory=list)
+    simulated: list[Simulation[SimulateRow]] = field(default_factory=list)
     compared: Comparison | None = None
     left_out: list[str] = field(default_factory=list)
 
@@ -60,7 +60,7 @@ def find(
     study = request.study
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
-    for secret in request.model(request.protocols[0]).secrets:
+    for secret in request.backend(request.protocols[0]).secrets:
         findings.distributions[secret.name] = Distributions(secret.values, *np.exp(secret.logs))
     few = [
         name

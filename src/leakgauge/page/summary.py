@@ -2,6 +2,7 @@
 
 import math
 
+from leakgauge.measures.leak import leak_of
 from leakgauge.page.findings import Findings
 from leakgauge.results.plots.averages import counted
 from leakgauge.results.rows import AssessRow, CompareRow
@@ -39,15 +40,15 @@ def _rank(row: AssessRow) -> tuple[float, bool]:
 
 
 def _leak(row: AssessRow) -> float:
-    return max(row.natural or 0.0, -math.inf if row.total is None else row.total)
+    return leak_of(row.total, row.natural).value
 
 
 def _error(row: AssessRow) -> float:
-    return row.stderr["total" if _leak(row) == row.total else "natural"]
+    return row.stderr[leak_of(row.total, row.natural).term.field]
 
 
 def _is_below_natural(row: AssessRow) -> bool:
-    return row.total is None or row.total < _leak(row) - 1e-10
+    return leak_of(row.total, row.natural).is_misled
 
 
 def _is_misled(findings: Findings, protocol: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from leakgauge.numerics import Floats, Ints, Values
 from leakgauge.results.result import Result
@@ -14,6 +15,8 @@ from leakgauge.results.rows import (
     SimulateRow,
     Value,
 )
+
+_Step = TypeVar("_Step", bound=SimulateRow | CaseRow)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class Trajectories:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Simulation(Result[SimulateRow | CaseRow]):
+class Simulation(Result[_Step]):
     trajectories: Mapping[tuple[str, str], Trajectories]
     """By protocol and secret."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -80,7 +81,7 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
     legend(axes, below=True)
 
 
-def simulation_panels(result: Simulation) -> list[Panel]:
+def simulation_panels(result: Simulation[Any]) -> list[Panel]:
     return [
         Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, result.unit))
         for (protocol, secret), found in result.trajectories.items()

@@ -1,6 +1,7 @@
 """The four figures of Macdonald and Kemp, with the panels that their captions describe."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,12 +16,12 @@ _MOMENTS = ((1, BLUE, "o"), (10, GREEN, "s"), (100, RED, "^"))
 _LOOKS = {"learning": (BLUE, "-"), "entropy_drop": (RED, "--")}
 
 
-def _cases(result: Simulation, measure: str, axes: Axes) -> None:
+def _cases(result: Simulation[Any], measure: str, axes: Axes) -> None:
     (found,) = result.trajectories.values()
     draw_cases(found, measure, result.unit, axes)
 
 
-def _scatter(result: Simulation, measure: str, against: str, axes: Axes) -> None:
+def _scatter(result: Simulation[Any], measure: str, against: str, axes: Axes) -> None:
     (found,) = result.trajectories.values()
     for n, colour, marker in _MOMENTS:
         x, y = getattr(found, against)[:, n - 1], getattr(found, measure)[:, n - 1]
@@ -34,7 +35,7 @@ def _scatter(result: Simulation, measure: str, against: str, axes: Axes) -> None
     legend(axes)
 
 
-def _means(result: Simulation, measures: list[str], against: str, axes: Axes) -> None:
+def _means(result: Simulation[Any], measures: list[str], against: str, axes: Axes) -> None:
     x = column(result.rows, f"{against}_mean")
     for measure in measures:
         y = column(result.rows, f"{measure}_mean")
@@ -67,7 +68,7 @@ def _means(result: Simulation, measures: list[str], against: str, axes: Axes) ->
         legend(axes)
 
 
-def _correlations(result: Simulation, against: str, axes: Axes) -> None:
+def _correlations(result: Simulation[Any], against: str, axes: Axes) -> None:
     steps = np.arange(1, len(result.rows) + 1)
     for measure, (colour, dashes) in _LOOKS.items():
         field = f"corr_{measure.removesuffix('_drop')}_{_AGAINST[against][1]}"
@@ -94,13 +95,13 @@ def _lettered(title: str, panels: list[Panel]) -> Figure:
     return figure_of(panels, title, columns=2)
 
 
-def paper_figures(open_count: Simulation, misjudged: Simulation) -> list[Figure]:
-    def over_time(result: Simulation) -> list[Panel]:
+def paper_figures(open_count: Simulation[Any], misjudged: Simulation[Any]) -> list[Figure]:
+    def over_time(result: Simulation[Any]) -> list[Panel]:
         return [
             Panel(name.capitalize(), partial(_cases, result, m)) for m, name in MEASURES.items()
         ]
 
-    def each_case(result: Simulation, against: str) -> list[Panel]:
+    def each_case(result: Simulation[Any], against: str) -> list[Panel]:
         return [
             Panel(f"{name.capitalize()}, each case", partial(_scatter, result, m, against))
             for m, name in MEASURES.items()

@@ -1,0 +1,177 @@
+"""What a backend provides: one way to sum a scenario's hidden variables out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.inference.estimate import Refusal
+from leakgauge.inference.measure import Answer, Measure
+from leakgauge.inference.scenario import TRUTH, Effort, Scenario, Schedule
+from leakgauge.inference.scored import Readings, Scored, Secret
+from leakgauge.inference.simulated import SimulatedChannel
+from leakgauge.numerics import Ints
+from leakgauge.parallel.streams import Seed
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Query(Generic[Answer]):
+    measure: Measure[Any, Answer]
+    schedule: Schedule
+    effort: Effort
+
+
+class Plan(ABC, Generic[Answer]):
+    """One way to answer a query. Its `cost` is in terms: of the whole sum, or of one draw."""
+
+    cost: float
+
+    @abstractmethod
+    def run(self) -> Answer | Refusal: ...
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a reading is. `length` is None for a scalar."""
+
+    length: int | None
+    continuous: bool
+    text: bool
+    counts: bool = field(compare=False)
+
+    def __str__(self) -> str:
+        number = "continuous reading" if self.continuous else "discrete number"
+        kind = "label" if self.text else number
+        return f"a vector of {self.length} {kind}s" if self.length else f"a {kind}"
+
+
+class Step(NamedTuple):
+    """Where some drawn inspections stand after a step: each of the `cases` has a column."""
+
+    number: int
+    scored: Scored
+    cases: Ints
+    columns: Ints
+
+
+class Inspections(ABC):
+    """Drawn cases, whose steps are the measurements of one item, or else whole items."""
+
+    actual: Ints
+    """[secrets, cases]: which of its values each secret has."""
+    block: int
+    """The cases to follow at a time, which then hold `held` numbers."""
+    held: float
+
+    @abstractmethod
+    def steps(self, cases: slice) -> Iterator[Step]: ...
+
+
+class Ratio(Enum):
+    """What is known, without a sum, of the log-likelihood ratio between a secret's values."""
+
+    ZERO = auto()
+    UNBOUNDED = auto()
+    ADDS_OVER_MEASUREMENTS = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Backend(ABC):
+    """A scenario, compiled. Each default is safe: a backend that knows better only saves work."""
+
+    scenario: Scenario
+    secrets: Sequence[Secret]
+    kinds: Mapping[str, Kind]
+    warnings: tuple[str, ...] = ()
+    shares_likelihood: bool = False
+    allows_truth: bool = False
+    """Whether the second world has the truth's likelihood, and allows all of its states."""
+    has_classes: bool = True
+    """Whether one item can tell anything about another."""
+    depths: tuple[float, ...] = (np.inf, np.inf)
+    """Each world's hidden outputs were followed down to probabilities of exp(-depth)."""
+    simulated: Sequence[SimulatedChannel] = ()
+    _memo: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    @abstractmethod
+    def cost(scenario: Scenario) -> float | Refusal:
+        """About the terms in scoring one outcome, found without building anything."""
+
+    @classmethod
+    @abstractmethod
+    def compile(cls, scenario: Scenario) -> Self: ...
+
+    @abstractmethod
+    def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
+        """It may table one measurement or item. The sum or the draws wait until it is run."""
+
+    @abstractmethod
+    def evened(self, place: int) -> Self:
+        """For this secret alone, with each of its possible true values equally likely."""
+
+    @abstractmethod
+    def tails(self, depth: float) -> Scored:
+        """Single measurements with about exp(-depth) of their true state's mass beyond them."""
+
+    @abstractmethod
+    def witnesses(self, schedule: Schedule) -> list[Scored]:
+        """Outcomes, too rare to draw, that may be impossible in the second world."""
+
+    @abstractmethod
+    def inspections(
+        self, schedule: Schedule, cases: int, rng: Generator, effort: Effort
+    ) -> Inspections:
+        """The cases come from `rng`, as pairs from equally likely strata."""
+
+    @abstractmethod
+    def follow(self, readings: Readings, items: Sequence[Ints]) -> Iterator[Scored]:
+        """A column for each row of each item in turn, with all up to it. No block has two items."""
+
+    @abstractmethod
+    def implausible(self, readings: Readings, rows: Ints, seed: Seed) -> int | None:
+        """If an item's readings are wildly unlikely under the truth, the least likely row."""
+
+    def remembered(self, key: object, make: Callable[[], _T]) -> _T:
+        if key not in self._memo:
+            self._memo[key] = make()
+        return cast(_T, self._memo[key])
+
+    def may_refute(self, schedule: Schedule) -> bool:
+        """Whether a true outcome might be impossible in the second world, given a true secret."""
+        return not self.allows_truth
+
+    def linked(self, schedule: Schedule) -> Schedule:
+        """The part of a schedule that can tell anything about the first item."""
+        return schedule if self.has_classes else Schedule(schedule.measurements)
+
+    def warnings_at(self, schedule: Schedule) -> tuple[str, ...]:
+        """All that a row must say of the scenario."""
+        functions = self.scenario.worlds[TRUTH].space.functions.values()
+        return (*self.warnings, *(warning for own in functions for warning in own.warnings))
+
+    def with_simulated(self, change: Callable[[SimulatedChannel], SimulatedChannel]) -> Self:
+        return replace(self, simulated=list(map(change, self.simulated)))
+
+    @property
+    def has_surprises(self) -> bool:
+        """Whether an outcome too rare to be drawn could teach far more than those that are."""
+        return True
+
+    def scatter(self, schedule: Schedule) -> float:
+        """The divergence between the worlds in what outcomes leave out as telling of no secret."""
+        return 0.0
+
+    def blur(self, schedule: Schedule) -> float:
+        """The error from readings that floating point blurs, where it is worth saying."""
+        return 0.0
+
+    def log_ratio(self, schedule: Schedule) -> Ratio:
+        return Ratio.UNKNOWN

@@ -1,0 +1,170 @@
+"""Fit the simulated channels, and carry their error into each result by a Bayesian bootstrap."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, count
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import TooLargeError
+from leakgauge.inference.backend import Backend, Query
+from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, products
+from leakgauge.inference.measure import Answer
+from leakgauge.inference.scenario import Effort, Schedule
+from leakgauge.inference.simulated import SimulatedChannel
+from leakgauge.numerics import Floats, finite_or_zero, quiet
+from leakgauge.parallel.streams import Seed, Stream, generator
+
+_FIRST_DRAWS = 2**14
+_DRAWS_PER_READING = 4
+"""With fewer, the noise in the estimated chances tells states apart in every bootstrap copy."""
+
+
+def fitted(backend: Backend, effort: Effort, draws: int = _FIRST_DRAWS) -> Backend:
+    """The backend with each simulated channel estimated from so many draws in each state."""
+    if not backend.simulated:
+        return backend
+    draws = min(draws, _most_draws(backend))
+    seeds = ((*effort.seed, Stream.CHANNEL, draws, place) for place in count())
+    return backend.remembered(
+        (fitted, draws, effort.seed),
+        lambda: backend.with_simulated(lambda own: own.fitted(draws, next(seeds), effort.workers)),
+    )
+
+
+def _most_draws(backend: Backend) -> int:
+    numbers = sum(channel.numbers_per_draw for channel in backend.simulated)
+    if (most := int(limits.SIMULATED_NUMBERS / numbers)) < 64:
+        raise TooLargeError(
+            backend.scenario.where,
+            f"simulating each state once takes {numbers:.2g} numbers, and the limit for all draws "
+            f"is {limits.SIMULATED_NUMBERS:.2g}. Use fewer values or shorter vectors.",
+        )
+    return most
+
+
+def horizon(backend: Backend) -> int:
+    """The most readings over which a bootstrap gives the error of the estimated chances."""
+    return backend.simulated[0].draws // _DRAWS_PER_READING
+
+
+def _copies(backend: Backend, seed: Seed, number: int) -> Iterator[tuple[Backend, Seed]]:
+    """The bootstrap: copies whose channels the same draws could have come from."""
+    for copy in range(number):
+        rng = generator(*(own := (*seed, Stream.BOOTSTRAP, copy)))
+        yield backend.with_simulated(partial(SimulatedChannel.perturbed, rng=rng)), own
+
+
+def _sharpest(backend: Backend) -> Backend:
+    return backend.with_simulated(SimulatedChannel.at_its_sharpest)
+
+
+def fitted_for_inspections(backend: Backend, effort: Effort, readings: int) -> Backend:
+    """For following single inspections, where there is no tolerance to meet."""
+    if not backend.simulated:
+        return backend
+    found = fitted(backend, effort, 8 * max(_FIRST_DRAWS, _DRAWS_PER_READING * readings))
+    name, draws = found.simulated[0].names[0], found.simulated[0].draws
+    note = (
+        f"The chances of {name} were estimated from {draws:,} simulated measurements "
+        f"in each state, to ±{0.5 / draws**0.5:.1g} or better."
+    )
+    return replace(found, warnings=(*backend.warnings, note, *_warnings(found, readings)))
+
+
+@quiet
+def inspection_errors(
+    backend: Backend, compute: Callable[[Backend], Floats], seed: Seed, copies: int, sharp: bool
+) -> Floats:
+    """The root mean square change of some numbers in the copies, and in the sharpest if `sharp`."""
+    own, others = compute(backend), (copy for copy, _ in _copies(backend, seed, copies))
+    squares = ((compute(copy) - own) ** 2 for copy in chain(others, [_sharpest(backend)] * sharp))
+    return finite_or_zero(np.sqrt(sum(squares) / (copies + sharp)))
+
+
+@quiet
+def with_channel_error(
+    backend: Backend, query: Query[Answer], compute: Callable[[Backend, Query[Answer]], Answer]
+) -> Answer:
+    """Fit the channels with more and more draws, until their error meets the tolerance."""
+    measure, effort, readings = query.measure, query.effort, query.schedule.readings
+    inner = replace(effort, tolerance=0.7 * effort.tolerance, most_terms=effort.most_terms / 32)
+
+    def again(copy: Backend, seed: Seed, schedule: Schedule = query.schedule) -> Answer:
+        return compute(copy, Query(measure, schedule, replace(inner, seed=seed)))
+
+    draws, most = _FIRST_DRAWS, _most_draws(backend)
+    while True:
+        fit = fitted(backend, effort, draws)
+        estimate = again(fit, effort.seed)
+        allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
+        late = np.zeros(len(estimate.mean))
+        if readings > horizon(fit):  # all that the later readings add may be the channel's noise
+            n = query.schedule.measurements
+            early = Schedule(min(n, horizon(fit)), max(horizon(fit) // n, 1))
+            late = _gap(estimate, again(fit, (*effort.seed, Stream.HORIZON), early))
+        if late[measure.watched].max() > allowed and draws < most:
+            draws = 2 ** (_DRAWS_PER_READING * readings).bit_length()
+            continue
+        copies = _copies(fit, effort.seed, 96 if estimate.method == EXACT else 24)
+        covariance = _covariance(estimate, (again(*copy) for copy in copies))
+        error = Estimate(estimate.mean, covariance, MONTE_CARLO).widened(late)
+        if fit.shares_likelihood and not all(channel.counts.all() for channel in fit.simulated):
+            sharp = again(_sharpest(fit), (*effort.seed, Stream.SHARPEST))
+            error = error.widened(_gap(estimate, sharp))
+        if not all(channel.has_every_value for channel in fit.simulated):
+            unseen = min(UNSEEN * readings / fit.simulated[0].draws, 1)
+            error = error.widened(unseen * measure.stakes(fit.secrets, estimate.mean))
+        if (largest := error.stderr[measure.watched].max()) <= allowed or draws >= most:
+            break
+        draws *= 2 ** int(np.ceil(np.log2(min(1.2 * (largest / allowed) ** 2, 256))))
+    own = 0 if estimate.method == EXACT else estimate.covariance
+    estimate = replace(estimate, covariance=error.covariance + own, method=MONTE_CARLO)
+    if largest <= allowed:
+        return estimate.warn(*_warnings(fit, 1))
+    return estimate.warn(
+        *_warnings(fit, readings),
+        "Simulating the channel stopped at its cap on work before it met the tolerance. "
+        "The standard error is the one that was reached.",
+    )
+
+
+def _gap(one: Estimate, other: Estimate) -> Floats:
+    """How far apart they are, beyond their noise."""
+    noise = np.hypot(one.stderr, other.stderr)
+    return np.asarray(np.maximum(np.abs(finite_or_zero(one.mean - other.mean)) - 2 * noise, 0))
+
+
+def _covariance(estimate: Estimate, copies: Iterator[Estimate]) -> Floats:
+    """The mean square change in the copies, which includes the plug-in bias."""
+    means, errors = np.transpose([(copy.mean, copy.stderr) for copy in copies], (1, 2, 0))
+    changes = finite_or_zero(means - estimate.mean[:, None])
+    if estimate.method == EXACT:
+        return np.asarray(products(changes, changes) / changes.shape[1])
+    squares = changes.var(axis=1, ddof=1) - np.square(errors).mean(axis=1)
+    bias = changes.mean(axis=1) ** 2 - estimate.stderr**2
+    variance: Floats = np.maximum(squares, 0) + np.maximum(bias, 0)
+    return np.diag(variance) if estimate.covariance.ndim == 2 else variance
+
+
+def _warnings(backend: Backend, readings: int) -> Iterator[str]:
+    for channel in backend.simulated:
+        name, draws = channel.names[0], channel.draws
+        if channel.counts.shape[1] == 1:
+            yield (
+                f"{name} took one value in all {draws:,} simulated measurements of each state. "
+                "What its rarer values reveal is not counted, except in the error."
+            )
+        elif not channel.counts.all() and not backend.shares_likelihood:
+            yield (
+                f"Some values of {name} never came up in a state's {draws:,} simulated "
+                "measurements. They count as rare; if they are far rarer, their effect is "
+                "understated."
+            )
+    if readings > horizon(backend):
+        yield (
+            f"Past {horizon(backend):,} readings, the noise in the simulated chances can pass for "
+            "a leak. The standard error includes all that may be due to it."
+        )

@@ -1,0 +1,80 @@
+"""What a query gives: numbers with their error, method and warnings, or a reason for none."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from leakgauge.numerics import Floats, finite_or_zero
+
+EXACT, MONTE_CARLO = "exact", "monte-carlo"
+UNSEEN = 1.5
+"""Over the draws: the standard error of a chance that never came up. Twice it is the 95% limit."""
+_FULL_COVARIANCE = 384
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Some numbers. `covariance` is a matrix where it is small, else its diagonal."""
+
+    mean: Floats
+    covariance: Floats
+    method: str
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def exact(cls, mean: Floats, **details: object) -> Self:
+        return cls(mean, np.zeros(len(mean)), EXACT, (), **details)
+
+    @property
+    def stderr(self) -> Floats:
+        variance = self.covariance if self.covariance.ndim == 1 else np.diag(self.covariance)
+        return np.where(np.isfinite(self.mean), np.sqrt(np.maximum(variance, 0)), 0)
+
+    def stderr_of(self, gradient: Floats) -> float:
+        """The standard error of a function of the numbers: a bound, without the full matrix."""
+        if self.covariance.ndim == 1:
+            return float(np.abs(gradient) @ self.stderr)
+        return float(np.sqrt(max(float(gradient @ self.covariance @ gradient), 0)))
+
+    def widened(self, errors: Floats | float) -> Self:
+        """With further, independent errors."""
+        added = finite_or_zero(np.broadcast_to(errors, self.mean.shape)) ** 2
+        added = added if self.covariance.ndim == 1 else np.diag(added)
+        return replace(self, covariance=self.covariance + added)
+
+    def floored(self, floors: Floats) -> Self:
+        """With each number, and each error, that is below its floor set to 0."""
+        noisy = self.stderr > floors
+        kept = noisy if self.covariance.ndim == 1 else np.outer(noisy, noisy)
+        mean = np.where(np.abs(self.mean) < floors, 0.0, self.mean)
+        return replace(self, mean=mean, covariance=self.covariance * kept)
+
+    def warn(self, *warnings: str) -> Self:
+        return replace(self, warnings=(*self.warnings, *warnings))
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why there is no answer by some way. `where` is the protocol, unless it is given."""
+
+    reason: str
+    where: str = ""
+    is_of_size: bool = True
+
+    @staticmethod
+    def of_sum(digits: float, what: str = "outcomes") -> "Refusal":
+        """For a sum whose size has this many decimal digits."""
+        size = f"{10**digits:.2g}" if digits < 300 else f"1e+{digits:.0f}"
+        return Refusal(f"an exact sum would have about {size} {what}.")
+
+
+def method_of(methods: Iterable[str | None]) -> str:
+    """The method of a row whose parts were found by these."""
+    return EXACT if set(methods) <= {EXACT} else MONTE_CARLO
+
+
+def products(a: Floats, b: Floats) -> Floats:
+    """a @ b.T where that is small, else its diagonal."""
+    return a @ b.T if len(a) <= _FULL_COVARIANCE else np.einsum("ij,ij->i", a, b)

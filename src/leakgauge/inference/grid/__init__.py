@@ -1,0 +1,1 @@
+"""The backend that lists every joint state of the variables."""

@@ -1,0 +1,188 @@
+"""The grid's side of the seam."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.errors import TooLargeError
+from leakgauge.inference.backend import Backend, Inspections, Plan, Query, Ratio
+from leakgauge.inference.estimate import EXACT, Refusal
+from leakgauge.inference.grid import tails
+from leakgauge.inference.grid.coarseness import Coarseness, coarseness_of, too_coarse
+from leakgauge.inference.grid.compile import compile_grid
+from leakgauge.inference.grid.compiled import Compiled
+from leakgauge.inference.grid.flips import cut_at_flips
+from leakgauge.inference.grid.history import Plausibility, history
+from leakgauge.inference.grid.inspections import GridInspections, stratified_states
+from leakgauge.inference.grid.nodes import Resolution, Unlistable
+from leakgauge.inference.grid.outcomes import GridOutcomes
+from leakgauge.inference.grid.sampler import GridSampler, Workload
+from leakgauge.inference.grid.screen import Screen
+from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.measure import Answer
+from leakgauge.inference.monte_carlo import MonteCarlo
+from leakgauge.inference.scenario import TRUTH, Effort, Role, Scenario, Schedule
+from leakgauge.inference.scored import Readings, Scored
+from leakgauge.inference.summation import Summation
+from leakgauge.model.states import count_states
+from leakgauge.numerics import Ints
+from leakgauge.parallel.streams import Seed
+
+_BLUR_WORTH_SAYING = 1e-5
+_BLURRED = (
+    "A reading's noise is so small beside its mean that floating point blurs it, which can change "
+    "these numbers. Subtract a constant from the mean."
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GridBackend(Backend):
+    compiled: Compiled
+
+    @staticmethod
+    def cost(scenario: Scenario) -> float | Refusal:
+        total = 0
+        for worlds in scenario.by_likelihood.values():
+            if isinstance(count := count_states(worlds, scenario.lasting(worlds)), TooLargeError):
+                return Refusal(count.message, count.where)
+            total += count
+        return total
+
+    @classmethod
+    def compile(cls, scenario: Scenario) -> Self:
+        compiled, allows_truth, warnings = compile_grid(scenario)
+        factors = compiled.factors
+        true, assumed = (
+            min((factor.instruments[place].depth for factor in factors), default=np.inf)
+            for place in (TRUTH, -1)
+        )
+        return cls(
+            scenario=scenario,
+            compiled=compiled,
+            secrets=compiled.secrets,
+            kinds={name: kind for factor in factors for name, kind in factor.kinds.items()},
+            warnings=warnings,
+            shares_likelihood=compiled.shares_likelihood,
+            allows_truth=allows_truth,
+            has_classes=compiled.has_classes,
+            depths=(true, assumed),
+            simulated=compiled.simulated,
+        )
+
+    def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
+        may_skip = query.measure.may_skip and query.schedule.items == 1
+        skipping = self._skipping if may_skip else None
+        return (self._summation if method == EXACT else self._monte_carlo)(query, skipping)
+
+    def _summation(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
+        measure, schedule = query.measure, query.schedule
+        plain = Resolution(literal=not measure.is_smooth, depth=measure.depth)
+        n, rule = schedule.measurements, measure.rule
+        resolution = cut_at_flips(plain, rule, self.compiled, n) if rule else plain
+        if isinstance(resolution, Refusal):
+            return resolution
+
+        def at_level(level: int) -> GridOutcomes | Refusal:
+            try:
+                finer = replace(resolution, level=level)
+                return GridOutcomes(self.compiled, schedule, finer, skipping)
+            except Unlistable as error:
+                return error.refusal
+
+        return Summation(self, query, at_level).checked()
+
+    def _monte_carlo(
+        self, query: Query[Answer], skipping: Skipping | None
+    ) -> Plan[Answer] | Refusal:
+        schedule, judges_inspector = query.schedule, self.scenario.cover != "both"
+        workload = Workload.of(self.compiled, schedule, skipping)
+        if workload.numbers > limits.NUMBERS_PER_DRAW:
+            return Refusal(
+                f"{schedule.measurements:,} measurements give {workload.numbers:.2g} numbers that "
+                f"no sum can replace, and the limit is {limits.NUMBERS_PER_DRAW:.2g}. "
+                "Use fewer measurements."
+            )
+
+        def sampler_of(role: Role) -> GridSampler:
+            screening = skipping and self._screening(query.effort)
+            return GridSampler(self.compiled, role, schedule, screening, judges_inspector)
+
+        return MonteCarlo(self, query, sampler_of, workload.terms * workload.twins).checked()
+
+    @cached_property
+    def _skipping(self) -> Skipping | None:
+        return Skipping.of(self.compiled)
+
+    def _screening(self, effort: Effort) -> Skipping | None:
+        """Only draws have use for the screen, which takes a pass over all states to build."""
+        if not (skipping := self._skipping) or not (spectrum := skipping.spectrum):
+            return skipping
+        screen = self.remembered(Screen, lambda: Screen.of(spectrum, effort.workers))
+        return replace(skipping, screen=screen)
+
+    def evened(self, place: int) -> Self:
+        compiled = self.compiled.evened(self.compiled.secrets[place])
+        return replace(self, compiled=compiled, secrets=compiled.secrets)
+
+    def with_simulated(self, change: Callable[[Any], Any]) -> Self:
+        compiled = self.compiled.with_simulated(change)
+        return replace(self, compiled=compiled, simulated=compiled.simulated)
+
+    def inspections(
+        self, schedule: Schedule, cases: int, rng: Generator, effort: Effort
+    ) -> Inspections:
+        states = stratified_states(self.compiled.populations[TRUTH], cases, rng)
+        skipping = self._screening(effort) if schedule.items == 1 else None
+        return GridInspections(self.compiled, schedule, states, effort.seed, skipping)
+
+    def follow(self, readings: Readings, items: Sequence[Ints]) -> Iterator[Scored]:
+        return history(self.compiled, readings, items)
+
+    def implausible(self, readings: Readings, rows: Ints, seed: Seed) -> int | None:
+        test = self.remembered((Plausibility, seed), lambda: Plausibility(self.compiled, seed))
+        return test.worst_row(readings, rows)
+
+    def may_refute(self, schedule: Schedule) -> bool:
+        is_alike = self.shares_likelihood and schedule.items == 1
+        return not (
+            self.allows_truth
+            or (is_alike and all(s.always_possible for s in self.compiled.secrets))
+        )
+
+    def witnesses(self, schedule: Schedule) -> list[Scored]:
+        return [self.tails(limits.DEPTH), tails.contradiction_scores(self.compiled, schedule)]
+
+    def tails(self, depth: float) -> Scored:
+        return tails.tail_scores(self.compiled, depth)
+
+    def log_ratio(self, schedule: Schedule) -> Ratio:
+        return tails.log_ratio(self.compiled, schedule)
+
+    @property
+    def has_surprises(self) -> bool:
+        """Not where the log-likelihood is a straight line in readings that vary in every draw."""
+        return any(not f.sums or f.rare_events(TRUTH) for f in self.compiled.factors)
+
+    def scatter(self, schedule: Schedule) -> float:
+        each = sum(factor.sums.scatter for factor in self.compiled.factors if factor.sums)
+        return schedule.items * (schedule.measurements - 1) * each
+
+    def blur(self, schedule: Schedule) -> float:
+        blur = max(
+            (factor.blur(schedule.measurements) for factor in self.compiled.factors), default=0
+        )
+        return blur if blur > _BLUR_WORTH_SAYING else 0.0
+
+    @cached_property
+    def _coarseness(self) -> tuple[Coarseness, ...]:
+        worlds = [worlds[0] for worlds in self.scenario.by_likelihood.values()]
+        return coarseness_of(worlds, self.scenario.revealed, self.scenario.secret_names)
+
+    def warnings_at(self, schedule: Schedule) -> tuple[str, ...]:
+        coarse = too_coarse(self._coarseness, *schedule)
+        return (*super().warnings_at(schedule), *coarse, *[_BLURRED] * bool(self.blur(schedule)))

@@ -1,0 +1,202 @@
+"""Whether the readings can tell places within one of a variable's cells apart.
+
+A cell stands for its middle. That is harmless while the noise hides a cell's width, and beyond it
+the leak saturates at about log(cells). The measure is d, a cell's width in standard deviations of
+what the data say about the variable when the others are known.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.caller import option
+from leakgauge.errors import InputError
+from leakgauge.inference.grid.indirect import Dependent, Simulated
+from leakgauge.inference.grid.instrument import Instrument
+from leakgauge.inference.grid.staging import build_instrument, independent_groups
+from leakgauge.model.densities import TOO_COARSE, UNCHECKED
+from leakgauge.model.frame import Frame
+from leakgauge.model.states import drawn_states
+from leakgauge.model.variable_law import VariableLaw
+from leakgauge.model.world import World
+from leakgauge.numerics import BLOCK, Floats, Ints, Values, logsumexp, quiet, round_up, slices
+from leakgauge.parallel.streams import probe
+from leakgauge.parallel.workers import Workers
+
+_FEW_STATES, _MANY_STATES = 48, 128
+_EDGE = 0.4999
+_NUDGES = np.array([0, -_EDGE, _EDGE, -0.33, 0.33, -0.17, 0.17])
+"""In cells. The inner ones find a peak; the outer stop short of a threshold on the edge."""
+_TERMS = 2e6
+
+
+@dataclass(frozen=True)
+class Coarseness:
+    name: str
+    cells: int
+    scope: str
+    """The variable's, which says how many readings share one value of it."""
+    source: str
+    """The scope of what tells of it: "measurement" for readings, else a variable's."""
+    onset: float
+    """The number of repeats from which the cells are too coarse."""
+    squared: float | None
+    """d squared for one repeat, where it is large; None if a simulation's noise hides it."""
+    has_cells: bool
+
+    def warning(self, n: int, items: int) -> str | None:
+        draws = {"class": 1, "item": items, "measurement": n * items}
+        repeats = draws[self.source] / draws[self.scope]
+        if self.scope == "measurement":  # the ripple, exp(-2 pi^2 / d^2), adds up over readings
+            repeats = 1 + math.log(n * items) / 10
+        if repeats < self.onset:
+            return None
+        grid = f"{self.cells:,} {'cells' if self.has_cells else 'values'} of {self.name}"
+        check = f"with assess and {option('refine', True)}"
+        if self.squared is None:
+            return (
+                f"The channel is simulated, so {UNCHECKED} the {grid} {TOO_COARSE} "
+                f"this many readings. Check {check}."
+            )
+        start = f"The {grid} {TOO_COARSE} this protocol"
+        if self.squared == math.inf and self.has_cells:
+            return (
+                f"{start}, which has a step or no noise within a cell, so the numbers depend on "
+                "the cells. Put their edges on the thresholds, or use many more; write 'step' if "
+                "the values really are discrete."
+            )
+        growth = math.sqrt(repeats * self.squared) / 1.5 if self.squared < math.inf else 10
+        enough = round_up(self.cells * max(growth, 2))
+        if not self.has_cells:
+            return (
+                f"{start}, if they stand for a continuous quantity: the numbers may be those of "
+                f"the grid. If so, write {{ from, to, cells = {enough} }}."
+            )
+        return (
+            f"{start}, which can tell places within one cell apart, so the numbers may be those of "
+            f"the grid. Write cells = {enough}, or check {check}."
+        )
+
+
+def too_coarse(found: Sequence[Coarseness], n: int, items: int) -> list[str]:
+    """One warning for each variable that needs it: the last."""
+    warnings = {each.name: text for each in found if (text := each.warning(n, items))}
+    return list(warnings.values())
+
+
+@quiet
+def coarseness_of(
+    worlds: Sequence[World], revealed: Sequence[str], secret: Collection[str]
+) -> tuple[Coarseness, ...]:
+    """At states of the first world, for the likelihood of each. `secret` names variables."""
+    truth, found = worlds[0], list[Coarseness]()
+    used = set().union(*(world.ancestors(revealed) for world in worlds))
+    wanted = used.difference(set(revealed) - set(secret))  # a public mask's value is not inferred
+    names = [name for name, v in truth.variables.items() if name in wanted and v.cell_width]
+    if not names:
+        return ()
+    drawn = {name for name, law in truth.outputs.items() if law.is_random and name in used}
+    is_cheap = drawn <= set(revealed) and not truth.space.tables(used)
+    rng = probe()
+    states = drawn_states(
+        truth, truth.ancestors(used), _MANY_STATES if is_cheap else _FEW_STATES, rng
+    )
+    for world in worlds:
+        for name in filter(world.ancestors(revealed).__contains__, names):
+            with suppress(InputError):  # it has a meaning at the middles only, as labels do
+                for source, distances, noise in _distances(
+                    world, states, truth.variables[name], revealed, rng
+                ):
+                    found += _summary(world.variables[name], source, distances, noise)
+    return tuple(found)
+
+
+def _summary(
+    variable: VariableLaw, source: str, distances: Floats, noise: float
+) -> Iterator[Coarseness]:
+    """`distances` [nudges, states] are Bhattacharyya's: d squared / 8, for a Normal."""
+    made = partial(Coarseness, variable.name, len(variable.points), variable.scope, source)
+    if noise:
+        yield made(4 / (8 * noise / _EDGE**2), None, variable.has_cells)
+    distances = np.nan_to_num(distances - noise - 1e-14, posinf=np.inf)
+    # A step between two listed values is no fault of theirs, so there both sides must tell.
+    telling = distances.max(axis=0) if variable.has_cells else distances[:2].min(axis=0)
+    if not len(squares := np.sort(8 * telling[telling > 0] / _EDGE**2)[::-1]):
+        return
+    # The error of a state is about log(d / 2), from d = 2 on. The onset is where the mean is 0.01.
+    excess = 0.02 * len(telling) - np.cumsum(np.log(squares / 4))
+    onset = np.exp(excess / np.arange(1, len(squares) + 1)).min()
+    typical = squares[min(len(telling) // 10, len(squares) - 1)]
+    yield made(float(onset), float(typical), variable.has_cells)
+
+
+def _nudged(variable: VariableLaw, column: Values) -> Floats:
+    assert variable.cell_width is not None
+    moved = column + np.repeat(_NUDGES, len(column) // len(_NUDGES)) * variable.cell_width
+    return np.asarray(
+        moved if variable.has_cells else moved.clip(variable.points.min(), variable.points.max())
+    )
+
+
+def _distances(
+    world: World, states: Frame, variable: VariableLaw, revealed: Sequence[str], rng: Generator
+) -> Iterator[tuple[str, Floats, float]]:
+    """How far the readings, and each variable drawn from this one, move when it is nudged.
+
+    Each comes with its scope, and with the distance that a simulation's noise alone could give.
+    """
+    name, count = variable.name, states.size
+    redrawn = world.ancestors([name]) & set(states.columns) & set(world.redrawn)
+    world = world.with_variables({n: replace(world.variables[n], scope="item") for n in redrawn})
+    lasting = {n: column for n, column in states.columns.items() if n not in world.redrawn}
+    frame = Frame(world.space, lasting, count).take(np.tile(np.arange(count), len(_NUDGES)))
+    frame, moved = frame.including(name, _nudged(variable, frame.columns[name])), {name}
+    for other, law in world.variables.items():
+        if other not in frame.columns or law.names.isdisjoint(moved):
+            continue
+        if law.is_fixed(frame):
+            frame = frame.including(other, replace(law, free=True).branches(frame)[1])
+            moved.add(other)
+        else:
+            logs = law.log_weights(frame)[0].reshape(len(_NUDGES), count, -1)
+            yield law.scope, -logsumexp((logs[0] + logs[1:]) / 2, axis=2), 0.0
+    total, noise = np.full((len(_NUDGES) - 1, count), np.inf if name in revealed else 0.0), 0.0
+    for group in independent_groups([world], [n for n in revealed if n not in lasting]):
+        if not moved.isdisjoint(world.ancestors(group)):
+            instrument, inputs = build_instrument(world, frame, group, (limits.DEPTH,))
+            instrument = instrument.with_simulated(_fitted)
+            total += _between(instrument, inputs.reshape(len(_NUDGES), -1), rng)
+            fitted = (leaf for leaf in instrument.leaves if isinstance(leaf, Simulated))
+            noise += sum(2 * leaf.counts.shape[1] / leaf.draws for leaf in fitted)
+    yield "measurement", total, noise
+
+
+def _fitted(leaf: Simulated) -> Simulated:
+    draws = max(64, int(10 * _TERMS / leaf.numbers_per_draw))
+    with Workers(1) as workers:
+        return leaf.fitted(draws, (0,), workers)
+
+
+def _between(instrument: Instrument, inputs: Ints, rng: Generator) -> Floats:
+    """The distance from the first row of inputs to each of the others."""
+    terms = instrument.breadth * sum(leaf.width for leaf in instrument.leaves) * inputs.shape[1]
+    each = int(np.clip(4 * _TERMS / terms, 8, 128))
+    sources = np.repeat(inputs, each, axis=1)
+    is_chained = any(isinstance(leaf, Dependent) for leaf in instrument.leaves)
+    tilted = None if is_chained else np.less(rng.random(sources.shape[1]), 0.25)
+    readings, ratio = instrument.draw(rng, sources[0], tilted)
+    logs = np.empty(sources.shape)
+    for part in slices(sources.shape[1], 8 * BLOCK // instrument.breadth):
+        scores = instrument.log_density({name: x[part] for name, x in readings.items()}, True)
+        logs[:, part] = np.take_along_axis(scores, sources[:, part], axis=0)
+    # The coefficient is about the mean of sech(half the log ratio), which has little variance.
+    half = np.abs(logs[1:] - logs[0]) / 2
+    log_sech = (np.log(2) - np.logaddexp(half, -half)).reshape(len(half), -1, each)
+    log_weights = -np.log(np.broadcast_to(0.75 + 0.25 * ratio, sources.shape[1])).reshape(-1, each)
+    return logsumexp(log_weights, axis=1) - logsumexp(log_sech + log_weights, axis=2)

@@ -1,0 +1,153 @@
+"""Turn a scenario into arrays: list the states, build the instruments, and find the kernels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import InputError
+from leakgauge.inference.grid.compiled import Compiled, GridSecret, Population
+from leakgauge.inference.grid.factors import Factor
+from leakgauge.inference.grid.instrument import Instrument
+from leakgauge.inference.grid.staging import build_instrument, independent_groups, law_of
+from leakgauge.inference.scenario import BELIEF, TRUTH, Cover, Role, Scenario
+from leakgauge.model.frame import Frame
+from leakgauge.model.states import States, list_states, root_log_weights
+from leakgauge.model.world import World
+from leakgauge.numerics import Ints, Mask, Values, distinct, is_text, locate, quiet
+
+_DEPTHS = (limits.HIDDEN_DEPTH, 3000.0, 700.0, 150.0, limits.DEPTH)
+
+
+@quiet
+def compile_grid(scenario: Scenario) -> tuple[Compiled, bool, tuple[str, ...]]:
+    """The arrays, whether the second world allows all of the truth, and any warning."""
+    groups = independent_groups(scenario.worlds, scenario.informative)
+    likelihoods = [
+        _Likelihood.of(scenario, role, worlds, groups)
+        for role, worlds in scenario.by_likelihood.items()
+    ]
+    factors = tuple(_factor(scenario, likelihoods, place) for place in range(len(groups)))
+    populations = tuple(each for likelihood in likelihoods for each in likelihood.populations())
+    if scenario.later_items:
+        populations = tuple(map(_with_later, populations, scenario.worlds, scenario.later_items))
+    secrets = tuple(_secret(scenario, name, populations) for name in scenario.secrets)
+    compiled = Compiled(factors, tuple(each.inputs for each in likelihoods), populations, secrets)
+    allows_all = populations[BELIEF].frame.size == likelihoods[TRUTH].states.frame.size
+    return compiled, compiled.shares_likelihood and allows_all, tuple(likelihoods[-1].caveats())
+
+
+@dataclass(frozen=True, eq=False)
+class _Likelihood:
+    """The states of the worlds that share it, and an instrument for each group of names."""
+
+    role: Role
+    states: States
+    instruments: list[Instrument]
+    inputs: tuple[Ints, ...]
+    """For each instrument, every kernel's input."""
+    kernel_of_state: Ints
+    wanted_depth: float
+
+    @staticmethod
+    def of(
+        scenario: Scenario, role: Role, worlds: Sequence[World], groups: list[tuple[str, ...]]
+    ) -> "_Likelihood":
+        states = list_states(worlds, scenario.lasting(worlds))
+        depths = _depths(states, role, scenario.cover)
+        built = [build_instrument(worlds[0], states.frame, names, depths) for names in groups]
+        first, kernels = distinct((inputs for _, inputs in built), states.frame.size)
+        instruments = [instrument for instrument, _ in built]
+        inputs = tuple(inputs[first] for _, inputs in built)
+        return _Likelihood(role, states, instruments, inputs, kernels, min(depths[0], 700.0))
+
+    def populations(self) -> Iterator[Population]:
+        count = int(self.kernel_of_state.max()) + 1
+        for logs in self.states.logs:
+            rows = np.flatnonzero(logs > -np.inf)
+            arrays = logs[rows], self.states.classes[rows], self.kernel_of_state[rows]
+            yield Population.of(self.role, self.states.frame.take(rows), *arrays, count)
+
+    def covered(self, place: int, cover: Cover) -> Mask:
+        """The inputs of one instrument whose outcomes a sum must cover."""
+        allowed = self.states.logs > -np.inf
+        summed = allowed.any(axis=0) if cover == "both" else allowed[0] & (self.role == TRUTH)
+        inputs = self.inputs[place][self.kernel_of_state[summed]]
+        return np.bincount(inputs, minlength=self.instruments[place].size) > 0
+
+    def caveats(self) -> Iterator[str]:
+        depth = min((instrument.depth for instrument in self.instruments), default=np.inf)
+        if depth < self.wanted_depth:
+            yield (
+                f"Hidden outputs were followed only to probabilities of exp(-{depth:.0f}). If the "
+                "inspector finds the true data rarer than that, corrective and mismatch are "
+                "overstated."
+            )
+
+
+def _depths(states: States, likelihood: Role, cover: Cover) -> tuple[float, ...]:
+    """How far into their tails hidden counts must be followed, best first.
+
+    With one likelihood, q(o) is at least p(o) times the least ratio of prior to truth, which says
+    what depth is enough. With two, the truth's outcomes may lie anywhere in the inspector's tails.
+    """
+    if cover == "anything" or likelihood == BELIEF:
+        return _DEPTHS
+    enough = limits.DEPTH + max(0.0, np.nanmax(states.logs[TRUTH] - states.logs[-1]))
+    return (min(enough, _DEPTHS[0]), *(depth for depth in _DEPTHS[1:] if depth < enough / 2))
+
+
+def _factor(scenario: Scenario, likelihoods: list[_Likelihood], place: int) -> Factor:
+    instruments = tuple(likelihood.instruments[place] for likelihood in likelihoods)
+    for name, kind in instruments[TRUTH].kinds.items():
+        if (assumed := instruments[-1].kinds[name]) != kind:
+            raise InputError(
+                law_of(scenario.worlds[BELIEF], name).where,
+                f"makes {name} {assumed}, and in truth it is {kind}. Make them the same kind.",
+            )
+    covered = tuple(likelihood.covered(place, scenario.cover) for likelihood in likelihoods)
+    return Factor(instruments, covered, tests_hypotheses=scenario.cover == "both")
+
+
+def _with_later(population: Population, first: World, later: World) -> Population:
+    changed = {
+        name: population.frame.columns[name]
+        for name, variable in later.variables.items()
+        if variable.scope == "item" and variable is not first.variables[name]
+    }
+    change = root_log_weights(later, changed) - root_log_weights(first, changed)
+    return population.with_later_items(population.logs + change)
+
+
+def _secret(scenario: Scenario, name: str, populations: tuple[Population, ...]) -> GridSecret:
+    """Both worlds are evaluated together, so that they agree on which values are equal."""
+    parts, truth = scenario.secrets[name], scenario.worlds[TRUTH]
+    frames = [population.frame for population in populations]
+    used = set().union(*(part.names for part in parts)) & set(frames[TRUTH].columns)
+    columns = {n: np.concatenate([frame.columns[n] for frame in frames]) for n in sorted(used)}
+    both = Frame(frames[TRUTH].space, columns, sum(frame.size for frame in frames))
+    values: list[Values] = []
+    for part in parts:
+        if both.take(slice(1)).raw(part).ndim > 1:
+            raise InputError(
+                part.where, "is a vector. Write one number or label, or list the parts."
+            )
+        values.append(both.spread(both.merged(part)))
+    grids = [truth.variables[n].points if (n := part.bare_name) in used else None for part in parts]
+    keys = (  # labels keep their order
+        locate(grid, value) if grid is not None and is_text(grid) else value
+        for grid, value in zip(grids, values, strict=True)
+    )
+    first, index = distinct(keys, both.size)
+    found = tuple(value[first] for value in values)
+    grid = found[0] if grids[0] is None else grids[0]
+    of_state = tuple(np.split(index, [frames[TRUTH].size]))
+    secret = GridSecret(
+        name=name,
+        parts=found,
+        grid=grid,
+        is_row_number=name in scenario.row_numbers,
+        of_state=of_state,
+    )
+    return secret.within(populations)

@@ -1,0 +1,149 @@
+"""Two worlds as arrays: all that scoring, summing and sampling need, and all that workers are sent.
+
+A kernel is a set of states that give the same distribution of outputs. A variant is a kernel within
+one class.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leakgauge.inference.grid.factors import Factor
+from leakgauge.inference.grid.indirect import Simulated
+from leakgauge.inference.grid.mixture import Mixture
+from leakgauge.inference.scenario import BELIEF, TRUTH, Role
+from leakgauge.inference.scored import Secret
+from leakgauge.model.frame import Frame
+from leakgauge.numerics import Floats, Ints, distinct, logsumexp_by
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """One world's states. `likelihood` is the truth's where the two worlds agree on it."""
+
+    likelihood: Role
+    frame: Frame
+    logs: Floats
+    variant_of_state: Ints
+    class_of_variant: Ints
+    kernel_of_variant: Ints
+    within_class: Mixture
+    """How the kernels of the items after the first are drawn, in each class."""
+
+    @staticmethod
+    def of(
+        likelihood: Role, frame: Frame, logs: Floats, classes: Ints, kernels: Ints, count: int
+    ) -> "Population":
+        classes = np.unique(classes, return_inverse=True)[1]
+        first, variants = distinct([classes * count + kernels], frame.size)
+        within = Mixture.of(classes, kernels, logs, (int(classes[-1]) + 1, count))
+        return Population(likelihood, frame, logs, variants, classes[first], kernels[first], within)
+
+    def with_later_items(self, logs: Floats) -> "Population":
+        """The items after the first are drawn by these log weights of the states."""
+        variants, shape = self.variant_of_state[logs > -np.inf], self.within_class.shape
+        rows, columns = self.class_of_variant[variants], self.kernel_of_variant[variants]
+        return replace(self, within_class=Mixture.of(rows, columns, logs[logs > -np.inf], shape))
+
+    @property
+    def classes(self) -> int:
+        return self.within_class.shape[0]
+
+    @property
+    def kernels(self) -> int:
+        return self.within_class.shape[1]
+
+    @property
+    def variants(self) -> int:
+        return len(self.kernel_of_variant)
+
+    @cached_property
+    def log_variants(self) -> Floats:
+        return logsumexp_by(self.variant_of_state, self.logs, self.variants)
+
+    @cached_property
+    def log_kernels(self) -> Floats:
+        return logsumexp_by(self.kernel_of_variant, self.log_variants, self.kernels)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GridSecret(Secret):
+    """With its value in each state. It has chances once it is `within` the populations."""
+
+    of_state: tuple[Ints, ...]
+    populations: tuple[Population, ...] = ()
+    logs: tuple[Floats, ...] = ()
+
+    def within(self, populations: tuple[Population, ...]) -> "GridSecret":
+        pairs = zip(self.of_state, populations, strict=True)
+        logs = tuple(logsumexp_by(values, p.logs, self.size) for values, p in pairs)
+        return replace(self, logs=logs, populations=populations)
+
+    @cached_property
+    def over_kernels(self) -> tuple[Mixture, ...]:
+        """Each world's distribution of the kernel given the secret: one object if they agree."""
+        true, believed = (
+            Mixture.of(s, p.kernel_of_variant[p.variant_of_state], p.logs, (self.size, p.kernels))
+            for s, p in zip(self.of_state, self.populations, strict=True)
+        )
+        agree = self.populations[BELIEF].likelihood == TRUTH and true.equals(believed)
+        return true, true if agree else believed
+
+    @property
+    def always_possible(self) -> bool:
+        """With one likelihood: whether the inspector allows every true pair of value and kernel."""
+        true, believed = self.over_kernels
+        return true is believed or bool((believed.find(true) >= 0).all())
+
+    @cached_property
+    def over_variants(self) -> tuple[Mixture, ...]:
+        return tuple(
+            Mixture.of(values, p.variant_of_state, p.logs, (self.size, p.variants))
+            for values, p in zip(self.of_state, self.populations, strict=True)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    factors: tuple[Factor, ...]
+    inputs: tuple[tuple[Ints, ...], ...]
+    """For each likelihood and each factor, every kernel's input to the instrument."""
+    populations: tuple[Population, ...]
+    secrets: tuple[GridSecret, ...]
+
+    @property
+    def shares_likelihood(self) -> bool:
+        return len(self.inputs) == 1
+
+    @property
+    def has_classes(self) -> bool:
+        return any(population.classes > 1 for population in self.populations)
+
+    def breadth(self, items: int) -> int:
+        """The most states or secret values that one outcome is scored against."""
+        states = (p.variants if items > 1 else p.kernels for p in self.populations)
+        return max([*states, *(secret.size for secret in self.secrets)])
+
+    @property
+    def widest_stage(self) -> int:
+        return max((i.breadth for factor in self.factors for i in factor.instruments), default=0)
+
+    @property
+    def simulated(self) -> list[Simulated]:
+        instruments = (each for factor in self.factors for each in factor.instruments)
+        return [leaf for i in instruments for leaf in i.leaves if isinstance(leaf, Simulated)]
+
+    def with_simulated(self, change: Callable[[Simulated], Simulated]) -> "Compiled":
+        factors = (
+            replace(factor, instruments=tuple(i.with_simulated(change) for i in factor.instruments))
+            for factor in self.factors
+        )
+        return replace(self, factors=tuple(factors))
+
+    def evened(self, secret: GridSecret) -> "Compiled":
+        log_p, truth = secret.logs[TRUTH], self.populations[TRUTH]
+        logs = truth.logs - log_p[secret.of_state[TRUTH]] - np.log(np.isfinite(log_p).sum())
+        populations = (replace(truth, logs=logs), self.populations[BELIEF])
+        return replace(self, populations=populations, secrets=(secret.within(populations),))

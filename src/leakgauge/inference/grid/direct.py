@@ -1,0 +1,246 @@
+"""A revealed output whose distribution is known in closed form in each state."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.errors import TooLargeError
+from leakgauge.inference.grid.multisets import Multisets
+from leakgauge.inference.grid.nodes import Windows, too_many
+from leakgauge.model.families import Arguments, Family
+from leakgauge.model.families.choices import Multinomial
+from leakgauge.model.frame import Frame
+from leakgauge.model.law import Law, labelled, unlabelled
+from leakgauge.numerics import (
+    BLOCK,
+    Floats,
+    Ints,
+    Mask,
+    Values,
+    distinct,
+    finite_or_zero,
+    is_text,
+    quiet,
+    slices,
+)
+
+_HELD = 1 << 24
+"""The largest states-by-bins array that is kept; a larger one is computed again in blocks."""
+_WIDE = 8
+_LINEAR_COUNTS = 1e11
+"""Up to this many counts in a reading, the linear form is good to 2e-5 nats or better."""
+
+Rows = Ints | slice
+
+
+class Direct:
+    def __init__(self, name: str, law: Law, frame: Frame) -> None:
+        self.name, self.law, self.frame = name, law, frame
+        self.width = law.length(frame) or 1
+        self.outcomes = law.outcomes(frame)
+        columns = self.width if self.outcomes is None else len(self.outcomes)
+        self.is_held = frame.size * columns <= _HELD
+        self._held = law.arguments(frame) if self.is_held else None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def arguments(self, rows: Rows) -> Arguments:
+        if self._held is None:
+            return self.law.arguments(self.frame.take(rows))
+        return tuple(arg if len(arg) == 1 else arg[rows] for arg in self._held)
+
+    def _spread_arguments(self, rows: Rows, count: int) -> Arguments:
+        return tuple(np.broadcast_to(a, (count, a.shape[1])) for a in self.arguments(rows))
+
+    @cached_property
+    def common(self) -> Arguments | None:
+        """The arguments that make the sum of readings sufficient, if all states share them."""
+        family, found = self.law.family, []
+        if family.common is None:
+            return None
+        for place in map(list(family.parameters).index, family.common):
+            used = self.frame.space.reached(self.law.expressions[place].names)
+            if self._held is None and not used.isdisjoint(self.frame.columns):
+                return None
+            arg = (self._held or self.arguments(slice(1)))[place]
+            if (arg != arg[:1]).any():
+                return None
+            found.append(arg[:1])
+        return tuple(found)
+
+    def _summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+        if n == 1:
+            return self.law.family, args
+        family, args = self.law.family.summed(n, args)
+        if family.non_negative and args[0].max() > limits.COUNT / 2:
+            raise TooLargeError(
+                self.law.where,
+                f"{n:,} measurements add up to more than 4.5e15 counts, which floating point "
+                "cannot count. Use fewer, or a normal() output.",
+            )
+        return family, args
+
+    @quiet
+    def log_density(self, readings: Mapping[str, Values], relative: bool = False) -> Floats:
+        return self.score(readings[self.name], 1, relative)
+
+    @quiet
+    def score(self, x: Values, n: int, relative: bool, rows: Ints | None = None) -> Floats:
+        """The log density [states, outcomes] of sums of n readings.
+
+        If `relative`, a term that is the same in every state may be left out.
+        """
+        count = self.frame.size if rows is None else len(rows)
+        if self.outcomes is None and self.law.is_random and is_text(x):
+            return np.full((count, len(x)), -np.inf)
+        scores = np.empty((count, len(x)))
+        if (
+            self._has_slopes
+            and (relative or self.is_linear)
+            and (features := self.features(x, n)) is not None
+        ):
+            for part in slices(count, 2 * BLOCK // self.width):
+                slopes, offsets, walls = self.slopes(part if rows is None else rows[part])
+                np.matmul(slopes, features.T, out=scores[part])
+                scores[part] -= n * offsets[:, None]
+                if walls is not None:
+                    scores[part][walls @ (features > 0).T.astype(walls.dtype) > 0] = -np.inf
+            if not relative:
+                family, args = self._summed(n, self.reference)
+                scores += family.log_joint(x, args)
+            return scores
+        x = unlabelled(x, self.outcomes)
+        for part in slices(count, BLOCK // 4 // x.size):
+            family, args = self._summed(n, self.arguments(part if rows is None else rows[part]))
+            scores[part] = family.log_joint(x[None], tuple(arg[:, None] for arg in args))
+        return scores
+
+    @property
+    def _has_slopes(self) -> bool:
+        return self.law.is_random and self.common is not None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether readings are wide enough that a matrix product always pays."""
+        return self.width >= _WIDE and self._has_slopes
+
+    @cached_property
+    def typical(self) -> Ints:
+        """States from all over the grid. Even strides could all share one value of a variable."""
+        return np.unique(np.random.default_rng(0).integers(self.frame.size, size=384))
+
+    @cached_property
+    def reference(self) -> Arguments:
+        return self.law.family.reference(self._spread_arguments(self.typical, len(self.typical)))
+
+    def features(self, x: Values, n: int) -> Floats | None:
+        """The readings for the linear form, or None where it would lose too many digits."""
+        features = self.law.family.features(x, n, self.reference)
+        if self.law.family.discrete:
+            size = features.sum(axis=1).max() if features.min() >= 0 else np.inf
+        else:
+            size = np.square(features).sum(axis=1).max() / n
+        return features if size <= _LINEAR_COUNTS else None
+
+    def slopes(self, rows: Rows) -> tuple[Floats, Floats, Floats | None]:
+        """The linear form's finite slopes and offsets, and where a slope was -inf."""
+        if not self.is_held:
+            return self._slopes(rows)
+        slopes, offsets, walls = self._held_slopes
+        return slopes[rows], offsets[rows], None if walls is None else walls[rows]
+
+    @cached_property
+    def _held_slopes(self) -> tuple[Floats, Floats, Floats | None]:
+        return self._slopes(slice(None))
+
+    @quiet
+    def _slopes(self, rows: Rows) -> tuple[Floats, Floats, Floats | None]:
+        count = self.frame.take(rows).size
+        args = (np.broadcast_to(arg, (count, self.width)) for arg in self.arguments(rows))
+        slopes, offsets = self.law.family.slopes(tuple(args), self.reference)
+        if slopes.min() > -np.inf:
+            return slopes, offsets, None
+        return finite_or_zero(slopes), offsets, np.isneginf(slopes).astype(np.float32)
+
+    def _drawing(self, states: Ints, n: int) -> tuple[Family, Arguments]:
+        if self.is_held:
+            args = self._spread_arguments(states, len(states))
+        else:
+            rows, index = np.unique(states, return_inverse=True)
+            args = tuple(arg[index] for arg in self._spread_arguments(rows, len(rows)))
+        family, args = self._summed(n, args)
+        return family, tuple(np.broadcast_arrays(*args))
+
+    def draw(
+        self, rng: Generator, states: Ints, tilted: Mask | None = None, n: int = 1
+    ) -> tuple[dict[str, Values], Floats | None]:
+        """For each of these states, the sum of n readings; and the ratio of `Family.tilt`."""
+        family, args = self._drawing(states, n)
+        drawn, ratio = family.draw(rng, args), None
+        if tilted is not None:
+            drawn, ratio = family.tilt(rng, drawn, args, tilted)
+        return {self.name: labelled(drawn, self.outcomes)}, ratio
+
+    @cached_property
+    def rare_events(self) -> int:
+        rows = slice(None) if self.is_held else self.typical
+        return self.law.family.rare_events(self.arguments(rows))
+
+    def extreme(
+        self, rng: Generator, states: Ints, high: Floats, depth: float
+    ) -> dict[str, Values]:
+        family, args = self._drawing(states, 1)
+        return {self.name: labelled(family.ends(rng, args, high, depth), self.outcomes)}
+
+    @cached_property
+    def blur(self) -> float:
+        """That of `blur_of`, but 0 if the noise could not mix up two states anyway."""
+        if self.law.family.discrete:
+            return 0.0
+        args = self.arguments(slice(None) if self.is_held else self.typical)
+        gaps = np.diff(np.sort(args[0][:, 0]))
+        is_apart = len(gaps) == self.frame.size - 1 > 0 and gaps.min() > 1e4 * args[1].max()
+        return 0.0 if is_apart else blur_of(args)
+
+    def corners(self, name: str, states: Ints) -> Floats:
+        return self.law.family.corners(self.arguments(states)) if self._held else np.empty(0)
+
+    @quiet
+    def windows(self, name: str, states: Ints, n: int, depth: float) -> Windows | Values:
+        """Where the sum of n readings can fall in these states: limits, or a list of values."""
+        if self.outcomes is not None:
+            return self.outcomes[:, None]
+        hopeless = self.law.is_random and self.width > 64  # one state is enough to give its size
+        some = states if self.is_held and not hopeless else states[:1]
+        family, args = self._summed(n, self.arguments(some))
+        if not self.law.is_random:
+            values = args[0] if self.is_held else self.arguments(states)[0]
+            return values[distinct(values.T, len(values))[0]]
+        if isinstance(family, Multinomial) and self.is_held and len(np.unique(args[0])) == 1:
+            return _compositions(self.width, int(args[0][0, 0]))
+        low, high, scale = np.broadcast_arrays(*family.window(depth, args), family.smoothness(args))
+        sizes = (
+            np.log10((high - low).max(axis=0) + 1) if family.discrete else np.full(self.width, 2)
+        )
+        if self.width > 1 and (hopeless or not self.is_held or np.minimum(sizes, 2).sum() > 11):
+            raise too_many(max(sizes.sum(), 11))
+        return Windows(low, high, scale, family.discrete)
+
+
+def blur_of(args: Arguments) -> float:
+    """The gap between floating-point numbers near a continuous reading, over its noise."""
+    return float((np.spacing(np.abs(args[0])) / args[1]).max())
+
+
+def _compositions(length: int, total: int) -> Floats:
+    ways = Multisets(length, total)
+    if ways.size * length > limits.AXIS_NODES:
+        raise too_many(np.log10(ways.size))
+    found = ways.at(np.arange(ways.size))[0]
+    counts = (found[:, :, None] == np.arange(length)).sum(axis=1) if ways.lists_letters else found
+    return counts.astype(float)

@@ -1,0 +1,233 @@
+"""A group of revealed names that is independent of the others, given the item's state.
+
+A factor lists or draws the evidence of n measurements. It has one instrument for each likelihood:
+one where the worlds agree on it, else two.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.errors import InputError
+from leakgauge.inference.backend import Kind
+from leakgauge.inference.grid.direct import Direct
+from leakgauge.inference.grid.evidence import Alphabet, Evidence, Sequences, Sums
+from leakgauge.inference.grid.indirect import Dependent
+from leakgauge.inference.grid.instrument import Instrument
+from leakgauge.inference.grid.letters import draw_histograms, draw_letters
+from leakgauge.inference.grid.multisets import Multisets
+from leakgauge.inference.grid.nodes import Resolution, Unlistable, Windows, axes_covering, too_many
+from leakgauge.inference.grid.spaces import HistogramSpace, Product, ProductSpace
+from leakgauge.inference.grid.tilting import one_tilted
+from leakgauge.inference.scenario import TRUTH, Role
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Values, quiet, slices
+from leakgauge.parallel.streams import probe
+
+_SMALL_ALPHABET = 64
+
+
+class Sufficient(NamedTuple):
+    """The sum of the readings loses nothing about the state, under either likelihood."""
+
+    leaves: tuple[Direct, ...]
+    scatter: float
+    """What `corrective` and `mismatch` gain, for each further reading, from the spread about it."""
+
+    @property
+    def true(self) -> Direct:
+        return self.leaves[TRUTH]
+
+
+class Cost(NamedTuple):
+    """The numbers held for one drawn outcome, and the terms computed in scoring it."""
+
+    numbers: float
+    terms: float
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    instruments: tuple[Instrument, ...]
+    covered: tuple[Mask, ...]
+    """For each instrument, the inputs whose outcomes a sum must cover."""
+    tests_hypotheses: bool = False
+    """Then the likelihood ratio itself matters, and a sum may not leave a scatter out."""
+    _alphabets: dict[tuple[int, float], Alphabet] = field(default_factory=dict, init=False)
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        return self.instruments[TRUTH].kinds
+
+    @cached_property
+    def sums(self) -> Sufficient | None:
+        leaves = tuple(
+            leaf for c in self.instruments for leaf in c.leaves if isinstance(leaf, Direct)
+        )
+        plain = all(not c.stages and len(c.leaves) == 1 for c in self.instruments)
+        if not plain or len(leaves) < len(self.instruments):
+            return None
+        true, assumed = leaves[0], leaves[-1]
+        if type(true.law.family) is not type(assumed.law.family):
+            return None
+        if true.common is None or assumed.common is None:
+            return None
+        common = [
+            tuple(np.broadcast_to(a, (1, true.width)) for a in c)
+            for c in (true.common, assumed.common)
+        ]
+        scatter = true.law.family.scatter_divergence(*common)
+        if scatter is None or (scatter and self.tests_hypotheses):
+            return None
+        return Sufficient(leaves, scatter)
+
+    def blur(self, n: int) -> float:
+        """The largest gap between floating-point numbers near a reading or sum, over its noise."""
+        return self.instruments[TRUTH].blur * (math.sqrt(n) if self.sums else 1)
+
+    def space(self, n: int, resolution: Resolution) -> ProductSpace | HistogramSpace:
+        if self.sums:
+            return ProductSpace(self._product(n, resolution), partial(Sums.of, self.sums.leaves, n))
+        product = self._product(1, replace(resolution, literal=True))
+        if n == 1 and product.size * self.instruments[-1].breadth > BLOCK * 32:
+            return ProductSpace(product, partial(Sequences.of, self.instruments, 1))
+        Multisets(max(1, product.size // 64), n)  # refuse a hopeless sum before making its table
+        return HistogramSpace(self._alphabet(product, resolution), n)
+
+    def _product(self, n: int, resolution: Resolution) -> Product:
+        axes, depth = {}, resolution.depth
+        for name in self.kinds:
+            found = [
+                instrument.windows(name, inputs, n, depth)
+                for instrument, inputs in zip(self.instruments, self.covered, strict=True)
+                if inputs.any()
+            ]
+            extra = [n * resolution.breaks.get(name, np.empty(0))]
+            if self.kinds[name].continuous or not self.sums:
+                extra += [instrument.corners(name, depth) for instrument in self.instruments]
+            features = self._features(name, n, depth)
+            axes[name] = axes_covering(found, features, np.concatenate(extra), resolution)
+        return Product(axes)
+
+    def _features(self, name: str, n: int, depth: float) -> list[Windows | Values]:
+        """Where states that need no covering have their mass: a density may spike there."""
+        if not self.kinds[name].continuous:
+            return []
+        return [
+            instrument.windows(name, ~inputs, n, depth)
+            for instrument, inputs in zip(self.instruments, self.covered, strict=True)
+            if not inputs.all()
+        ]
+
+    def _alphabet(self, product: Product, resolution: Resolution) -> Alphabet:
+        key = (resolution.level if product.refinable else 0, resolution.depth)
+        if key in self._alphabets and not resolution.breaks:
+            return self._alphabets[key]
+        if product.size * max(c.size for c in self.instruments) > limits.CHANNEL_CELLS:
+            raise too_many(np.log10(product.size), "outcomes in each measurement")
+        readings, log_weights = product.at(np.arange(product.size))
+        tables = []
+        for instrument in self.instruments:
+            parts = slices(product.size, max(64, 2 * BLOCK // instrument.breadth))
+            blocks = [instrument.log_density({n: x[p] for n, x in readings.items()}) for p in parts]
+            tables.append(np.hstack(blocks) + log_weights)
+        best = np.max(
+            [t[u].max(axis=0) for t, u in zip(tables, self.covered, strict=True) if u.any()], axis=0
+        )
+        telling = np.isneginf(tables[-1]).any(axis=0) & (len(tables) > 1)
+        kept = (best > -np.inf) & (
+            (best > -resolution.depth) | telling | (product.size <= _SMALL_ALPHABET)
+        )
+        alphabet = Alphabet(
+            tuple(table[:, kept] for table in tables),
+            {name: x[kept] for name, x in readings.items()},
+            product.refinable,
+        )
+        if not resolution.breaks:
+            self._alphabets[key] = alphabet
+        return alphabet
+
+    @cached_property
+    def table(self) -> Alphabet | None:
+        """The letters of one measurement, where they are few enough to draw from."""
+        if self.sums or any(kind.continuous for kind in self.kinds.values()):
+            return None
+        try:
+            product = self._product(1, Resolution(literal=True))
+            small = (
+                product.size * max(c.breadth for c in self.instruments) <= 5 * limits.CHANNEL_CELLS
+            )
+            return self._alphabet(product, Resolution()) if small else None
+        except Unlistable:
+            return None
+
+    def cost(self, n: int) -> Cost:
+        states = sum(instrument.breadth for instrument in self.instruments)
+        if self.table:
+            letters = min(n, 4 * self.table.size)
+            return Cost(min(24 * n, self.table.size), 8 * letters + states * (1 + letters / 64))
+        width = sum(leaf.width for leaf in self.instruments[0].leaves)
+        linear = all(
+            isinstance(leaf, Direct) and leaf.is_linear for leaf in self.instruments[0].leaves
+        )
+        terms = 8 * width + states * (1 + width / 128 if linear else width)
+        return Cost(width, terms) if self.sums else Cost(n * width, n * terms)
+
+    @cached_property
+    @quiet
+    def tails_are_valid(self) -> bool:
+        """Not so for poisson(y) of a Normal y, which only holds as far as draws ever go."""
+        rng = probe()
+        try:
+            for instrument in self.instruments:
+                if any(isinstance(leaf, Dependent) for leaf in instrument.leaves):
+                    inputs = rng.integers(instrument.size, size=12)
+                    readings = instrument.extreme(
+                        rng, inputs, np.arange(12) % 3 / 2, 2 * limits.DEPTH
+                    )
+                    for scoring in self.instruments:
+                        scoring.log_density(readings)
+        except InputError:
+            return False
+        return True
+
+    def rare_events(self, likelihood: Role) -> int:
+        """The smooth tails of a count are none: nothing sudden happens in them."""
+        own = self.instruments[likelihood].rare_events * self.tails_are_valid
+        is_sudden = own or any(leaf.rare_events for c in self.instruments for leaf in c.leaves)
+        if self.table and (is_sudden or self.table.size <= _SMALL_ALPHABET):
+            return self.table.mixtures[likelihood].rare_entries
+        return own
+
+    def lists_letters(self, n: int) -> bool:
+        """Whether letters are drawn one by one, rather than as one multinomial."""
+        return self.table is not None and n <= 4 * self.table.size
+
+    @quiet
+    def draw(
+        self,
+        rng: Generator,
+        likelihood: Role,
+        inputs: Ints,
+        n: int,
+        tilted: Mask | None = None,
+        mirrored: bool = False,
+    ) -> tuple[Evidence, Floats | None]:
+        """Evidence from each input, in its smallest form; and how much likelier it is if tilted."""
+        if self.sums:
+            sums, ratio = self.sums.leaves[likelihood].draw(rng, inputs, tilted, n)
+            return Sums.of(self.sums.leaves, n, sums), ratio
+        evidence: Evidence
+        if self.table:
+            draw = draw_letters if self.lists_letters(n) else draw_histograms
+            evidence, ratios = draw(rng, self.table, likelihood, inputs, n, tilted, mirrored)
+        else:
+            each, marks = np.repeat(inputs, n), one_tilted(rng, tilted, n)
+            readings, ratios = self.instruments[likelihood].draw(rng, each, marks)
+            evidence = Sequences.of(self.instruments, n, readings)
+        return evidence, None if tilted is None else ratios.reshape(len(inputs), -1).sum(axis=1) / n

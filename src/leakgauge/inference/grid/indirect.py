@@ -1,0 +1,254 @@
+"""Revealed outputs that are computed from vector or continuous outputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.errors import InputError
+from leakgauge.inference.estimate import Refusal
+from leakgauge.inference.grid.direct import blur_of
+from leakgauge.inference.grid.nodes import Unlistable
+from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
+from leakgauge.inference.scored import Readings
+from leakgauge.inference.simulated import SimulatedChannel
+from leakgauge.model.families import Arguments, Family
+from leakgauge.model.frame import Frame
+from leakgauge.model.law import Law
+from leakgauge.model.syntax import is_condition
+from leakgauge.numerics import (
+    BLOCK,
+    Floats,
+    Ints,
+    Mask,
+    Values,
+    distinct,
+    logsumexp_by,
+    quiet,
+    ranges,
+    same,
+    slices,
+)
+from leakgauge.parallel.streams import Seed, generator, probe
+from leakgauge.parallel.workers import Workers
+
+_TAIL_EVENTS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Outputs that are drawn in order from each state. `laws` ends with any plain ones."""
+
+    names: tuple[str, ...]
+    laws: Mapping[str, Law]
+    frame: Frame
+    lengths: Mapping[str, int | None]
+
+    @property
+    def width(self) -> int:
+        return sum(self.lengths[name] or 1 for name in self.laws)
+
+    def draw(
+        self, rng: Generator, states: Ints, tilted: Mask | None = None
+    ) -> tuple[dict[str, Values], Floats | None]:
+        """Readings for each of these states, and the ratio of `Family.tilt`."""
+        frame, drawn, ratios = self.frame.take(states), {}, []
+        counts = [0] * len(self.laws) if tilted is None else self._rare_events
+        for (name, law), own in zip(
+            self.laws.items(), shared_out(rng, tilted, counts), strict=True
+        ):
+            drawn[name], ratio = (
+                (law.draw(rng, frame), None) if own is None else law.draw_tilted(rng, frame, own)
+            )
+            ratios.append(ratio)
+            frame = self._including(frame, name, drawn[name])
+        ratio = None if tilted is None else mean_ratio(ratios)
+        return {name: drawn[name] for name in self.names}, ratio
+
+    def extreme(
+        self, rng: Generator, states: Ints, high: Floats, depth: float
+    ) -> dict[str, Values]:
+        frame, drawn = self.frame.take(states), {}
+        for name, law in self.laws.items():
+            drawn[name] = law.ends(rng, frame, high, depth)
+            frame = self._including(frame, name, drawn[name])
+        return {name: drawn[name] for name in self.names}
+
+    @cached_property
+    def _trial(self) -> list[tuple[Family, Arguments]]:
+        """Each random law's arguments, in some measurements from all over the states."""
+        rng, found = probe(), []
+        frame = self.frame.take(
+            rng.integers(self.frame.size, size=max(4, BLOCK // 128 // self.width))
+        )
+        for name, law in self.laws.items():
+            found.append((law.family, law.arguments(frame)))
+            frame = self._including(frame, name, law.draw(rng, frame))
+        return found
+
+    @cached_property
+    @quiet
+    def _rare_events(self) -> list[int]:
+        """Any tail of a reading may hold one, such as a threshold that a later output has."""
+        return [
+            family.rare_events(args) + _TAIL_EVENTS * (family.shifted(args, 1) is not None)
+            for family, args in self._trial
+        ]
+
+    @property
+    def rare_events(self) -> int:
+        return events_among(self._rare_events)
+
+    @property
+    def blur(self) -> float:
+        return max((blur_of(a) for family, a in self._trial if not family.discrete), default=0.0)
+
+    def _including(self, frame: Frame, name: str, readings: Values) -> Frame:
+        return frame.including(name, readings if self.lengths[name] else readings[:, 0])
+
+    def corners(self, name: str, states: Ints) -> Floats:
+        return np.empty(0)
+
+
+class Dependent(Chain):
+    """Their sources are revealed too, so each pair of state and reading has its own arguments."""
+
+    def log_density(self, readings: Readings, relative: bool = False) -> Floats:
+        count = len(readings[self.names[0]])
+        hidden = len(self.laws) > len(self.names)
+        scores = np.empty((self.frame.size, count))
+        for part in slices(self.frame.size, BLOCK // (count * self.width * (64 if hidden else 1))):
+            states, outcomes = ranges(np.full(part.stop - part.start, count))
+            frame = self.frame.take(states + part.start)
+            pairs = np.arange(len(states))
+            logs = np.zeros(len(pairs))
+            for name, law in self.laws.items():
+                if not len(pairs):
+                    break
+                if name in self.names:
+                    seen = readings[name][outcomes[pairs]]
+                    logs = logs + law.log_density(frame, seen)
+                    rows = np.flatnonzero(logs > -np.inf)
+                    frame = self._including(frame, name, seen)
+                    frame, logs = frame.take(rows), logs[rows]
+                else:
+                    rows, values, added = law.branches(frame, 2 * limits.DEPTH, limits.STATES)
+                    frame = frame.take(rows).including(name, values)
+                    logs = logs[rows] + added
+                pairs = pairs[rows]
+            scores[part] = logsumexp_by(pairs, logs, len(states)).reshape(-1, count)
+        return scores
+
+    def windows(self, name: str, states: Ints, n: int, depth: float) -> Floats:
+        raise Unlistable(Refusal(f"{name} is part of a chain of continuous or vector outputs."))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated(SimulatedChannel):
+    """Their sources are hidden, so the chance of each of the `letters` is estimated from draws."""
+
+    chain: Chain
+    letters: Readings
+
+    rare_events = 0
+
+    @staticmethod
+    def pending(chain: Chain) -> "Simulated":
+        nothing = np.empty((chain.frame.size, 0))
+        numbers = chain.frame.size * (chain.width + 12)  # counting costs as much as a dozen
+        return Simulated(chain.names, numbers, nothing, nothing, nothing, chain, {})
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def blur(self) -> float:
+        return self.chain.blur
+
+    @property
+    def has_every_value(self) -> bool:
+        definition = self.chain.frame.space.definitions.get(self.names[0])
+        if self.width > 1 or self.chain.lengths[self.names[0]] or self.counts.shape[1] != 2:
+            return False
+        is_bit = self.chain.laws[self.names[0]].family.name == "bernoulli"
+        return is_bit or (definition is not None and is_condition(definition.tree))
+
+    def fitted(self, draws: int, seed: Seed, workers: Workers) -> "Simulated":
+        size = self.chain.frame.size
+        tasks = [
+            (part, draws, seed) for part in slices(size * draws, 4 * BLOCK // self.chain.width)
+        ]
+        found: dict[tuple[object, ...], Floats] = {}
+        examples = []
+        for first, letters, counts in workers.map(
+            _counted, self.chain, tasks, "simulating a channel"
+        ):
+            for place in range(counts.shape[1]):
+                example = {name: values[place] for name, values in letters.items()}
+                key = tuple(
+                    _rounded(entry) for value in example.values() for entry in value.tolist()
+                )
+                if key not in found:
+                    found[key] = np.zeros(size)
+                    examples.append(example)
+                found[key][first : first + len(counts)] += counts[:, place]
+            _check_few(self.chain, len(found))
+        letters = {name: np.array([example[name] for example in examples]) for name in self.names}
+        return replace(self, letters=letters).counted(np.column_stack(list(found.values())))
+
+    def log_density(self, readings: Readings, relative: bool = False) -> Floats:
+        fits = [
+            same(v[:, None], readings[name][None]).all(axis=2) for name, v in self.letters.items()
+        ]
+        matches = np.all(fits, axis=0)
+        chances = self.chances[:, matches.argmax(axis=0)]
+        return np.log(np.where(matches.any(axis=0), chances, self.unseen))
+
+    def draw(
+        self, rng: Generator, states: Ints, tilted: Mask | None = None
+    ) -> tuple[dict[str, Values], Floats | None]:
+        picked = rng.multinomial(1, self.chances[states]).argmax(axis=1)
+        return {name: values[picked] for name, values in self.letters.items()}, None
+
+    def extreme(
+        self, rng: Generator, states: Ints, high: Floats, depth: float
+    ) -> dict[str, Values]:
+        return self.draw(rng, states)[0]
+
+    def windows(self, name: str, states: Ints, n: int, depth: float) -> Floats:
+        return self.letters[name]
+
+    def corners(self, name: str, states: Ints) -> Floats:
+        return np.empty(0)
+
+
+def _rounded(entry: float | str) -> float | str:
+    return entry if isinstance(entry, str) or entry % 1 == 0 else float(f"{entry:.13g}")
+
+
+def _counted(chain: Chain, task: tuple[slice, int, Seed]) -> tuple[int, Readings, Ints]:
+    part, draws, seed = task
+    states = np.arange(part.start, part.stop) // draws
+    readings, _ = chain.draw(generator(*seed, part.start), states)
+    first, letter = distinct((c for values in readings.values() for c in values.T), len(states))
+    _check_few(chain, len(first))
+    rows = states - states[0]
+    counts = np.bincount(rows * len(first) + letter, minlength=(rows[-1] + 1) * len(first))
+    letters = {name: values[first] for name, values in readings.items()}
+    return int(states[0]), letters, counts.reshape(-1, len(first))
+
+
+def _check_few(chain: Chain, values: int) -> None:
+    if values > limits.SIMULATED_VALUES:
+        raise InputError(
+            chain.laws[chain.names[-1]].where,
+            "is computed from a hidden output that cannot be summed over (a vector, a continuous "
+            f"reading or a huge count), so it must have few values, and it has more than "
+            f"{limits.SIMULATED_VALUES}. Round it or compare it with a threshold, reveal what it "
+            "is computed from, or make that a measurement-scope variable. For Normal noise upon "
+            "Normal noise, write one normal() with the combined sd.",
+        )

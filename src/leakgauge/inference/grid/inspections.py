@@ -1,0 +1,95 @@
+"""Draw whole inspections, and score each one step by step."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.inference.backend import Inspections, Step
+from leakgauge.inference.grid.compiled import Compiled, Population
+from leakgauge.inference.grid.evidence import Sums
+from leakgauge.inference.grid.filter import Filter
+from leakgauge.inference.grid.sampler import draw_evidence
+from leakgauge.inference.grid.scores import Scores, source_of
+from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.scenario import BELIEF, TRUTH, Schedule
+from leakgauge.numerics import BLOCK, Ints, slices
+from leakgauge.parallel.streams import Seed, Stream, generator
+
+
+def stratified_states(truth: Population, cases: int, rng: Generator) -> Ints:
+    """True states, two from each of equally likely strata, so that rare ones get their share."""
+    order = np.argsort(truth.variant_of_state, kind="stable")
+    edges, case = np.cumsum(np.exp(truth.logs[order])), np.arange(cases)
+    start = np.minimum(case - case % 2, max(cases - 2 - cases % 2, 0))  # an odd case joins the last
+    points = (start + rng.random(cases) * np.where(start == start[-1], cases - start, 2)) / cases
+    places = np.searchsorted(edges, points * edges[-1], side="right")
+    return np.asarray(order[np.minimum(places, len(order) - 1)])
+
+
+class GridInspections(Inspections):
+    def __init__(
+        self,
+        compiled: Compiled,
+        schedule: Schedule,
+        states: Ints,
+        seed: Seed,
+        skipping: Skipping | None,
+    ) -> None:
+        self.compiled, self.schedule, self.seed, self.skipping = compiled, schedule, seed, skipping
+        self.variants = compiled.populations[TRUTH].variant_of_state[states]
+        self.actual = np.array([secret.of_state[TRUTH][states] for secret in compiled.secrets])
+        factors, is_one_item = compiled.factors, schedule.items == 1
+        self.keeps_sums = is_one_item and len(factors) == 1 and bool(factors[0].sums)
+        # Then cases that have counted the same so far are scored once.
+        self.sums_repeat = self.keeps_sums and not any(
+            kind.length or kind.continuous for kind in factors[0].kinds.values()
+        )
+        n = 1 if is_one_item else schedule.measurements
+        breadth = compiled.breadth(schedule.items) + sum(f.cost(n).numbers for f in factors)
+        block = int(np.clip(BLOCK // 2 // breadth, min(64, 2**23 // breadth + 1), 4096))
+        self.block = 2**14 if self.sums_repeat else block
+        self.held = breadth * (16 if self.sums_repeat else block)
+
+    def steps(self, cases: slice) -> Iterator[Step]:
+        rng = generator(*self.seed, Stream.INSPECTIONS, cases.start)
+        return (self._by_sum if self.keeps_sums else self._by_filter)(rng, self.variants[cases])
+
+    def _by_filter(self, rng: Generator, variants: Ints) -> Iterator[Step]:
+        compiled, truth, count = self.compiled, self.compiled.populations[TRUTH], len(variants)
+        so_far, cases = Filter(compiled, count, [BELIEF]), np.arange(count)
+        kernels, classes = truth.kernel_of_variant[variants], truth.class_of_variant[variants]
+        is_by_item = self.schedule.items > 1
+        n = self.schedule.measurements if is_by_item else 1
+        for step in range(self.schedule.length):
+            if is_by_item:
+                kernels, _ = truth.within_class.draw(rng.random(count), classes)
+            evidence, _ = draw_evidence(compiled, rng, TRUTH, kernels, n)
+            source = source_of(compiled, evidence, count, relative=True)
+            yield Step(step, so_far.update(source), cases, cases)
+            if is_by_item:
+                so_far.finish_item()
+
+    def _by_sum(self, rng: Generator, variants: Ints) -> Iterator[Step]:
+        """The running sum is scored afresh, since few kernels matter to it."""
+        kernels, sums = self.compiled.populations[TRUTH].kernel_of_variant[variants], np.zeros(1)
+        for step in range(self.schedule.measurements):
+            (drawn,), _ = draw_evidence(self.compiled, rng, TRUTH, kernels, 1)
+            assert isinstance(drawn, Sums)
+            sums = sums + drawn.values if drawn.leaves[TRUTH].law.is_random else drawn.values
+            order = np.argsort(sums[:, 0] if self.sums_repeat else kernels)
+            values = sums[order]
+            is_new = np.append(True, values[1:, 0] != values[:-1, 0]) | (not self.sums_repeat)
+            starts, columns = np.append(np.flatnonzero(is_new), len(order)), np.cumsum(is_new) - 1
+            for part in slices(len(starts) - 1, max(16, BLOCK // self.compiled.breadth(1))):
+                first, cases = starts[part], slice(starts[part.start], starts[part.stop])
+                scores = Scores.of(
+                    self.compiled,
+                    [Sums(drawn.leaves, values[first], step + 1)],
+                    len(first),
+                    {},
+                    relative=True,
+                    skipping=self.skipping,
+                    near=kernels[order[first]],
+                )
+                yield Step(step, scores, order[cases], columns[cases] - part.start)

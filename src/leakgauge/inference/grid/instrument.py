@@ -1,0 +1,131 @@
+"""One measurement, in one world: from the item's state to a group of revealed names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.inference.backend import Kind
+from leakgauge.inference.grid.direct import Direct
+from leakgauge.inference.grid.indirect import Dependent, Simulated
+from leakgauge.inference.grid.mixture import Logs, Mixture
+from leakgauge.inference.grid.nodes import Windows
+from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
+from leakgauge.inference.scored import Readings
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Values, locate, slices
+
+Leaf = Direct | Dependent | Simulated
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """States that measure alike share an input; `stages` lead from inputs to the leaves' states."""
+
+    kinds: Mapping[str, Kind]
+    size: int
+    stages: tuple[Mixture, ...]
+    leaves: tuple[Leaf, ...]
+    depth: float = np.inf
+    """Hidden outputs were followed down to probabilities of exp(-depth)."""
+    hidden_blur: float = 0.0
+
+    @cached_property
+    def blur(self) -> float:
+        """The largest gap between floating-point numbers near a reading, over its noise."""
+        return max(self.hidden_blur, *(leaf.blur for leaf in self.leaves))
+
+    @property
+    def breadth(self) -> int:
+        """The most states in any stage."""
+        return max([self.size, *(stage.shape[1] for stage in self.stages)])
+
+    def leaf(self, name: str) -> Leaf:
+        return next(leaf for leaf in self.leaves if name in leaf.names)
+
+    def with_simulated(self, change: Callable[[Simulated], Simulated]) -> "Instrument":
+        leaves = (change(leaf) if isinstance(leaf, Simulated) else leaf for leaf in self.leaves)
+        return replace(self, leaves=tuple(leaves))
+
+    def windows(self, name: str, inputs: Mask, n: int, depth: float) -> Windows | Values:
+        return self.leaf(name).windows(name, self._reached(inputs, depth), n, depth)
+
+    def _reached(self, inputs: Mask, depth: float) -> Ints:
+        """The leaves' states that matter to outcomes from these inputs.
+
+        Hidden counts are followed far deeper for scoring than a sum over outcomes needs.
+        """
+        for stage in self.stages:
+            inputs = stage.reached(inputs, 2 * depth if self.depth < np.inf else np.inf)
+        return np.flatnonzero(inputs)
+
+    def corners(self, name: str, depth: float) -> Floats:
+        """Kinks, and the first values past a support, in the states that any input reaches."""
+        return self.leaf(name).corners(name, self._reached(np.ones(self.size, bool), depth))
+
+    def log_density(self, readings: Readings, relative: bool = False) -> Floats:
+        """[inputs, readings]"""
+        stages, leaf = list(self.stages), self.leaves[0]
+        if stages and len(self.leaves) == 1 and (values := _distinct_values(leaf)) is not None:
+            logs = stages.pop().at(locate(values, readings[leaf.names[0]][:, 0]))
+        else:
+            logs = leaf.log_density(readings, relative)
+            for leaf in self.leaves[1:]:
+                logs += leaf.log_density(readings, relative)
+        for stage in reversed(stages):
+            logs = stage.apply(Logs(logs))
+        return logs
+
+    @cached_property
+    def _rare_events(self) -> list[int]:
+        """Those of the hidden values, and then of each leaf."""
+        hidden = max((stage.rare_entries for stage in self.stages), default=0)
+        return [hidden, *(leaf.rare_events for leaf in self.leaves)]
+
+    @property
+    def rare_events(self) -> int:
+        return events_among(self._rare_events)
+
+    def draw(
+        self, rng: Generator, inputs: Ints, tilted: Mask | None = None
+    ) -> tuple[Readings, Floats]:
+        """A reading for each input, and how much likelier it is in a tilted draw."""
+        counts = [0] * (1 + len(self.leaves)) if tilted is None else self._rare_events
+        hidden, *shown = shared_out(rng, tilted, counts)
+        log_ratio, readings = np.zeros(len(inputs)), dict[str, Values]()
+        for stage in self.stages:
+            inputs, step = stage.draw(rng.random(len(inputs)), inputs, hidden)
+            log_ratio += step
+        ratios = [None if hidden is None else np.exp(log_ratio)]
+        for leaf, own in zip(self.leaves, shown, strict=True):
+            drawn, ratio = leaf.draw(rng, inputs, own)
+            readings |= drawn
+            ratios.append(ratio)
+        return readings, mean_ratio(ratios)
+
+    def extreme(self, rng: Generator, inputs: Ints, high: Floats, depth: float) -> Readings:
+        """Readings as `Family.ends` makes them, from hidden values that are picked evenly."""
+        for stage in self.stages:
+            inputs, _ = stage.draw(rng.random(len(inputs)), inputs, np.ones(len(inputs), bool))
+        found = (leaf.extreme(rng, inputs, high, depth) for leaf in self.leaves)
+        return {name: x for readings in found for name, x in readings.items()}
+
+    def typical_logs(self, rng: Generator, origin: int, count: int) -> Floats:
+        """The log density, in one input, of readings drawn from it."""
+        readings, _ = self.draw(rng, np.full(count, origin))
+        if not self.stages and isinstance(leaf := self.leaves[0], Direct) and len(self.leaves) == 1:
+            return np.asarray(leaf.score(readings[leaf.name], 1, False, np.array([origin]))[0])
+        parts = slices(count, 8 * BLOCK // self.breadth)
+        return np.hstack(
+            [self.log_density({n: x[p] for n, x in readings.items()})[origin] for p in parts]
+        )
+
+
+def _distinct_values(leaf: Leaf) -> Values | None:
+    """A plain scalar's value in each state, if it names the state: a look-up then scores it."""
+    if isinstance(leaf, Direct) and not leaf.law.is_random and leaf.width == 1:
+        values = leaf.frame.spread(leaf.arguments(slice(None))[0])[:, 0]
+        if len(np.unique(values)) == len(values):
+            return values
+    return None

@@ -1,0 +1,57 @@
+"""Draw n measurements from the table of an alphabet: letter by letter, or as one multinomial.
+
+A tilted draw takes one letter evenly. Each row of the ratios adds up to n times how much likelier
+the whole is so. If `mirrored`, every second draw is the antithetic twin of the one before.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.inference.grid.evidence import Alphabet, Histograms, Letters
+from leakgauge.inference.grid.tilting import one_tilted
+from leakgauge.inference.scenario import Role
+from leakgauge.numerics import Floats, Ints, Mask, logsumexp
+
+
+def draw_letters(
+    rng: Generator,
+    table: Alphabet,
+    likelihood: Role,
+    inputs: Ints,
+    n: int,
+    tilted: Mask | None,
+    mirrored: bool,
+) -> tuple[Letters, Floats]:
+    marks, shares = one_tilted(rng, tilted, n), np.sort(rng.random((len(inputs), n)))
+    if mirrored:
+        shares[1::2] = 1 - shares[::2]
+    flat = None if marks is None else marks.reshape(shares.shape)
+    letters, log_ratios = table.mixtures[likelihood].draw(shares, inputs[:, None], flat)
+    return Letters(table, letters), np.exp(log_ratios)
+
+
+def draw_histograms(
+    rng: Generator,
+    table: Alphabet,
+    likelihood: Role,
+    inputs: Ints,
+    n: int,
+    tilted: Mask | None,
+    mirrored: bool,
+) -> tuple[Histograms, Floats]:
+    first, _ = draw_letters(rng, table, likelihood, inputs, 1, tilted, mirrored)
+    logs = table.logs[likelihood][inputs]
+    chances = np.exp(logs - logsumexp(logs, axis=1)[:, None])
+    counts = first.counts() + _multinomial(rng, n - 1, chances)
+    even = counts / np.isfinite(logs).sum(axis=1, keepdims=True)
+    return Histograms(table, counts), np.where(counts > 0, even * np.exp(-logs), 0)
+
+
+def _multinomial(rng: Generator, n: int, chances: Floats) -> Ints:
+    """NumPy gives the last letter whatever rounding leaves over, so the likeliest goes last."""
+    rows, likeliest = np.arange(len(chances)), chances.argmax(axis=1)
+    padded = np.pad(chances, ((0, 0), (0, 1)))
+    padded[rows, likeliest] = 0
+    counts = rng.multinomial(n, padded)
+    counts[rows, likeliest] = counts[:, -1]
+    return counts[:, :-1]

@@ -1,0 +1,179 @@
+"""Where to evaluate a sum or an integral over one scalar reading."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from leakgauge import limits
+from leakgauge.inference.estimate import Refusal
+from leakgauge.numerics import Floats, Ints, Values, distinct, is_text, quiet, ranges, same
+
+_ALWAYS_LITERAL = 2048
+_SMOOTH = 8.0
+
+
+class Unlistable(Exception):
+    """Ends the listing of outcomes from deep inside it. It never leaves this folder."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
+
+
+def too_many(digits: float, what: str = "outcomes") -> Unlistable:
+    return Unlistable(Refusal.of_sum(digits, what))
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """Each `level` halves every step. `literal` visits each whole number, for sums with jumps."""
+
+    level: int = 0
+    literal: bool = False
+    depth: float = limits.DEPTH
+    breaks: Mapping[str, Floats] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Readings [nodes, length], their log weights, and whether a finer level would differ."""
+
+    values: Values
+    log_weights: Floats
+    refinable: bool = False
+
+    @staticmethod
+    def plain(values: Values) -> "Nodes":
+        return Nodes(values.reshape(len(values), -1), np.broadcast_to(0.0, len(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """For each state and each entry of a reading, where its mass lies and how smooth it is."""
+
+    low: Floats
+    high: Floats
+    scale: Floats
+    discrete: bool
+
+
+def axes_covering(
+    found: list[Windows | Values],
+    features: list[Windows | Values],
+    extra: Floats,
+    resolution: Resolution,
+) -> list[Nodes]:
+    """Axes whose product covers these windows and lists of readings, and the `extra` points.
+
+    Where they meet the windows of `features`, they are fine enough for those too.
+    """
+    windows = [part for part in found if isinstance(part, Windows)]
+    lists = [part for part in found if not isinstance(part, Windows)]
+    if not windows:
+        values = np.concatenate(lists)
+        values = values[distinct(values.T, len(values))[0]]
+        if not is_text(values):  # two worlds may round one value differently
+            values = values[np.append(True, ~same(values[1:], values[:-1]).all(axis=1))]
+        return [Nodes.plain(values)]
+    low, high, scale = np.concatenate([[w.low, w.high, w.scale] for w in windows], axis=1)
+    others = [[w.low, w.high, w.scale] for w in features if isinstance(w, Windows)]
+    place, axes = _whole_numbers if windows[0].discrete else _quadrature, []
+    for entry, covered in enumerate(np.transpose([low, high, scale], (2, 0, 1))):
+        if others:
+            covered = np.hstack([covered, _within(np.hstack(others)[:, :, entry], covered)])
+        points = np.hstack([extra, *(values[:, entry] for values in lists)])
+        axes.append(place(covered[0], covered[1], covered[2], points, resolution))
+    return axes
+
+
+def _within(windows: Floats, covered: Floats) -> Floats:
+    """Of these windows [low, high, scale], the parts that are narrow and meet the covered ones."""
+    starts, ends, _ = _merge(*covered)
+    low, high, scale = windows
+    first, last = np.searchsorted(ends, low), np.searchsorted(starts, high, side="right") - 1
+    kept = (first <= last) & (scale < covered[2].max())
+    low, high = np.maximum(low[kept], starts[first[kept]]), np.minimum(high[kept], ends[last[kept]])
+    return np.array([low, high, scale[kept]])
+
+
+def _merge(low: Floats, high: Floats, scale: Floats) -> tuple[Floats, Floats, Floats]:
+    """Disjoint intervals that cover the given ones, with the least scale within each."""
+    order = np.argsort(low)
+    low, reach = low[order], np.maximum.accumulate(high[order])
+    starts = np.flatnonzero(np.append(True, low[1:] > reach[:-1]))
+    least = np.minimum.reduceat(scale[order], starts)
+    return low[starts], np.maximum.reduceat(reach, starts), least
+
+
+def _lattice(low: Floats, high: Floats, step: Floats) -> tuple[Floats, Ints]:
+    """Points that span each interval, and the interval of each."""
+    counts = np.floor((high - low) / step) + 1
+    if not counts.sum() <= limits.AXIS_NODES:
+        raise too_many(np.log10(counts.sum()))
+    owner, index = ranges(counts.astype(np.int64))
+    return low[owner] + index * step[owner], owner
+
+
+def _whole_numbers(
+    low: Floats, high: Floats, scale: Floats, extra: Floats, resolution: Resolution
+) -> Nodes:
+    """Every whole number in the windows, or every k-th where the masses span thousands.
+
+    For a smooth bell, a strided sum converges exponentially; the caller halves the stride until
+    the result stops changing.
+    """
+    low, high, scale = _merge(np.floor(low), np.ceil(high), scale)
+    step = np.ones(len(low))
+    if not resolution.literal and (high - low).sum() > _ALWAYS_LITERAL:
+        wide = np.floor(np.maximum(scale, 1) / 2 ** (resolution.level + 1))
+        step = np.where(scale >= _SMOOTH, np.maximum(wide, 1), 1)
+    values, owner = _lattice(low, high, step)
+    place = np.maximum(np.searchsorted(low, extra, side="right") - 1, 0)
+    extra = np.unique(extra[(extra < low[place]) | (extra > high[place]) | (extra % 1 != 0)])
+    log_weights = np.append(np.log(step)[owner], np.zeros(len(extra)))
+    return Nodes(np.append(values, extra)[:, None], log_weights, bool((step > 1).any()))
+
+
+@quiet
+def _quadrature(
+    low: Floats, high: Floats, scale: Floats, extra: Floats, resolution: Resolution
+) -> Nodes:
+    """Panels no wider than two of the local scale, split at the `extra` points.
+
+    Lobatto's rule has nodes on a panel's edges, so that no kink can hide between an edge and the
+    first node at every level. At a known jump, Gauss's rule keeps the nodes off the edges.
+    """
+    widths = 2 ** np.floor(np.log2(2 * scale))
+    edges = [extra[(extra > low.min()) & (extra < high.max())]]
+    for width in np.unique(widths):  # powers of two, so that states share their edges
+        chosen = widths == width
+        ends = np.floor(low[chosen] / width) * width, np.ceil(high[chosen] / width) * width
+        edges.append(_lattice(*_merge(*ends, widths[chosen]))[0])
+    cuts = np.unique(np.concatenate(edges))
+    if len(cuts) < 2:
+        raise Unlistable(Refusal("the noise is too small beside the mean for floating point."))
+    pieces = 2**resolution.level
+    if (count := 8 * pieces * len(cuts)) > limits.AXIS_NODES:
+        raise too_many(np.log10(count))
+    # Beside a far narrower panel, an edge would give the end of a spike the weight of a wide one.
+    spans = np.pad(np.diff(cuts), 1, mode="edge")
+    is_closed = (spans[1:-1] < 1e3 * np.minimum(spans[:-2], spans[2:])) & (not resolution.breaks)
+    rules = np.array([legendre.leggauss(9), _lobatto()])[np.repeat(is_closed, pieces).astype(int)]
+    cuts = np.append(
+        cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(pieces) / pieces, cuts[-1]
+    )
+    lengths, shares = np.diff(cuts)[:, None], (rules[:, 0] + 1) / 2
+    points = np.where(shares == 1, cuts[1:, None], cuts[:-1, None] + lengths * shares)
+    values, index = np.unique(points.ravel(), return_inverse=True)
+    weights = np.bincount(index, (lengths * rules[:, 1] / 2).ravel())
+    return Nodes(values[:, None], np.log(weights), True)
+
+
+@cache
+def _lobatto(nodes: int = 9) -> tuple[Floats, Floats]:
+    polynomial = legendre.Legendre.basis(nodes - 1)
+    points = np.hstack([-1, polynomial.deriv().roots(), 1])
+    return points, 2 / (nodes * (nodes - 1) * polynomial(points) ** 2)

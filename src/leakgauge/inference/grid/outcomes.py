@@ -1,0 +1,81 @@
+"""Everything that a schedule can show, up to sufficient statistics."""
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.inference.grid.compiled import Compiled
+from leakgauge.inference.grid.evidence import Alphabet, Evidence, Repeated
+from leakgauge.inference.grid.filter import Filter
+from leakgauge.inference.grid.nodes import Resolution, too_many
+from leakgauge.inference.grid.scores import Scores, source_of
+from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.grid.spaces import HistogramSpace, digits_of, product_size
+from leakgauge.inference.scenario import Role, Schedule
+from leakgauge.inference.summation import Outcomes
+from leakgauge.numerics import BLOCK, Floats, Ints, slices
+
+
+class GridOutcomes(Outcomes):
+    """The first item's are a product over the factors. The others' are a histogram of those."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        schedule: Schedule,
+        resolution: Resolution,
+        skipping: Skipping | None,
+    ) -> None:
+        n, items = schedule
+        self.compiled, self.skipping, self.warnings = compiled, skipping, resolution.warnings
+        self.spaces = [factor.space(n, resolution) for factor in compiled.factors]
+        self.refinable = any(space.refinable for space in self.spaces)
+        self.size = product_size([space.size for space in self.spaces])
+        # For one measurement, large alphabets are scored without a table.
+        self.breadth = max(compiled.breadth(items), compiled.widest_stage * (n == 1))
+        self.block = min(max(BLOCK // 2 // self.breadth, 16), 2**23 // self.breadth, 2**14)
+        self.others = HistogramSpace(self._item_alphabet(), items - 1) if items > 1 else None
+        if self.others:
+            self.size = product_size([self.size, self.others.size])
+
+    def _item_alphabet(self) -> Alphabet:
+        """Each letter is all that one item showed, and has a mass in each class."""
+        classes = max(population.classes for population in self.compiled.populations)
+        if (
+            self.size * classes > limits.CHANNEL_CELLS
+            or self.size * self.terms > limits.EXACT_TERMS
+        ):
+            raise too_many(np.log10(self.size * self.terms), "terms or more")
+        tables = []
+        for block in slices(self.size, self.block):
+            evidence, log_weights = self._one_item(np.arange(block.start, block.stop))
+            item = Filter(self.compiled, len(log_weights))
+            item.update(source_of(self.compiled, evidence, item.count))
+            item.finish_item()
+            tables.append([item.finished[role] + log_weights for role in Role])
+        true, believed = map(np.hstack, zip(*tables, strict=True))
+        possible = true.max(axis=0) > -np.inf
+        return Alphabet((true[:, possible], believed[:, possible]), {})
+
+    def _one_item(self, index: Ints) -> tuple[list[Evidence], Floats]:
+        evidence, log_weights = list[Evidence](), np.zeros(len(index))
+        sizes = [space.size for space in self.spaces]
+        for space, digits in zip(self.spaces, digits_of(index, sizes), strict=True):
+            if space.size == self.size:
+                found, added = space.at(digits)
+            else:
+                wanted, places = np.unique(digits, return_inverse=True)
+                found, added = space.at(wanted)
+                found, added = Repeated(found, places), added[places]
+            evidence.append(found)
+            log_weights += added
+        return evidence, log_weights
+
+    def scored(self, block: slice) -> tuple[Scores, Floats]:
+        index, others, log_orders = np.arange(block.start, block.stop), {}, np.zeros(1)
+        if self.others:
+            index, rest = np.divmod(index, self.others.size)
+            seen, log_orders = self.others.at(rest)
+            others = {role: seen.score(role, False) for role in Role}
+        evidence, log_weights = self._one_item(index)
+        scores = Scores.of(self.compiled, evidence, len(index), others, skipping=self.skipping)
+        return scores, log_orders + log_weights

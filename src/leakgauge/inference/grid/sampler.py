@@ -1,0 +1,165 @@
+"""Draw one world's outcomes, and score them. Each block has its own random stream."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge.inference.grid.compiled import Compiled
+from leakgauge.inference.grid.evidence import Evidence
+from leakgauge.inference.grid.filter import Filter
+from leakgauge.inference.grid.scores import Scores, source_of
+from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.grid.strata import Strata
+from leakgauge.inference.grid.tilting import TILTED, events_among, mean_ratio, shared_out, weight_of
+from leakgauge.inference.measure import Weights
+from leakgauge.inference.monte_carlo import Sampler
+from leakgauge.inference.scenario import Role, Schedule
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, slices
+from leakgauge.parallel.streams import Seed, generator
+
+_IF_WORSE = "If the inspector's model is far worse {}, the standard error is too small."
+
+
+def draw_evidence(
+    compiled: Compiled,
+    rng: Generator,
+    role: Role,
+    kernels: Ints,
+    n: int,
+    tilted: Mask | None = None,
+    mirrored: bool = False,
+) -> tuple[list[Evidence], Floats]:
+    """What n measurements show of an item in each kernel, and how much likelier if `tilted`."""
+    factors, likelihood = compiled.factors, compiled.populations[role].likelihood
+    counts = [0 if tilted is None else factor.rare_events(likelihood) for factor in factors]
+    parts = zip(factors, compiled.inputs[likelihood], shared_out(rng, tilted, counts), strict=True)
+    drawn = [f.draw(rng, likelihood, inputs[kernels], n, own, mirrored) for f, inputs, own in parts]
+    return [evidence for evidence, _ in drawn], mean_ratio([ratio for _, ratio in drawn])
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What drawing costs, known before anything is drawn."""
+
+    numbers: float
+    """In the readings of one item."""
+    terms: float
+    """For one outcome."""
+    twins: int
+    """The outcomes in one draw. A wrong likelihood's error grows in proportion to the noise in the
+    readings, which an antithetic twin cancels."""
+    block: int
+    held: float
+
+    @staticmethod
+    def of(compiled: Compiled, schedule: Schedule, skipping: Skipping | None) -> "Workload":
+        n, items = schedule
+        numbers, terms = np.sum([(1, 1), *(factor.cost(n) for factor in compiled.factors)], axis=0)
+        breadth = max(compiled.breadth(items), compiled.widest_stage)
+        terms, size = items * terms + breadth * len(compiled.secrets), breadth + numbers
+        if skipping and skipping.spectrum:
+            terms, block = terms / 16, 256 if skipping.spectrum.is_held else 32
+        else:  # wide readings want many draws in each matrix product
+            block = np.clip(BLOCK // size, 256 if numbers >= 8 else 64, 4096)
+        block = 2 ** max(1, int(np.log2(min(block, 2**25 / size))))
+        is_listed = any(factor.lists_letters(n) for factor in compiled.factors)
+        twins = 2 if is_listed and n > 1 and not compiled.shares_likelihood else 1
+        return Workload(numbers, terms, twins, block, block * size)
+
+
+class GridSampler(Sampler):
+    """If it `judges_inspector`, the second world is theirs, whose errors a rare draw may expose."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        role: Role,
+        schedule: Schedule,
+        skipping: Skipping | None,
+        judges_inspector: bool,
+    ) -> None:
+        self.compiled, self.role, self.schedule, self.skipping = compiled, role, schedule, skipping
+        self.population = compiled.populations[role]
+        self.strata = Strata(compiled, role, skipping.screen if skipping else None)
+        workload = Workload.of(compiled, schedule, skipping)
+        self.twins, self.block, self.held = workload.twins, workload.block, workload.held
+        self.is_wary = judges_inspector and not compiled.shares_likelihood
+        if not compiled.shares_likelihood:  # anything may hide a large effect: meet it all
+            everything = max(32 * self.population.variants, 16 * self._rare_events() / TILTED)
+            self.first_round = int(np.clip(everything, 2 * self.first_round, 2**17))
+
+    def _rare_events(self) -> int:
+        """One over the least share of the tilted draws that goes to any rare event."""
+        if not self.is_wary:
+            return 0
+        population = self.population
+        own = events_among([f.rare_events(population.likelihood) for f in self.compiled.factors])
+        return (
+            own if self.schedule.items == 1 else 4 * max(own, population.within_class.rare_entries)
+        )
+
+    def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[Scores, Weights]:
+        compiled, (n, items), rng = self.compiled, self.schedule, generator(*seed, block.start)
+        variants, of_strata = self.strata.draw(rng, draws, block)
+        tilted = np.repeat(rng.random(len(variants)) < TILTED, self.twins)
+        variants, count = np.repeat(variants, self.twins), len(tilted)
+        kernels = self.population.kernel_of_variant[variants]
+        first, later = shared_out(rng, tilted, [1, items - 1])
+        evidence, ratio = draw_evidence(compiled, rng, self.role, kernels, n, first, self.twins > 1)
+        others = Filter(compiled, count)
+        of_others = None if later is None else self._draw_others(rng, others, variants, later)
+        scores = Scores.of(
+            compiled,
+            evidence,
+            count,
+            others.finished,
+            relative=compiled.shares_likelihood,
+            skipping=self.skipping,
+            near=kernels,
+        )
+        of_tilts = np.broadcast_to(weight_of(mean_ratio([ratio, of_others])), count)
+        return scores, Weights(np.repeat(of_strata, self.twins), of_tilts, self.twins)
+
+    def _draw_others(self, rng: Generator, others: Filter, variants: Ints, tilted: Mask) -> Floats:
+        """Put the items after the first into the filter. Gives the ratio of their tilt."""
+        compiled, (n, items), count = self.compiled, self.schedule, len(variants)
+        breadth = max(
+            population.kernels + population.classes for population in compiled.populations
+        )
+        numbers = sum(factor.cost(n).numbers for factor in compiled.factors)
+        ratios = np.zeros(count)
+        for part in slices(items - 1, int(BLOCK // (count * (breadth + numbers)))):
+            classes = np.tile(self.population.class_of_variant[variants], part.stop - part.start)
+            one_item = np.pad(tilted & (part.start == 0), (0, len(classes) - count))
+            flat, in_readings = shared_out(rng, one_item, [1, 1])
+            shares = rng.random(len(classes))
+            kernels, log_ratio = self.population.within_class.draw(shares, classes, flat)
+            evidence, ratio = draw_evidence(compiled, rng, self.role, kernels, n, in_readings)
+            ratios += mean_ratio([np.exp(log_ratio), ratio]).reshape(-1, count).sum(axis=0)
+            others.update(source_of(compiled, evidence, len(kernels), compiled.shares_likelihood))
+            others.finish_item()
+        return ratios / (items - 1)
+
+    def caveats(self, rounds: list[int]) -> Iterator[str]:
+        if not self.is_wary:
+            return
+        count, probability = self.strata.missed(max(rounds))
+        if probability > 1e-9:
+            yield (
+                f"{count:,} true states, of probability {probability:.2g} together, were not "
+                f"certain to be drawn. {_IF_WORSE.format('in a few of them')} A lower tolerance "
+                "draws more."
+            )
+        if TILTED * sum(rounds) < 4 * self._rare_events():
+            yield (
+                "There are too many rare readings for each to be drawn. "
+                f"{_IF_WORSE.format('at a few of them')} A lower tolerance draws more."
+            )
+        if not all(factor.tails_are_valid for factor in self.compiled.factors):
+            yield (
+                "An argument turns invalid far in the tail of an earlier output, so rare readings "
+                f"were not sought out. {_IF_WORSE.format('at some')} Keep the argument in range "
+                "with max() or clip()."
+            )

@@ -1,0 +1,100 @@
+"""Find the states that cannot matter to a block of spectra, without scoring them.
+
+The slopes of the linear form are close to a low-rank matrix. Its product with the readings, plus
+the Cauchy-Schwarz bound on the remainder and on float32 rounding, is an upper bound on every
+score. Only that bound is approximate: the states that pass it are scored in full, in float64.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakgauge.inference.grid.direct import Direct
+from leakgauge.numerics import BLOCK, Floats, Ints, Values, slices
+from leakgauge.parallel.workers import Workers
+
+_Singles = NDArray[np.float32]
+_RANK = 30
+_FLOAT32_ERROR = (_RANK + 6) * 2.0**-23
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    leaf: Direct
+    centre: Floats
+    scale: Floats
+    basis: Floats
+    packed: _Singles
+    """[states, rank + 2], float32: coordinates, the remainder's length, and 1."""
+    lengths: Floats
+    offsets: Floats
+
+    @staticmethod
+    def of(leaf: Direct, workers: Workers) -> "Screen":
+        rng = np.random.default_rng(0)  # any basis gives a valid bound, so no result depends on it
+        pairs = leaf.draw(rng, np.repeat(rng.choice(leaf.typical, 48), 2))[0][leaf.name]
+        features = leaf.law.family.features(pairs, 1, leaf.reference)
+        noise = np.sqrt(np.mean((features[::2] - features[1::2]) ** 2, axis=0) / 2)
+        centre, scale = features.mean(axis=0), np.maximum(noise, 0.1)
+        sample = leaf.slopes(leaf.typical)[0] * scale
+        basis = np.linalg.qr(sample.T @ rng.standard_normal((len(sample), _RANK)))[0]
+        basis = np.linalg.qr(sample.T @ np.linalg.qr(sample @ basis)[0])[0]
+
+        def project(_: None, rows: slice) -> tuple[_Singles, Floats, Floats]:
+            slopes, offsets, _walls = leaf.slopes(rows)
+            whitened = slopes * scale
+            coordinates = whitened @ basis
+            squares = np.einsum("ij,ij->i", whitened, whitened)
+            remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
+            packed = np.column_stack([coordinates, np.sqrt(remainder), np.ones(len(squares))])
+            return packed.astype(np.float32), np.sqrt(squares), slopes @ centre - offsets
+
+        parts = workers.here(project, None, slices(leaf.frame.size, 2 * BLOCK // leaf.width))
+        packed, lengths, offsets = map(np.concatenate, zip(*parts, strict=True))
+        return Screen(leaf, centre, scale, basis, packed, lengths, offsets)
+
+    def contenders(self, x: Values, n: int, near: Ints, least: Floats, most: Floats) -> Ints | None:
+        """The states whose score plus `most` can reach the `near` state's plus `least`."""
+        features = self.leaf.features(x, n)
+        if features is None:
+            return None
+        rows, index = np.unique(near, return_inverse=True)
+        slopes, offsets, _ = self.leaf.slopes(rows)
+        to_beat = np.einsum("ij,ij->i", slopes[index], features) - n * offsets[index]
+        to_beat += least[near]
+        whitened = (features - n * self.centre) / self.scale
+        coordinates = whitened @ self.basis
+        squares = np.einsum("ij,ij->i", whitened, whitened)
+        remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
+        block = np.column_stack([coordinates, np.sqrt(remainder), -to_beat]).astype(np.float32)
+        rounding = _FLOAT32_ERROR * (self.lengths * np.sqrt(squares.max()) + np.abs(to_beat).max())
+        bonus = n * self.offsets + most + 4 * rounding
+        states = np.flatnonzero(~(self._for_whole_block(block, near[len(near) // 2]) + bonus < 0))
+        best = np.empty(len(states))
+        for part in slices(len(states), 4 * BLOCK // len(x)):
+            best[part] = (block @ self.packed[states[part]].T).max(axis=0)
+        return np.asarray(states[~(best + bonus[states] < 0)])
+
+    def _for_whole_block(self, block: _Singles, pivot: int) -> Floats:
+        """A looser bound at a cost of one draw: all the draws lie in a ball around their mean."""
+        centre, anchor = block.mean(axis=0), self.packed[pivot]
+        apart, offsets = self.packed[:, :-1] - anchor[:-1], block - centre
+        radius = np.sqrt(np.square(offsets[:, :-1]).sum(axis=1).max())
+        distances = np.sqrt(np.einsum("ij,ij->i", apart, apart))
+        return np.asarray(self.packed @ centre + radius * distances + (offsets @ anchor).max())
+
+    def neighbourly_order(self) -> Ints:
+        """The states, with those that give like readings next to each other (a k-d tree)."""
+        spread = self.packed[:, :-2].astype(float)[:: max(1, len(self.packed) // 4096)]
+        directions = np.linalg.eigh(np.atleast_2d(np.cov(spread.T)))[1][:, -4:]
+        points = self.packed[:, :-2] @ directions.astype(np.float32)
+        order = np.arange(len(points))
+        for level in range(min(9, len(points).bit_length() - 2)):
+            group = np.arange(len(points)) * 2**level // len(points)
+            starts = np.searchsorted(group, np.arange(2**level))
+            ordered = points[order]
+            extent = np.maximum.reduceat(ordered, starts) - np.minimum.reduceat(ordered, starts)
+            along_widest = ordered[np.arange(len(points)), extent.argmax(axis=1)[group]]
+            order = order[np.lexsort((along_widest, group))]
+        return order

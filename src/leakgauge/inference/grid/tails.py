@@ -1,0 +1,85 @@
+"""What happens far out in the tails, where no draw goes."""
+
+import numpy as np
+from numpy.random import Generator
+
+from leakgauge import limits
+from leakgauge.inference.backend import Ratio
+from leakgauge.inference.grid.compiled import Compiled
+from leakgauge.inference.grid.evidence import Sequences
+from leakgauge.inference.grid.filter import Filter
+from leakgauge.inference.grid.scores import Scores, source_of
+from leakgauge.inference.scenario import TRUTH, Schedule
+from leakgauge.numerics import Floats, Ints, quiet
+from leakgauge.parallel.streams import probe
+
+
+def _affordable(compiled: Compiled, items: int) -> float:
+    """The readings that may be scored."""
+    terms = compiled.breadth(items) + sum(factor.cost(1).terms for factor in compiled.factors)
+    return limits.WITNESS_TERMS / 2 / terms
+
+
+def _extremes(
+    compiled: Compiled, rng: Generator, kernels: Ints, depth: float, high: Floats
+) -> list[Sequences]:
+    """`high` [factors, outcomes, n] is the chance that an entry is at its top, not its bottom."""
+    evidence, n = [], high.shape[2]
+    for factor, inputs, own in zip(compiled.factors, compiled.inputs[TRUTH], high, strict=True):
+        reach = depth if factor.tails_are_valid else 0.0
+        repeated = np.repeat(inputs[kernels], n)
+        readings = factor.instruments[TRUTH].extreme(rng, repeated, own.ravel(), reach)
+        evidence.append(Sequences.of(factor.instruments, n, readings))
+    return evidence
+
+
+@quiet
+def tail_scores(compiled: Compiled, depth: float) -> Scores:
+    """One measurement in each of some true kernels, at both ends of what it can give."""
+    rng, kernels = probe(), np.unique(compiled.populations[TRUTH].kernel_of_variant)
+    count = int(np.clip(_affordable(compiled, 1), 1, 128))
+    kernels = np.tile(np.resize(rng.permutation(kernels), count), 2)
+    high = np.broadcast_to(np.repeat([0, 1], count)[:, None], (len(compiled.factors), 2 * count, 1))
+    return Scores.of(compiled, _extremes(compiled, rng, kernels, depth, high), 2 * count, {})
+
+
+@quiet
+def contradiction_scores(compiled: Compiled, schedule: Schedule) -> Scores:
+    """Inspections made of rare states and rare readings, which may be impossible only together."""
+    rng, truth, room = probe(), compiled.populations[TRUTH], _affordable(compiled, schedule.items)
+    n, items = schedule.at_most(int(np.clip(np.sqrt(room / 256), 2, limits.WITNESS_STEPS)))
+    count = int(np.clip(room / (n * items), 4, 2048))
+    variants = np.resize(rng.permutation(truth.variants), count)
+
+    def measured(kernels: Ints) -> list[Sequences]:
+        high = rng.choice([0, 0.5, 1], (len(compiled.factors), count, n))
+        return _extremes(compiled, rng, kernels, limits.DEPTH, high)
+
+    others = Filter(compiled, count)
+    classes, evenly = truth.class_of_variant[variants], np.ones(count, bool)
+    for _ in range(items - 1):
+        kernels, _ = truth.within_class.draw(rng.random(count), classes, evenly)
+        others.update(source_of(compiled, measured(kernels), count))
+        others.finish_item()
+    return Scores.of(compiled, measured(truth.kernel_of_variant[variants]), count, others.finished)
+
+
+def log_ratio(compiled: Compiled, schedule: Schedule) -> Ratio:
+    """Where the secret fixes the kernel, the measurements of one item are independent."""
+    mixture = compiled.secrets[0].over_kernels[TRUTH]
+    if schedule.items > 1 or compiled.simulated or not np.diff(mixture.rows).all():
+        return Ratio.UNKNOWN
+    sums = [
+        (factor.sums.true, inputs[mixture.columns])
+        for factor, inputs in zip(compiled.factors, compiled.inputs[TRUTH], strict=True)
+        if factor.sums
+    ]
+    if schedule.measurements > 1 and all(leaf.law.is_random for leaf, _ in sums):
+        return Ratio.ADDS_OVER_MEASUREMENTS
+    if len(np.unique(mixture.columns)) == 1:
+        return Ratio.ZERO
+    for leaf, inputs in sums:  # is it a sloping line over readings that have no end?
+        some = np.unique(inputs)[:: 1 + len(inputs) // 256]
+        if leaf.law.family.unbounded and np.ptp(leaf.slopes(some)[0], axis=0).max() > 1e-14:
+            return Ratio.UNBOUNDED
+    return Ratio.UNKNOWN

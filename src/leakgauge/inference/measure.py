@@ -1,0 +1,88 @@
+"""What a measure provides, so that any backend and method can compute it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.inference.estimate import Estimate, Refusal
+from leakgauge.inference.scenario import TRUTH, Role
+from leakgauge.inference.scored import Scored, Secret
+from leakgauge.model.rule import Rule
+from leakgauge.numerics import Floats
+
+Part = TypeVar("Part")
+Answer = TypeVar("Answer", bound=Estimate)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The importance weights of drawn outcomes, which come as two draws from each stratum."""
+
+    of_strata: Floats
+    of_tilts: Floats
+    twins: int
+    """The outcomes in each draw."""
+
+    @staticmethod
+    def pair_differences(values: Floats, twins: int) -> Floats:
+        """For each row, the first draw of each stratum less the second."""
+        draws = values if twins == 1 else values[:, ::2] + values[:, 1::2]
+        return draws[:, ::2] - draws[:, 1::2]
+
+
+class Measure(ABC, Generic[Part, Answer]):
+    """A fold over blocks of outcomes: each gives a part, and the joined parts give the answer."""
+
+    drawn_from: tuple[Role, ...] = (TRUTH,)
+    """The worlds whose outcomes are sampled; none if only an exact sum will do."""
+    most_draws = limits.DRAWS
+    watched = slice(None)
+    """The numbers that the tolerance applies to."""
+    needs_every_value = True
+    """Whether drawn atoms will not do."""
+    may_skip = False
+    """Whether states of negligible posterior mass may be left out."""
+    is_smooth = True
+    """Whether it changes smoothly with the readings, so that a sum may take strides."""
+    rule: Rule | None = None
+    """One at whose every flip the measure jumps."""
+    depth = limits.DEPTH
+    """A sum leaves out under exp(-depth) of each state's mass."""
+    settles = True
+    """Whether a sum halves its steps until the answer stays."""
+    stays_here = False
+    """Whether its sums are kept off a cluster."""
+
+    @abstractmethod
+    def listed(self, scored: Scored, log_weights: Floats) -> Part:
+        """A block of an exact sum, in which each outcome stands for exp(log_weights) others."""
+
+    @abstractmethod
+    def joined(self, parts: Iterable[Part]) -> Part: ...
+
+    @abstractmethod
+    def summed(self, whole: Part) -> Answer | Refusal: ...
+
+    def drawn(self, scored: Scored, weights: Weights) -> Part:
+        """A block of draws. This and `sampled` are needed if there are worlds to draw from."""
+        raise NotImplementedError
+
+    def sampled(self, wholes: Sequence[Part], draws: int) -> Answer:
+        """From so many draws in each of those worlds."""
+        raise NotImplementedError
+
+    def too_many(self, outcomes: int) -> Refusal | None:
+        """The refusal of a sum whose parts would be too large to hold."""
+        return None
+
+    def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:
+        """How far each number would move, if an outcome that was never met came every time."""
+        return np.zeros(len(mean))
+
+    def least_error(self, secrets: Sequence[Secret], estimate: Answer) -> Floats:
+        """Times the draws: the error that is left where an outcome not yet drawn may surprise."""
+        return np.zeros(len(estimate.mean))

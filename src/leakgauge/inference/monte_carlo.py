@@ -1,0 +1,106 @@
+"""Monte Carlo: draw in rounds until the standard error is small enough."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.inference.backend import Backend, Plan, Query
+from leakgauge.inference.estimate import Refusal
+from leakgauge.inference.measure import Answer, Measure, Part, Weights
+from leakgauge.inference.scenario import Role
+from leakgauge.inference.scored import Scored
+from leakgauge.numerics import quiet, slices
+from leakgauge.parallel.streams import Seed, Stream
+
+_TERMS_PER_TASK = 1e6
+
+
+class Sampler(ABC):
+    """Draws one world's outcomes. It alone decides the blocks, so no digit depends on workers."""
+
+    first_round = 2048
+    block: int
+    """The draws to make at a time, which then hold `held` numbers."""
+    held: float
+
+    @abstractmethod
+    def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[Scored, Weights]:
+        """One block of a round of so many draws."""
+
+    def caveats(self, rounds: list[int]) -> Iterator[str]:
+        """What rounds of these sizes may have missed."""
+        yield from ()
+
+
+@quiet
+def _drawn(job: tuple[Sampler, Measure[Part, Any]], task: tuple[Seed, int, list[slice]]) -> Part:
+    (sampler, measure), (seed, draws, blocks) = job, task
+    return measure.joined(measure.drawn(*sampler.drawn(seed, draws, block)) for block in blocks)
+
+
+@dataclass
+class MonteCarlo(Plan[Answer]):
+    backend: Backend
+    query: Query[Answer]
+    sampler_of: Callable[[Role], Sampler]
+    cost: float
+
+    @property
+    def _affordable(self) -> int:
+        return int(min(self.query.measure.most_draws, limits.SAMPLED_TERMS / self.cost)) // 2 * 2
+
+    def checked(self) -> "MonteCarlo[Answer] | Refusal":
+        if self._affordable >= 16:
+            return self
+        return Refusal(
+            f"one draw takes {self.cost:.2g} terms, and the limit for all of them is "
+            f"{limits.SAMPLED_TERMS:.2g}. Use fewer measurements, items or values."
+        )
+
+    @quiet
+    def run(self) -> Answer:
+        measure, effort, backend = self.query.measure, self.query.effort, self.backend
+        samplers = {role: self.sampler_of(role) for role in measure.drawn_from}
+        jobs = {role: (sampler, measure) for role, sampler in samplers.items()}
+        parts: dict[Role, list[Any]] = {role: [] for role in samplers}
+        first, rounds = samplers[measure.drawn_from[0]], list[int]()
+        wanted, most = first.first_round, max(self._affordable, 256)
+        while (draws := min(wanted, most - sum(rounds))) > 0:
+            for role, job in jobs.items():
+                own = (Stream.EACH_WORLD, role) if len(jobs) > 1 else ()
+                parts[role].append(self._round(job, (*effort.seed, *own, len(rounds)), draws))
+            rounds.append(draws)
+            done = sum(rounds)
+            estimate = measure.sampled([measure.joined(own) for own in parts.values()], done)
+            least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
+            errors = (float(x[measure.watched].max()) for x in (estimate.stderr, least))
+            wanted = _further_draws(done, effort.tolerance, *errors)
+        estimate = estimate.widened(np.sqrt(np.maximum(least**2 - estimate.stderr**2, 0)))
+        estimate = estimate.warn(*first.caveats(rounds))
+        if not wanted:
+            return estimate
+        return estimate.warn(
+            f"Sampling stopped at its cap on work, after {done:,} draws, before it met the "
+            "tolerance. The standard error is the one that was reached."
+        )
+
+    def _round(self, job: tuple[Sampler, Measure[Part, Any]], seed: Seed, draws: int) -> Part:
+        sampler, measure = job
+        blocks = list(slices(draws, sampler.block))
+        together = int(_TERMS_PER_TASK / (self.cost * sampler.block))
+        tasks = [(seed, draws, blocks[some]) for some in slices(len(blocks), together)]
+        workers = self.query.effort.workers
+        return measure.joined(workers.map(_drawn, job, tasks, "sampling", sampler.held))
+
+
+def _further_draws(done: int, tolerance: float, stderr: float, least: float) -> int:
+    """The stopping rule. `stderr` falls with the root of the draws, and `least` in proportion."""
+    if not max(stderr, least) > tolerance:
+        return 0
+    growth = max((stderr / tolerance) ** 2, least / tolerance) if tolerance > 1e-100 else 48
+    return 256 * math.ceil(done * max(min(1.03 * growth - 1, 48), 1 / 16) / 256)

@@ -1,0 +1,113 @@
+"""The exact method: visit every outcome, and halve any steps until the answer stays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.inference.backend import Backend, Plan, Query
+from leakgauge.inference.estimate import Refusal
+from leakgauge.inference.measure import Answer, Measure, Part
+from leakgauge.inference.scenario import TRUTH
+from leakgauge.inference.scored import Scored
+from leakgauge.numerics import Floats, finite_or_zero, quiet, slices
+
+_SETTLED = 1e-9
+_PROMISED = 5e-7
+
+
+class Outcomes(ABC):
+    """All `size` outcomes, numbered, of which a block can be made without the rest."""
+
+    size: int
+    breadth: int
+    """The terms for each."""
+    block: int
+    refinable: bool = False
+    """Whether they are taken in steps, so that the next level would differ."""
+    warnings: tuple[str, ...] = ()
+
+    @abstractmethod
+    def scored(self, block: slice) -> tuple[Scored, Floats]:
+        """A block, and the log of how many outcomes each of its members stands for."""
+
+    @property
+    def terms(self) -> float:
+        return float(self.size) * self.breadth
+
+
+@quiet
+def _listed(job: tuple[Outcomes, Measure[Part, Any]], block: slice) -> Part:
+    outcomes, measure = job
+    return measure.listed(*outcomes.scored(block))
+
+
+@dataclass
+class Summation(Plan[Answer]):
+    """`at_level` gives the outcomes with every step halved so many times."""
+
+    backend: Backend
+    query: Query[Answer]
+    at_level: Callable[[int], Outcomes | Refusal]
+
+    def checked(self) -> "Summation[Answer] | Refusal":
+        """Where steps are taken, it needs two levels at least, and costs what the finer does."""
+        self._first: list[Outcomes] = []
+        for level in (0, 1):
+            if isinstance(outcomes := self._affordable(level), Refusal):
+                return outcomes
+            self._first.append(outcomes)
+            if not (outcomes.refinable and self.query.measure.settles):
+                break
+        self.cost = self._first[-1].terms
+        return self
+
+    def _affordable(self, level: int) -> Outcomes | Refusal:
+        if isinstance(outcomes := self.at_level(level), Refusal):
+            return outcomes
+        if outcomes.terms > (most := self.query.effort.most_terms):
+            return Refusal.of_sum(np.log10(outcomes.terms), f"terms, and the limit is {most:.2g}")
+        return self.query.measure.too_many(outcomes.size) or outcomes
+
+    def _levels(self) -> Iterator[Outcomes]:
+        yield from self._first
+        for level in range(2, limits.HALVINGS + 1):
+            if isinstance(outcomes := self._affordable(level), Refusal):
+                return
+            yield outcomes
+
+    @quiet
+    def run(self) -> Answer | Refusal:
+        measure, answers, changes = self.query.measure, list[Answer](), [np.inf]
+        for outcomes in self._levels():
+            found = self._over(outcomes)
+            if isinstance(found, Refusal) or not (outcomes.refinable and measure.settles):
+                return found
+            changes += [_change(coarser.mean, found.mean) for coarser in answers]
+            # Across a corner, two levels can agree by chance; three do not.
+            if changes[-1] < _SETTLED if measure.is_smooth else max(changes[-2:]) < _PROMISED / 2:
+                return found
+            answers = [found]
+        if changes[-1] <= _PROMISED:
+            return answers[0]
+        return Refusal(f"quadrature had not settled at its limit (last change {changes[-1]:.1g}).")
+
+    def _over(self, outcomes: Outcomes) -> Answer | Refusal:
+        measure, workers = self.query.measure, self.query.effort.workers
+        functions = self.backend.scenario.worlds[TRUTH].space.functions
+        spread = (
+            workers.here if measure.stays_here or not workers.can_send(functions) else workers.map
+        )
+        blocks = slices(outcomes.size, outcomes.block)
+        held = 8 * outcomes.breadth * max(1, min(outcomes.block, outcomes.size))
+        parts = spread(_listed, (outcomes, measure), blocks, "summing", held)
+        found = measure.summed(measure.joined(parts))
+        return found if isinstance(found, Refusal) else found.warn(*outcomes.warnings)
+
+
+def _change(before: Floats, after: Floats) -> float:
+    change = np.abs(finite_or_zero(after - before)) / (1 + 1e-4 * np.abs(finite_or_zero(after)))
+    return float(change.max())

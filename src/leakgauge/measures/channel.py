@@ -1,0 +1,41 @@
+"""The whole channel from a secret to the outcomes, for the measures that range over every prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.inference import Estimate, OverChannel, Refusal
+from leakgauge.numerics import Floats, finite_or_zero, logsumexp
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Channel(Estimate):
+    """log p(o | s) and log q(o | s) [values, outcomes]."""
+
+    true: Floats
+    believed: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class WholeChannel(OverChannel[Channel]):
+    log_q: Floats
+
+    drawn_from = ()
+    stays_here = True
+
+    def too_many(self, outcomes: int) -> Refusal | None:
+        fits = (entries := outcomes * len(self.log_q)) <= limits.CHANNEL_CELLS
+        return None if fits else Refusal.of_sum(np.log10(entries), "entries in its channel")
+
+    def summed(self, whole: Floats) -> Channel:
+        """The steps are fine enough once each row's divergence from two mixtures has settled."""
+        true, believed = whole
+        mixtures = [logsumexp(true), logsumexp(believed + self.log_q[:, None])]
+        settling = [(np.exp(true) * finite_or_zero(true - m)).sum(axis=1) for m in mixtures]
+        return Channel.exact(np.hstack(settling), true=true, believed=believed)
+
+
+def chances_of(logs: Floats) -> Floats:
+    """With the tiniest set to 0, since denormal products are slow."""
+    return np.exp(logs, where=logs > -150, out=np.zeros(logs.shape))

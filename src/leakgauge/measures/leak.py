@@ -1,0 +1,20 @@
+"""The leak is the larger of total and natural: misleading the inspector earns no credit."""
+
+import math
+from typing import NamedTuple
+
+from leakgauge.measures.learning import Term
+
+
+class Leak(NamedTuple):
+    term: Term
+    value: float
+    is_misled: bool
+
+
+def leak_of(total: float | None, natural: float | None) -> Leak:
+    """An undefined total, whether None or NaN, is that of a misled inspector."""
+    total, natural = math.nan if total is None else total, natural or 0.0
+    if total >= natural:
+        return Leak(Term.TOTAL, total, False)
+    return Leak(Term.NATURAL, natural, not natural - total <= 1e-10)

@@ -1,0 +1,97 @@
+"""Eq. 27: total = natural + corrective - mismatch.
+
+    total       = E log q(s | o) / q(s)          what the inspector learns
+    natural     = E log p(s | o) / p(s)          the mutual information
+    corrective  = E log p(o) / q(o)              how wrong they were about the outcomes
+    mismatch    = E log p(o | s) / q(o | s)      how wrong their likelihood is
+
+p is the truth and q the inspector's belief; E is over the truth. Each outcome's term is averaged
+over the true posterior p(s | o), which removes most of Monte Carlo's variance.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from leakgauge.inference import TRUTH, Atoms, Contribution, Mean, Posterior, Scored, Secret
+from leakgauge.numerics import Floats, Ints, entropy, finite_or_zero, quiet
+
+
+class Term(IntEnum):
+    """An estimate holds these for each secret in turn."""
+
+    TOTAL = 0
+    NATURAL = 1
+    CORRECTIVE = 2
+    MISMATCH = 3
+    REMAINING = 4
+    ENTROPY_DROP = 5
+
+    @property
+    def field(self) -> str:
+        return self.name.lower()
+
+    def places(self, secrets: int) -> Ints:
+        return self + len(Term) * np.arange(secrets)
+
+
+OF_WRONG_BELIEF = [Term.CORRECTIVE, Term.MISMATCH]
+NEVER_NEGATIVE = [Term.NATURAL, Term.REMAINING, *OF_WRONG_BELIEF]
+
+
+@quiet
+def outcome_terms(p: Atoms, q: Atoms, prior_entropy: float) -> Contribution:
+    """log p(o), and each `Term` [terms, outcomes] in nats."""
+    true, believed = Posterior(p), Posterior(q)
+    natural = -true.entropy() - true.mean(finite_or_zero(p.log_prior))
+    corrective = true.log_evidence - believed.log_evidence
+    surprise = -true.mean(finite_or_zero(q.log_prior))
+    if p.log_likelihood is q.log_likelihood:
+        total, mismatch = natural + corrective, np.zeros(len(natural))
+        remaining = surprise - total
+    else:
+        remaining = true.cross_entropy(believed)
+        total = surprise - remaining
+        mismatch = natural + corrective - total
+    # Atoms that were drawn from the true posterior cannot give the entropy of the inspector's.
+    drop = np.nan * total if q.are_drawn else prior_entropy - believed.entropy()
+    terms = np.stack([total, natural, corrective, mismatch, remaining, drop])
+    if (impossible := np.isneginf(believed.log_evidence)).any():
+        terms[:, impossible] = np.nan
+        terms[Term.NATURAL] = natural
+        terms[OF_WRONG_BELIEF] = np.where(impossible, np.inf, terms[OF_WRONG_BELIEF])
+    return Contribution(true.log_evidence, terms)
+
+
+@dataclass(frozen=True)
+class Learning(Mean):
+    """`copies` independent items add only their own corrective learning, to it and the mismatch."""
+
+    copies: int = 1
+    shares_likelihood: bool = False
+
+    watched = slice(Term.TOTAL, None, len(Term))
+    needs_every_value = False
+    may_skip = True
+
+    @quiet
+    def contribution(self, scored: Scored) -> Contribution:
+        found = [
+            outcome_terms(*scored.both(place), secret.prior_entropy)
+            for place, secret in enumerate(scored.secrets)
+        ]
+        for terms in (each.values for each in found if self.copies > 1):
+            terms[OF_WRONG_BELIEF] += (self.copies - 1) * terms[Term.CORRECTIVE]
+        return Contribution(found[-1].log_mass, np.vstack([each.values for each in found]))
+
+    def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:
+        """At most, it teaches all that remains to be learnt."""
+        remaining = finite_or_zero(mean[Term.REMAINING.places(len(secrets))])
+        stakes = np.outer(remaining, np.ones(len(Term)))
+        stakes[:, OF_WRONG_BELIEF] *= [self.copies, self.copies * (not self.shares_likelihood)]
+        for row, secret in zip(stakes, secrets, strict=True):
+            row[Term.NATURAL] = min(row[Term.NATURAL], entropy(secret.logs[TRUTH]))
+            row[Term.ENTROPY_DROP] = min(row[Term.ENTROPY_DROP], np.log(secret.size))
+        return stakes.ravel()
