@@ -8,11 +8,9 @@ import numpy as np
 from leakgauge.analysis.request import Request, checked_choice
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record
-from leakgauge.inference import (
-    BELIEF,
-    Secret,
-)
+from leakgauge.inference import Secret
 from leakgauge.model.frame import Frame
+from leakgauge.model.scenario import BELIEF
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import as_labels
 from leakgauge.model.values import Grid, position_of

@@ -12,49 +12,32 @@ from leakgauge.analysis.request import Counts, Options, Request, StudyLike, open
 from leakgauge.analysis.terms import rows_of, terms_of, warnings_of
 from leakgauge.caller import option
 from leakgauge.errors import InputError
-from leakgauge.inference import (
-    TRUTH,
-    Query,
-    answer,
-)
+from leakgauge.inference import Query, answer
 from leakgauge.measures.learning import Term
 from leakgauge.measures.learning_by_value import LearningByValue
 from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
+from leakgauge.model.scenario import TRUTH
 from leakgauge.model.study import Study
 from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, ValueRow
 
 
+class _Others(Options, total=False):
+    measurements: Counts
+    items: Counts
+    refine: bool
+
+
 @overload
 def assess(
-    study: StudyLike,
-    *,
-    measurements: Counts = None,
-    items: Counts = None,
-    by_value: Literal[False] = False,
-    refine: bool = False,
-    **options: Unpack[Options],
+    study: StudyLike, *, by_value: Literal[False] = False, **others: Unpack[_Others]
 ) -> Result[AssessRow]: ...
 @overload
 def assess(
-    study: StudyLike,
-    *,
-    measurements: Counts = None,
-    items: Counts = None,
-    by_value: Literal[True],
-    refine: bool = False,
-    **options: Unpack[Options],
+    study: StudyLike, *, by_value: Literal[True], **others: Unpack[_Others]
 ) -> Result[ValueRow]: ...
 @overload
-def assess(
-    study: StudyLike,
-    *,
-    measurements: Counts = None,
-    items: Counts = None,
-    by_value: bool,
-    refine: bool = False,
-    **options: Unpack[Options],
-) -> Result[Any]: ...
+def assess(study: StudyLike, *, by_value: bool, **others: Unpack[_Others]) -> Result[Any]: ...
 def assess(
     study: StudyLike,
     *,
@@ -74,16 +57,14 @@ def assess(
             "refine",
             f"cannot go with {option('by_value', True)}: a finer grid has other values. Drop one.",
         )
-    with opened(study, options) as request:
+    with opened(study, options, measurements=measurements, items=items) as request:
         if by_value:
-            values = [
-                row for p in request.protocols for row in _by_value(request, p, measurements, items)
-            ]
+            values = [row for p in request.protocols for row in _by_value(request, p)]
             caption = f"Learning in {request.unit}, for each true value of the secret."
             return Result(rows=tuple(values), **request.result_fields(caption))
-        rows = assessed(request, measurements, items)
+        rows = assessed(request)
         if refine:
-            finer = assessed(replace(request, study=refined(request.study)), measurements, items)
+            finer = assessed(replace(request, study=refined(request.study)))
             rows = [
                 with_grid_error(request.study, row, other, request.tolerance)
                 for row, other in zip(rows, finer, strict=True)
@@ -99,19 +80,18 @@ def omitted_fields(study: Study, refine: bool = False) -> frozenset[str]:
     return frozenset(["utility"] * (study.utility is None) + ["grid_error"] * (not refine))
 
 
-def assessed(request: Request, measurements: Counts, items: Counts) -> list[AssessRow]:
+def assessed(request: Request) -> list[AssessRow]:
     study, rows = request.study, []
     secrets = list(dict.fromkeys([*request.secrets, *secrets_in_utility(study)]))
+    totals = Term.TOTAL.places(len(secrets))
     for protocol in request.protocols:
-        schedules = request.schedules(protocol, measurements, items)
+        schedules = request.schedules(protocol)
         backend, found = request.backend(protocol, secrets), []
         for schedule in schedules:
             estimate = terms_of(backend, schedule, request.effort)
             group = [*rows_of(backend, estimate, protocol, schedule, request.nats)]
             if study.utility is not None:
-                utility = utility_of(
-                    study, backend.secrets, estimate, Term.TOTAL.places(len(secrets))
-                )
+                utility = utility_of(study, backend.secrets, estimate, totals)
                 group = [_with_utility(row, *utility) for row in group]
             found.append(group[: len(request.secrets)])
         rows += [row for of_secret in zip(*found, strict=True) for row in of_secret]
@@ -124,13 +104,11 @@ def _with_utility(row: AssessRow, value: float, error: float) -> AssessRow:
     return replace(row, utility=defined(value), stderr=stderr, warnings=warnings)
 
 
-def _by_value(
-    request: Request, protocol: str, measurements: Counts, items: Counts
-) -> Iterator[ValueRow]:
+def _by_value(request: Request, protocol: str) -> Iterator[ValueRow]:
     backend = request.backend(protocol)
     for place, secret in enumerate(backend.secrets):
         evened, allowed = backend.evened(place), np.flatnonzero(secret.logs[TRUTH] > -np.inf)
-        for schedule in request.schedules(protocol, measurements, items):
+        for schedule in request.schedules(protocol):
             query = Query(LearningByValue(), backend.linked(schedule), request.effort)
             estimate = answer(evened, query)
             totals, errors = (

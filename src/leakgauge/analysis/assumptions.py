@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from leakgauge.inference import (
-    Scenario,
-)
 from leakgauge.model.densities import density_warning
+from leakgauge.model.scenario import Scenario
 from leakgauge.model.states import cut_off, drawn_states, list_states
 from leakgauge.model.study import Loaded, Study
 from leakgauge.model.syntax import parse

@@ -10,23 +10,14 @@ from leakgauge.analysis.request import Counts, Options, Request, StudyLike, chec
 from leakgauge.analysis.terms import rows_of, terms_of
 from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError
-from leakgauge.inference import (
-    BELIEF,
-    TRUTH,
-    Backend,
-    Query,
-    Refusal,
-    Schedule,
-    answer,
-    backend_for,
-    method_of,
-)
+from leakgauge.inference import Backend, Query, Refusal, answer, backend_for, method_of
 from leakgauge.measures.capacity import capacity
 from leakgauge.measures.channel import WholeChannel
 from leakgauge.measures.epsilon import epsilon
 from leakgauge.measures.min_entropy import BestGuess
 from leakgauge.measures.prior_range import prior_range
 from leakgauge.measures.simplex import GAP
+from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
 from leakgauge.model.states import root_log_weights
 from leakgauge.numerics import Floats
 from leakgauge.results.result import Result, defined
@@ -48,9 +39,9 @@ def bounds(
     A field that cannot be computed is None, and a warning gives the reason.
     """
     doubt, rows = checked_number("doubt", doubt, 0, 1), []
-    with opened(study, options) as request:
+    with opened(study, options, measurements=measurements, items=items) as request:
         for protocol in request.protocols:
-            schedules = request.schedules(protocol, measurements, items)
+            schedules = request.schedules(protocol)
             backend = request.backend(protocol)
             assessed = [
                 [*rows_of(backend, terms_of(backend, s, request.effort), protocol, s, request.nats)]

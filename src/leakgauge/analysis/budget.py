@@ -17,14 +17,9 @@ from leakgauge.analysis.request import (
     opened,
 )
 from leakgauge.analysis.terms import infinity_warnings, terms_of
-from leakgauge.inference import (
-    Backend,
-    Effort,
-    Estimate,
-    Schedule,
-    method_of,
-)
+from leakgauge.inference import Backend, Effort, Estimate, method_of
 from leakgauge.measures.learning import Term
+from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import quiet
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.details import Budget
@@ -47,11 +42,11 @@ def budget(
     limit = checked_number("limit", limit, 0)
     most = checked_whole("max", max, 1, limits.MEASUREMENTS)
     rows, curves = [], {}
-    with opened(study, options) as request:
+    with opened(study, options, items=items) as request:
         nats = request.nats
         for protocol, secret in product(request.protocols, request.secrets):
             backend = request.backend(protocol, [secret])
-            for count in request.counts(protocol, "items", items):
+            for count in request.counts(protocol, "items"):
                 search = _Search(backend, count, limit * nats, request.effort)
                 first = search.first_excess(most)
                 last = most if first is None else first - 1

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Unpack
 
 import numpy as np
@@ -14,22 +13,12 @@ from leakgauge.analysis.rule import Verdicts, with_rule
 from leakgauge.analysis.terms import infinity_warnings, terms_of
 from leakgauge.caller import option
 from leakgauge.errors import InputError, listed
-from leakgauge.inference import (
-    TRUTH,
-    Backend,
-    Estimate,
-    Query,
-    Scenario,
-    Schedule,
-    answer,
-    backend_for,
-    method_of,
-)
+from leakgauge.inference import Backend, Estimate, Query, answer, backend_for, method_of
 from leakgauge.measures.best_test import ROC_RATES, BestTest
 from leakgauge.measures.leak import leak_of
 from leakgauge.measures.learning import Term
 from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
-from leakgauge.model.syntax import parse
+from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.model.world import World, hoax_of
 from leakgauge.numerics import Floats
 from leakgauge.results.details import Comparison
@@ -52,15 +41,14 @@ def compare(
 ) -> Comparison:
     """Leak, completeness and detection for one item, and the best detection at `false_alarm`."""
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
-    with opened(study, options) as request:
+    with opened(study, options, measurements=measurements) as request:
         if not request.study.hoaxes:
             raise InputError(
                 "hoaxes", "the study has none to detect. Add [hoaxes.NAME] with VARIABLE = truth."
             )
         one_secret = len(request.secrets) == 1
-        by_utility = request.study.utility is not None and not (
-            one_secret and options.get("secret")
-        )
+        is_chosen = one_secret and bool(options.get("secret"))
+        by_utility = request.study.utility is not None and not is_chosen
         if not (by_utility or one_secret):
             raise InputError(
                 "secret",
@@ -71,26 +59,19 @@ def compare(
         found = [
             pair
             for name in request.protocols
-            for pair in _Protocol(request, name, by_utility).rows(measurements, false_alarm)
+            for pair in _Protocol(request, name, by_utility).rows(false_alarm)
         ]
         rows, tolerance = [row for row, _ in found], request.tolerance
         integrated = any(request.worlds(name)[0].space.continuous for name in request.protocols)
         accuracy = _INTEGRATED_TO if integrated else _SUMMED_TO
-        leak = (
-            "the utility"
-            if by_utility
-            else f"learning about {request.secrets[0]}, in {request.unit}"
-        )
+        secret, unit = request.secrets[0], request.unit
+        leak = "the utility" if by_utility else f"learning about {secret}, in {unit}"
         caption = f"The leak is {leak}. best_detection is at a false-alarm rate of {false_alarm:g}."
+        beaten = (any(_beats(other, row, tolerance, accuracy) for other in rows) for row in rows)
         return Comparison(
-            rows=tuple(
-                replace(
-                    row, pareto=not any(_beats(other, row, tolerance, accuracy) for other in rows)
-                )
-                for row in rows
-            ),
+            rows=tuple(replace(row, pareto=not by) for row, by in zip(rows, beaten, strict=True)),
             curves={(r.protocol, r.hoax, r.measurements): (ROC_RATES, curve) for r, curve in found},
-            leak_name="utility" if by_utility else f"leak of {request.secrets[0]} ({request.unit})",
+            leak_name="utility" if by_utility else f"leak of {secret} ({unit})",
             **request.result_fields(caption),
         )
 
@@ -117,17 +98,15 @@ class _Protocol:
     name: str
     by_utility: bool
 
-    def rows(self, measurements: Counts, false_alarm: float) -> Iterator[tuple[CompareRow, Floats]]:
+    def rows(self, false_alarm: float) -> Iterator[tuple[CompareRow, Floats]]:
         request, study = self.request, self.request.study
         effort = replace(request.effort, tolerance=request.tolerance)
-        counts = request.counts(self.name, "measurements", measurements)
+        counts = request.counts(self.name, "measurements")
         backend = request.backend(self.name, secrets_in_utility(study) if self.by_utility else None)
         scenario, accept = backend.scenario, study.protocols[self.name].accept
         where, truth = scenario.where, scenario.worlds[TRUTH]
         leaks = [self._leak(backend, n) for n in counts]
-        rule = (
-            None if accept is None else Verdicts(scenario, parse(accept, f"{where}.accept"), effort)
-        )
+        rule = None if accept is None else Verdicts(scenario, accept, effort)
         alarms = [*rule.false_alarms(counts)] if rule else [None] * len(counts)
         for hoax in study.hoaxes:
             cheat = hoax_of(study, hoax, truth)
@@ -138,9 +117,8 @@ class _Protocol:
                 rates = np.array([false_alarm, *(alarm.mean if alarm else ())]).clip(0, 1)
                 best = answer(pair, Query(BestTest(rates), Schedule(n), effort))
                 parts = [part for part in (leak, alarm, caught, best) if part]
-                warnings = chain(
-                    backend.warnings_at(Schedule(n)), notes, *(p.warnings for p in parts)
-                )
+                warnings = [*backend.warnings_at(Schedule(n)), *notes]
+                warnings += [warning for part in parts for warning in part.warnings]
                 row = CompareRow(
                     protocol=self.name,
                     hoax=hoax,

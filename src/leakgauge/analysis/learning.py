@@ -10,9 +10,7 @@ from leakgauge.analysis.labels import aligned
 from leakgauge.analysis.request import checked_choice
 from leakgauge.analysis.terms import fields_of, infinity_warnings
 from leakgauge.errors import InputError, listed
-from leakgauge.inference import (
-    EXACT,
-)
+from leakgauge.inference import EXACT
 from leakgauge.measures.dense import dense_terms
 from leakgauge.numerics import NATS_PER, Floats, Values, divergence, quiet
 from leakgauge.parallel.workers import Workers

@@ -17,12 +17,11 @@ from leakgauge.inference import (
     MONTE_CARLO,
     Backend,
     Readings,
-    Schedule,
     fitted_for_inspections,
-    horizon,
     inspection_errors,
 )
 from leakgauge.measures.inspection import Conclusion
+from leakgauge.model.scenario import Schedule
 from leakgauge.model.values import position_of
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, is_text, label_of, quiet
@@ -54,7 +53,7 @@ def observe(
 
     `data` is a table, spectrum files, or columns by name. `actual` gives variables' actual values,
     without which `learning` is None. `header`, `skip`, `separator` and `decimal` say how a table is
-    laid out, as in [data]. Options: protocol, secret, constants, unit, seed, jobs.
+    laid out, as in [data].
     """
     layout = Layout(header, skip, separator, decimal)
     with opened(study, options, Selection) as request:
@@ -175,10 +174,8 @@ class _Inspection:
         """Past the horizon, all of a measure may come from a simulated channel's noise."""
         if not self.backend.simulated:
             return None
-        seed, is_late = (
-            self.request.effort.seed,
-            np.arange(self.record.size) >= horizon(self.backend),
-        )
+        seed = self.request.effort.seed
+        is_late = np.arange(self.record.size) >= self.backend.horizon
         spread = inspection_errors(
             self.backend, lambda copy: self._followed(copy).measures, seed, _CHANNEL_COPIES, True
         )
@@ -194,19 +191,16 @@ class _Inspection:
                     f"most of all at {self.record.place(worst)}. "
                     "The study is probably wrong, and these numbers with it.",
                 )
-            yield from self._between(1, len(rows), count, more)
+            for warnings, repeats in self._between(1, len(rows), count):
+                yield from [warnings + more] * repeats
 
-    def _between(
-        self, low: int, high: int, items: int, more: tuple[str, ...]
-    ) -> list[tuple[str, ...]]:
-        """Warnings seldom change from one measurement to the next, so they are found by halving."""
+    def _between(self, low: int, high: int, items: int) -> list[tuple[tuple[str, ...], int]]:
+        """Runs of measurements with the same warnings. They are long, so halving finds them."""
         first, last = (self.backend.warnings_at(Schedule(n, items)) for n in (low, high))
         if first == last:
-            return [first + more] * (high - low + 1)
+            return [(first, high - low + 1)]
         middle = (low + high) // 2
-        return self._between(low, middle, items, more) + self._between(
-            middle + 1, high, items, more
-        )
+        return self._between(low, middle, items) + self._between(middle + 1, high, items)
 
     def _rows(
         self, place: int, found: _Followed, notes: list[tuple[str, ...]], errors: Floats | None

@@ -4,9 +4,7 @@ import math
 from dataclasses import replace
 
 from leakgauge.errors import InputError
-from leakgauge.inference import (
-    method_of,
-)
+from leakgauge.inference import method_of
 from leakgauge.model.densities import TOO_COARSE, UNCHECKED, UNRESOLVED
 from leakgauge.model.study import Protocol, Study, Variable
 from leakgauge.model.values import Grid

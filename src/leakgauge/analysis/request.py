@@ -17,19 +17,9 @@ from leakgauge.analysis.assumptions import assumption_warnings
 from leakgauge.caller import argument, in_terminal, option
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
-from leakgauge.inference import (
-    BELIEF,
-    EXACT,
-    MONTE_CARLO,
-    TRUTH,
-    Backend,
-    Effort,
-    Scenario,
-    Schedule,
-    Secret,
-    backend_for,
-)
+from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Effort, Secret, backend_for
 from leakgauge.model.row_numbers import row_number_of
+from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
 from leakgauge.model.study import Study, as_counts
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.world import World, worlds_of
@@ -96,6 +86,8 @@ class Request:
     secrets: list[str]
     unit: str
     effort: Effort
+    measurements: Counts = None
+    items: Counts = None
     _worlds: dict[str, tuple[World, World]] = field(default_factory=dict, init=False)
 
     @property
@@ -116,21 +108,17 @@ class Request:
             "caption": caption,
         }
 
-    def counts(self, protocol: str, name: str, given: Counts) -> tuple[int, ...]:
+    def counts(self, protocol: str, name: str) -> tuple[int, ...]:
         """The `measurements` or `items` that were asked for, or else the protocol's."""
+        owner = self.study.protocols[protocol] if getattr(self, name) is None else self
+        most = limits.ITEMS if name == "items" else limits.MEASUREMENTS
         try:
-            most = limits.ITEMS if name == "items" else limits.MEASUREMENTS
-            return as_counts(
-                getattr(self.study.protocols[protocol], name) if given is None else given, most
-            )
+            return as_counts(getattr(owner, name), most)
         except InputError as error:
             raise type(error)(name, error.message) from None
 
-    def schedules(self, protocol: str, measurements: Counts, items: Counts) -> list[Schedule]:
-        counts = (
-            self.counts(protocol, "measurements", measurements),
-            self.counts(protocol, "items", items),
-        )
+    def schedules(self, protocol: str) -> list[Schedule]:
+        counts = (self.counts(protocol, name) for name in Schedule._fields)
         return [Schedule(*pair) for pair in product(*counts)]
 
     def worlds(self, protocol: str) -> tuple[World, World]:
@@ -202,7 +190,7 @@ def as_study(study: StudyLike) -> Study:
 
 @contextmanager
 def opened(
-    study: StudyLike, options: Mapping[str, Any], known: type = Options
+    study: StudyLike, options: Mapping[str, Any], known: type = Options, **counts: Counts
 ) -> Iterator[Request]:
     for name in options.keys() - known.__annotations__.keys():
         raise TypeError(
@@ -220,4 +208,4 @@ def opened(
     most_terms = limits.EXACT_TERMS if method == EXACT else limits.AUTO_TERMS
     with Workers(jobs, given["executor"]) as workers:
         effort = Effort(method, tolerance, most_terms, (seed,), workers)
-        yield Request(study, protocols, secrets, unit, effort)
+        yield Request(study, protocols, secrets, unit, effort, **counts)

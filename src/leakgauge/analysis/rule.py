@@ -10,15 +10,11 @@ from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference import (
     EXACT,
-    TRUTH,
     Backend,
-    Cover,
     Effort,
     Estimate,
     Query,
     Refusal,
-    Scenario,
-    Schedule,
     answer,
     attempt,
     backend_for,
@@ -26,8 +22,9 @@ from leakgauge.inference import (
 from leakgauge.measures.best_test import Power
 from leakgauge.measures.rejection import Rejection, with_least_error
 from leakgauge.model.rule import Rule
+from leakgauge.model.scenario import TRUTH, Cover, Scenario, Schedule
 from leakgauge.model.spans import smooth_names
-from leakgauge.model.syntax import Expression, is_condition
+from leakgauge.model.syntax import is_condition, parse
 from leakgauge.model.world import World
 from leakgauge.results.rows import CompareRow
 
@@ -47,13 +44,12 @@ class FalseAlarms(Estimate):
     """The most probability that lies beyond the outcomes that were summed."""
 
 
-@dataclass(frozen=True)
 class Verdicts:
     """Those of the rule `accept`, on what a scenario reveals."""
 
-    scenario: Scenario
-    accept: Expression
-    effort: Effort
+    def __init__(self, scenario: Scenario, accept: str, effort: Effort) -> None:
+        self.scenario, self.effort = scenario, effort
+        self.accept = parse(accept, f"{scenario.where}.accept")
 
     def rejections(self, world: World, counts: Sequence[int]) -> list[Estimate]:
         """How often it rejects an item of this world, after each count of measurements."""

@@ -16,13 +16,12 @@ from leakgauge.inference import (
     MONTE_CARLO,
     UNSEEN,
     Backend,
-    Schedule,
     Secret,
     fitted_for_inspections,
-    horizon,
     inspection_errors,
 )
 from leakgauge.measures.paths import Paths, paths_of
+from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats, Ints, finite_or_zero, is_text, quiet
 from leakgauge.parallel.streams import Stream, generator
 from leakgauge.results.details import Simulation, Trajectories
@@ -37,36 +36,22 @@ _CHANNEL_COPIES = 12
 _CHANNEL_CASES = 512
 
 
+class _Others(Spreading, total=False):
+    cases: int
+    measurements: int | None
+    items: int
+
+
 @overload
 def simulate(
-    study: StudyLike,
-    *,
-    cases: int = 1000,
-    measurements: int | None = None,
-    items: int = 1,
-    by_case: Literal[False] = False,
-    **options: Unpack[Spreading],
+    study: StudyLike, *, by_case: Literal[False] = False, **others: Unpack[_Others]
 ) -> Simulation[SimulateRow]: ...
 @overload
 def simulate(
-    study: StudyLike,
-    *,
-    cases: int = 1000,
-    measurements: int | None = None,
-    items: int = 1,
-    by_case: Literal[True],
-    **options: Unpack[Spreading],
+    study: StudyLike, *, by_case: Literal[True], **others: Unpack[_Others]
 ) -> Simulation[CaseRow]: ...
 @overload
-def simulate(
-    study: StudyLike,
-    *,
-    cases: int = 1000,
-    measurements: int | None = None,
-    items: int = 1,
-    by_case: bool,
-    **options: Unpack[Spreading],
-) -> Simulation[Any]: ...
+def simulate(study: StudyLike, *, by_case: bool, **others: Unpack[_Others]) -> Simulation[Any]: ...
 def simulate(
     study: StudyLike,
     *,
@@ -87,17 +72,15 @@ def simulate(
         checked_whole("measurements", measurements, 1, limits.MEASUREMENTS)
     rows: list[SimulateRow | CaseRow] = []
     trajectories = {}
-    with opened(study, options, Spreading) as request:
+    with opened(study, options, Spreading, measurements=measurements) as request:
         for protocol in request.protocols:
-            schedule = Schedule(max(request.counts(protocol, "measurements", measurements)), items)
+            schedule = Schedule(max(request.counts(protocol, "measurements")), items)
             secrets = _followed(request, protocol, items, bool(options.get("secret")))
             _check_size(cases * schedule.length * len(secrets), by_case)
             backend = request.for_inspections(protocol, secrets)
             backend = fitted_for_inspections(backend, request.effort, schedule.readings)
-            run, rng = (
-                _Run(request, backend, schedule),
-                generator(*request.effort.seed, Stream.CASES),
-            )
+            run = _Run(request, backend, schedule)
+            rng = generator(*request.effort.seed, Stream.CASES)
             errors = np.zeros(len(secrets)) if by_case else run.channel_errors(cases)
             followed = run.followed(backend, cases, rng)
             shuffle = rng.permutation(cases)  # so that any part of the cases is a fair sample
@@ -133,18 +116,14 @@ class _Run:
         effort, items, nats = self.request.effort, self.schedule.items, self.request.nats
         inspections = backend.inspections(self.schedule, cases, rng, effort)
         paths = paths_of(inspections, self.schedule.length, effort.workers)
+        each = zip(backend.secrets, inspections.actual, *paths, strict=True)
         return (
-            _trajectories(Paths(*own), actual, secret, items, nats)
-            for secret, actual, *own in zip(
-                backend.secrets, inspections.actual, *paths, strict=True
-            )
+            _trajectories(secret, actual, Paths(*own), items, nats) for secret, actual, *own in each
         )
 
     def channel_errors(self, cases: int) -> Floats:
         """[secrets, steps, fields]: the change when the same draws meet perturbed channels."""
         seed, cases = self.request.effort.seed, min(cases, _CHANNEL_CASES)
-        if not self.backend.simulated:
-            return np.zeros(len(self.backend.secrets))
 
         def means(copy: Backend) -> Floats:
             followed = self.followed(copy, cases, generator(*seed, Stream.BOOTSTRAP_CASES))
@@ -161,12 +140,10 @@ class _Run:
         if self.backend.has_surprises:  # a case that was not drawn might teach all or nothing
             unseen = UNSEEN * secret.prior_surprise / self.request.nats / len(found.actual)
             errors[:, 0] = np.maximum(errors[:, 0], unseen * np.isfinite(values[:, 0]))
-        if self.backend.simulated:
-            early = max(
-                sum(step.readings <= horizon(self.backend) for step in self.schedule.steps), 1
-            )
-            late = finite_or_zero(values[early:] - values[early - 1])
-            errors[early:] = np.hypot(errors[early:], late)
+        early = max(sum(step.readings <= self.backend.horizon for step in self.schedule.steps), 1)
+        errors[early:] = np.hypot(
+            errors[early:], finite_or_zero(values[early:] - values[early - 1])
+        )
         return summaries
 
 
@@ -208,7 +185,7 @@ def _warnings(learning: Floats, backend: Backend, by_case: bool) -> tuple[str, .
 
 
 def _trajectories(
-    paths: Paths, actual: Ints, secret: Secret, items: int, nats: float
+    secret: Secret, actual: Ints, paths: Paths, items: int, nats: float
 ) -> Trajectories:
     learning, drop, mode, span = paths
     values, numeric = np.array(secret.values), secret.numbers is not None

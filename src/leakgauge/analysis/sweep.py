@@ -3,8 +3,8 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
-from itertools import product
+from dataclasses import replace
+from itertools import chain, product
 from pathlib import Path
 from typing import Unpack
 
@@ -14,15 +14,12 @@ from leakgauge.analysis.checkpoint import Checkpoint
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.inference import (
-    Effort,
-)
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import normalised, parse
 from leakgauge.model.table import as_numbers, check_distinct
 from leakgauge.parallel.workers import Workers
 from leakgauge.results.result import Result
-from leakgauge.results.rows import AssessRow, SweepRow
+from leakgauge.results.rows import SweepRow
 
 _Point = tuple[tuple[str, float], ...]
 _Task = tuple[str, _Point]
@@ -49,73 +46,49 @@ def sweep(
 
     Finished points are kept in the JSON file `output`, and are not computed again.
     """
-    with opened(study, options) as request:
+    with opened(study, options, measurements=measurements, items=items) as request:
         axes = _axes(request.study, vary, options.get("constants") or {})
         points = [tuple(zip(axes, values, strict=True)) for values in product(*axes.values())]
-        counts = {name: request.schedules(name, measurements, items) for name in request.protocols}
+        counts = {name: request.schedules(name) for name in request.protocols}
         used = {name: _names_used(request, name) for name in request.protocols}
         # A protocol is assessed once for each combination of the constants that it uses.
         wanted: dict[_Task, list[_Point]] = {}
         for point, name in product(points, request.protocols):
-            wanted.setdefault(
-                (name, tuple(pair for pair in point if pair[0] in used[name])), []
-            ).append(point)
-        idle = tuple(
-            f"Nothing that is assessed uses {n}."
-            for n in axes
-            if all(n not in u for u in used.values())
-        )
+            relevant = tuple(pair for pair in point if pair[0] in used[name])
+            wanted.setdefault((name, relevant), []).append(point)
+        unused = (name for name in axes if not any(name in names for names in used.values()))
+        idle = tuple(f"Nothing that is assessed uses {name}." for name in unused)
         done: dict[_Task, list[SweepRow]] = {}
 
         def result() -> Result[SweepRow]:
             rows = (
-                row
-                for point in points
-                for name in request.protocols
-                for row in done.get((name, point), ())
+                done.get((name, point), ()) for point, name in product(points, request.protocols)
             )
             caption = f"Learning in {request.unit} at each setting of {', '.join(axes)}."
+            omitted = omitted_fields(request.study)
             return Result(
-                rows=tuple(rows),
-                omitted=omitted_fields(request.study),
-                **request.result_fields(caption),
+                rows=tuple(chain(*rows)), omitted=omitted, **request.result_fields(caption)
             )
 
         effort = request.effort
-        asked = [
-            axes,
-            counts,
-            request.secrets,
-            request.unit,
-            effort.method,
-            effort.tolerance,
-            effort.seed,
-        ]
+        asked: list[object] = [axes, counts, request.secrets, request.unit]
+        asked += [effort.method, effort.tolerance, effort.seed]
         checkpoint = Checkpoint(None if output is None else Path(output), request.study, asked)
         for row in checkpoint.rows():
             done.setdefault((row.protocol, tuple(row.settings.items())), []).append(row)
         tasks = [task for task, group in wanted.items() if (task[0], group[-1]) not in done]
         alone = Workers(effort.workers.jobs if len(tasks) == 1 else 1)
-        job = _Job(
-            request.study,
-            request.secrets,
-            request.unit,
-            replace(effort, workers=alone),
-            measurements,
-            items,
+        job, notes = (
+            replace(request, effort=replace(effort, workers=alone)),
+            idle + checkpoint.warnings,
         )
         try:
-            for task, rows in zip(
-                tasks, effort.workers.map(_Job.rows, job, tasks, "sweeping"), strict=True
-            ):
+            found = effort.workers.map(_rows_at, job, tasks, "sweeping")
+            for task, rows in zip(tasks, found, strict=True):
                 done |= {
                     (task[0], point): [
-                        replace(
-                            r,
-                            settings=dict(point),
-                            warnings=r.warnings + idle + checkpoint.warnings,
-                        )
-                        for r in rows
+                        replace(row, settings=dict(point), warnings=row.warnings + notes)
+                        for row in rows
                     ]
                     for point in wanted[task]
                 }
@@ -168,40 +141,25 @@ def _names_used(request: Request, protocol: str) -> set[str]:
     return truth.ancestors(belief.ancestors(names)) | belief.ancestors(truth.ancestors(names))
 
 
-@dataclass(frozen=True)
-class _Job:
-    study: Study
-    secrets: list[str]
-    unit: str
-    effort: Effort
-    measurements: Counts
-    items: Counts
-
-    def rows(self, task: _Task) -> list[SweepRow]:
-        protocol, point = task
-        with Workers(self.effort.workers.jobs) as workers:
-            study = self.study.with_constants(dict(point))
-            effort = replace(self.effort, workers=workers)
-            request = Request(study, [protocol], self.secrets, self.unit, effort)
-            try:
-                found = assessed(request, self.measurements, self.items)
-            except InputError as error:
-                return [
-                    SweepRow(
-                        protocol=protocol,
-                        secret=secret,
-                        measurements=n,
-                        items=m,
-                        settings={},
-                        error=str(error),
-                        method=None,
-                        stderr={},
-                        warnings=(f"This point failed. {error}",),
-                    )
-                    for secret in self.secrets
-                    for n, m in request.schedules(protocol, self.measurements, self.items)
-                ]
-        return [
-            SweepRow(settings={}, **{f.name: getattr(row, f.name) for f in fields(AssessRow)})
-            for row in found
-        ]
+def _rows_at(job: Request, task: _Task) -> list[SweepRow]:
+    protocol, point = task
+    with Workers(job.effort.workers.jobs) as workers:
+        study, effort = job.study.with_constants(dict(point)), replace(job.effort, workers=workers)
+        request = replace(job, study=study, protocols=[protocol], effort=effort)
+        try:
+            return [SweepRow(settings={}, **vars(row)) for row in assessed(request)]
+        except InputError as error:
+            return [
+                SweepRow(
+                    protocol=protocol,
+                    secret=secret,
+                    measurements=n,
+                    items=m,
+                    settings={},
+                    error=str(error),
+                    method=None,
+                    stderr={},
+                    warnings=(f"This point failed. {error}",),
+                )
+                for secret, (n, m) in product(job.secrets, request.schedules(protocol))
+            ]

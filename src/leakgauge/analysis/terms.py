@@ -7,14 +7,12 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference import (
-    BELIEF,
     EXACT,
     Backend,
     Effort,
     Estimate,
     Query,
     Refusal,
-    Schedule,
     Secret,
     Tally,
     answer,
@@ -22,6 +20,7 @@ from leakgauge.inference import (
     fitted,
 )
 from leakgauge.measures.learning import NEVER_NEGATIVE, OF_WRONG_BELIEF, Learning, Term
+from leakgauge.model.scenario import BELIEF, Schedule
 from leakgauge.numerics import Floats, finite_or_zero
 from leakgauge.results.result import defined
 from leakgauge.results.rows import AssessRow

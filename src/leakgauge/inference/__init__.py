@@ -3,13 +3,11 @@
 Scenario -> `backend_for` -> Backend; Query -> `answer` -> Plan -> Scored blocks -> Estimate
 """
 
-from leakgauge.inference.backend import Backend, Inspections, Kind, Query, Ratio
-from leakgauge.inference.bootstrap import fitted, fitted_for_inspections, horizon, inspection_errors
-from leakgauge.inference.channel import OverChannel
+from leakgauge.inference.backend import Backend, Effort, Inspections, Kind, Query, Ratio
+from leakgauge.inference.bootstrap import fitted, fitted_for_inspections, inspection_errors
 from leakgauge.inference.choose import answer, attempt, backend_for
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, Refusal, method_of
 from leakgauge.inference.mean import Contribution, Mean, Tally
-from leakgauge.inference.measure import Measure, Weights
+from leakgauge.inference.measure import Answer, Measure, Weights
 from leakgauge.inference.posterior import Atoms, Posterior
-from leakgauge.inference.scenario import BELIEF, HOAX, TRUTH, Cover, Effort, Scenario, Schedule
 from leakgauge.inference.scored import Readings, Scored, Secret

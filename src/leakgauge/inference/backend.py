@@ -1,5 +1,6 @@
 """What a backend provides: one way to sum a scenario's hidden variables out."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,15 +10,31 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 import numpy as np
 from numpy.random import Generator
 
-from leakgauge.inference.estimate import Refusal
+from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer, Measure
-from leakgauge.inference.scenario import TRUTH, Effort, Scenario, Schedule
 from leakgauge.inference.scored import Readings, Scored, Secret
-from leakgauge.inference.simulated import SimulatedChannel
+from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
+from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.numerics import Ints
 from leakgauge.parallel.streams import Seed
+from leakgauge.parallel.workers import Workers
 
 _T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How an answer is to be found. `tolerance` is in its unit: nats, or probability."""
+
+    method: str
+    tolerance: float
+    most_terms: float
+    """In an exact sum."""
+    seed: Seed
+    workers: Workers
+
+    def summing(self, most_terms: float) -> "Effort":
+        return replace(self, method=EXACT, most_terms=most_terms)
 
 
 @dataclass(frozen=True)
@@ -159,6 +176,11 @@ class Backend(ABC):
 
     def with_simulated(self, change: Callable[[SimulatedChannel], SimulatedChannel]) -> Self:
         return replace(self, simulated=list(map(change, self.simulated)))
+
+    @property
+    def horizon(self) -> int:
+        """The most readings over which a bootstrap gives the error of simulated chances."""
+        return self.simulated[0].draws // DRAWS_PER_READING if self.simulated else sys.maxsize
 
     @property
     def has_surprises(self) -> bool:

@@ -9,17 +9,15 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
-from leakgauge.inference.backend import Backend, Query
+from leakgauge.inference.backend import Backend, Effort, Query
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, products
 from leakgauge.inference.measure import Answer
-from leakgauge.inference.scenario import Effort, Schedule
-from leakgauge.inference.simulated import SimulatedChannel
+from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
+from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats, finite_or_zero, quiet
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 _FIRST_DRAWS = 2**14
-_DRAWS_PER_READING = 4
-"""With fewer, the noise in the estimated chances tells states apart in every bootstrap copy."""
 
 
 def fitted(backend: Backend, effort: Effort, draws: int = _FIRST_DRAWS) -> Backend:
@@ -45,11 +43,6 @@ def _most_draws(backend: Backend) -> int:
     return most
 
 
-def horizon(backend: Backend) -> int:
-    """The most readings over which a bootstrap gives the error of the estimated chances."""
-    return backend.simulated[0].draws // _DRAWS_PER_READING
-
-
 def _copies(backend: Backend, seed: Seed, number: int) -> Iterator[tuple[Backend, Seed]]:
     """The bootstrap: copies whose channels the same draws could have come from."""
     for copy in range(number):
@@ -65,7 +58,7 @@ def fitted_for_inspections(backend: Backend, effort: Effort, readings: int) -> B
     """For following single inspections, where there is no tolerance to meet."""
     if not backend.simulated:
         return backend
-    found = fitted(backend, effort, 8 * max(_FIRST_DRAWS, _DRAWS_PER_READING * readings))
+    found = fitted(backend, effort, 8 * max(_FIRST_DRAWS, DRAWS_PER_READING * readings))
     name, draws = found.simulated[0].names[0], found.simulated[0].draws
     note = (
         f"The chances of {name} were estimated from {draws:,} simulated measurements "
@@ -78,7 +71,9 @@ def fitted_for_inspections(backend: Backend, effort: Effort, readings: int) -> B
 def inspection_errors(
     backend: Backend, compute: Callable[[Backend], Floats], seed: Seed, copies: int, sharp: bool
 ) -> Floats:
-    """The root mean square change of some numbers in the copies, and in the sharpest if `sharp`."""
+    """The root mean square change of [secrets, ...] in the copies, and the sharpest if `sharp`."""
+    if not backend.simulated:
+        return np.zeros((len(backend.secrets), 1, 1))
     own, others = compute(backend), (copy for copy, _ in _copies(backend, seed, copies))
     squares = ((compute(copy) - own) ** 2 for copy in chain(others, [_sharpest(backend)] * sharp))
     return finite_or_zero(np.sqrt(sum(squares) / (copies + sharp)))
@@ -101,12 +96,12 @@ def with_channel_error(
         estimate = again(fit, effort.seed)
         allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
         late = np.zeros(len(estimate.mean))
-        if readings > horizon(fit):  # all that the later readings add may be the channel's noise
+        if readings > fit.horizon:  # all that the later readings add may be the channel's noise
             n = query.schedule.measurements
-            early = Schedule(min(n, horizon(fit)), max(horizon(fit) // n, 1))
+            early = Schedule(min(n, fit.horizon), max(fit.horizon // n, 1))
             late = _gap(estimate, again(fit, (*effort.seed, Stream.HORIZON), early))
         if late[measure.watched].max() > allowed and draws < most:
-            draws = 2 ** (_DRAWS_PER_READING * readings).bit_length()
+            draws = 2 ** (DRAWS_PER_READING * readings).bit_length()
             continue
         copies = _copies(fit, effort.seed, 96 if estimate.method == EXACT else 24)
         covariance = _covariance(estimate, (again(*copy) for copy in copies))
@@ -163,8 +158,8 @@ def _warnings(backend: Backend, readings: int) -> Iterator[str]:
                 "measurements. They count as rare; if they are far rarer, their effect is "
                 "understated."
             )
-    if readings > horizon(backend):
+    if readings > backend.horizon:
         yield (
-            f"Past {horizon(backend):,} readings, the noise in the simulated chances can pass for "
+            f"Past {backend.horizon:,} readings, the noise in the simulated chances can pass for "
             "a leak. The standard error includes all that may be due to it."
         )

@@ -7,7 +7,7 @@ from leakgauge.inference.bootstrap import with_channel_error
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, Refusal
 from leakgauge.inference.grid.backend import GridBackend
 from leakgauge.inference.measure import Answer
-from leakgauge.inference.scenario import Scenario
+from leakgauge.model.scenario import Scenario
 
 BACKENDS: list[type[Backend]] = [GridBackend]
 """If all refuse a scenario, the user gets the reason of the first."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference.estimate import Estimate, Refusal
-from leakgauge.inference.scenario import TRUTH, Role
 from leakgauge.inference.scored import Scored, Secret
 from leakgauge.model.rule import Rule
+from leakgauge.model.scenario import TRUTH, Role
 from leakgauge.numerics import Floats
 
 Part = TypeVar("Part")
@@ -38,7 +38,7 @@ class Measure(ABC, Generic[Part, Answer]):
     """A fold over blocks of outcomes: each gives a part, and the joined parts give the answer."""
 
     drawn_from: tuple[Role, ...] = (TRUTH,)
-    """The worlds whose outcomes are sampled; none if only an exact sum will do."""
+    """The worlds whose outcomes are sampled; none if only a sum, on this machine, will do."""
     most_draws = limits.DRAWS
     watched = slice(None)
     """The numbers that the tolerance applies to."""
@@ -54,8 +54,6 @@ class Measure(ABC, Generic[Part, Answer]):
     """A sum leaves out under exp(-depth) of each state's mass."""
     settles = True
     """Whether a sum halves its steps until the answer stays."""
-    stays_here = False
-    """Whether its sums are kept off a cluster."""
 
     @abstractmethod
     def listed(self, scored: Scored, log_weights: Floats) -> Part:

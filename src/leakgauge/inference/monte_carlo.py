@@ -12,8 +12,8 @@ from leakgauge import limits
 from leakgauge.inference.backend import Backend, Plan, Query
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part, Weights
-from leakgauge.inference.scenario import Role
 from leakgauge.inference.scored import Scored
+from leakgauge.model.scenario import Role
 from leakgauge.numerics import quiet, slices
 from leakgauge.parallel.streams import Seed, Stream
 

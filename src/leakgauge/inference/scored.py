@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge.inference.posterior import Atoms
-from leakgauge.inference.scenario import BELIEF, TRUTH, Role
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import (
     Floats,
     Values,

@@ -11,6 +11,9 @@ from leakgauge.numerics import Floats
 from leakgauge.parallel.streams import Seed
 from leakgauge.parallel.workers import Workers
 
+DRAWS_PER_READING = 4
+"""With fewer, the noise in the estimated chances tells states apart in every bootstrap copy."""
+
 
 @dataclass(frozen=True, eq=False)
 class SimulatedChannel(ABC):

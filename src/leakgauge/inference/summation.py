@@ -11,8 +11,8 @@ from leakgauge import limits
 from leakgauge.inference.backend import Backend, Plan, Query
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part
-from leakgauge.inference.scenario import TRUTH
 from leakgauge.inference.scored import Scored
+from leakgauge.model.scenario import TRUTH
 from leakgauge.numerics import Floats, finite_or_zero, quiet, slices
 
 _SETTLED = 1e-9
@@ -98,9 +98,7 @@ class Summation(Plan[Answer]):
     def _over(self, outcomes: Outcomes) -> Answer | Refusal:
         measure, workers = self.query.measure, self.query.effort.workers
         functions = self.backend.scenario.worlds[TRUTH].space.functions
-        spread = (
-            workers.here if measure.stays_here or not workers.can_send(functions) else workers.map
-        )
+        spread = workers.map if measure.drawn_from and workers.can_send(functions) else workers.here
         blocks = slices(outcomes.size, outcomes.block)
         held = 8 * outcomes.breadth * max(1, min(outcomes.block, outcomes.size))
         parts = spread(_listed, (outcomes, measure), blocks, "summing", held)

@@ -7,17 +7,9 @@ import numpy as np
 from scipy.special import expit
 
 from leakgauge import limits
-from leakgauge.inference import (
-    HOAX,
-    MONTE_CARLO,
-    TRUTH,
-    Estimate,
-    OverChannel,
-    Refusal,
-    Scored,
-    Secret,
-    Weights,
-)
+from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Scored, Secret, Weights
+from leakgauge.measures.channel import OverChannel
+from leakgauge.model.scenario import HOAX, TRUTH
 from leakgauge.numerics import Floats, finite_or_zero, quiet
 
 ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 81), np.linspace(0, 1, 51)]))

@@ -1,12 +1,29 @@
-"""The whole channel from a secret to the outcomes, for the measures that range over every prior."""
+"""The whole channel from a secret to the outcomes, for the measures that need all of it at once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.inference import Estimate, OverChannel, Refusal
+from leakgauge.inference import Answer, Estimate, Measure, Refusal, Scored
 from leakgauge.numerics import Floats, finite_or_zero, logsumexp
+
+
+class OverChannel(Measure[Floats, Answer]):
+    """`summed` is given log P(o | s) as [worlds, values, outcomes]."""
+
+    @staticmethod
+    def log_likelihoods(scored: Scored) -> Floats:
+        pieces = [[atoms.log_likelihood for atoms in piece.both(0)] for piece in scored.pieces()]
+        return np.concatenate(pieces, axis=-1)
+
+    def listed(self, scored: Scored, log_weights: Floats) -> Floats:
+        logs = self.log_likelihoods(scored) + log_weights
+        return logs.compress(logs.max(axis=(0, 1)) > -np.inf, axis=-1)
+
+    def joined(self, parts: Iterable[Floats]) -> Floats:
+        return np.concatenate(list(parts), axis=-1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,7 +39,6 @@ class WholeChannel(OverChannel[Channel]):
     log_q: Floats
 
     drawn_from = ()
-    stays_here = True
 
     def too_many(self, outcomes: int) -> Refusal | None:
         fits = (entries := outcomes * len(self.log_q)) <= limits.CHANNEL_CELLS

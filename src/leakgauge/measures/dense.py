@@ -13,16 +13,7 @@ import numpy as np
 from leakgauge.errors import InputError
 from leakgauge.inference import Atoms, Contribution, Tally
 from leakgauge.measures.learning import NEVER_NEGATIVE, Term, outcome_terms
-from leakgauge.numerics import (
-    BLOCK,
-    Floats,
-    Ints,
-    Mask,
-    entropy,
-    finite_or_zero,
-    quiet,
-    slices,
-)
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, entropy, finite_or_zero, quiet, slices
 from leakgauge.parallel.workers import Workers
 
 _SAFE = 1e-150

@@ -7,7 +7,6 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference import (
-    TRUTH,
     Backend,
     Effort,
     Estimate,
@@ -15,10 +14,10 @@ from leakgauge.inference import (
     Query,
     Ratio,
     Refusal,
-    Schedule,
     Scored,
     attempt,
 )
+from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import Floats, quiet
 
 
@@ -38,7 +37,6 @@ class _WidestRatio(Measure[float, Estimate]):
 
     drawn_from = ()
     is_smooth = settles = False
-    stays_here = True
 
     def listed(self, scored: Scored, log_weights: Floats) -> float:
         return _widest_in(scored, self.trusted_depth)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from leakgauge.inference import BELIEF, TRUTH, Posterior, Scored
+from leakgauge.inference import Posterior, Scored
 from leakgauge.measures.span import shortest_span
+from leakgauge.model.scenario import BELIEF, TRUTH
 from leakgauge.numerics import Floats, Ints, finite_or_zero, quiet
 
 _TIE = 1e-10

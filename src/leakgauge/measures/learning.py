@@ -15,7 +15,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from leakgauge.inference import TRUTH, Atoms, Contribution, Mean, Posterior, Scored, Secret
+from leakgauge.inference import Atoms, Contribution, Mean, Posterior, Scored, Secret
+from leakgauge.model.scenario import TRUTH
 from leakgauge.numerics import Floats, Ints, entropy, finite_or_zero, quiet
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.inference import TRUTH, Contribution, Mean, Scored, Secret
+from leakgauge.inference import Contribution, Mean, Scored, Secret
+from leakgauge.model.scenario import TRUTH
 from leakgauge.numerics import Floats, logsumexp, quiet
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakgauge.inference import EXACT, TRUTH, Contribution, Estimate, Kind, Mean, Scored
+from leakgauge.inference import EXACT, Contribution, Estimate, Kind, Mean, Scored
 from leakgauge.model.rule import Rule
+from leakgauge.model.scenario import TRUTH
 
 
 class Rejection(Mean):

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
-from leakgauge.inference.backend import Backend, Inspections, Plan, Query, Ratio
+from leakgauge.inference.backend import Backend, Effort, Inspections, Plan, Query, Ratio
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.grid import tails
 from leakgauge.inference.grid.coarseness import Coarseness, coarseness_of, too_coarse
@@ -26,9 +26,9 @@ from leakgauge.inference.grid.screen import Screen
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.monte_carlo import MonteCarlo
-from leakgauge.inference.scenario import TRUTH, Effort, Role, Scenario, Schedule
 from leakgauge.inference.scored import Readings, Scored
 from leakgauge.inference.summation import Summation
+from leakgauge.model.scenario import TRUTH, Role, Scenario, Schedule
 from leakgauge.model.states import count_states
 from leakgauge.numerics import Ints
 from leakgauge.parallel.streams import Seed
@@ -99,7 +99,8 @@ class GridBackend(Backend):
     def _monte_carlo(
         self, query: Query[Answer], skipping: Skipping | None
     ) -> Plan[Answer] | Refusal:
-        schedule, judges_inspector = query.schedule, self.scenario.cover != "both"
+        schedule = query.schedule
+        is_wary = not self.shares_likelihood and self.scenario.cover != "both"
         workload = Workload.of(self.compiled, schedule, skipping)
         if workload.numbers > limits.NUMBERS_PER_DRAW:
             return Refusal(
@@ -110,7 +111,7 @@ class GridBackend(Backend):
 
         def sampler_of(role: Role) -> GridSampler:
             screening = skipping and self._screening(query.effort)
-            return GridSampler(self.compiled, role, schedule, screening, judges_inspector)
+            return GridSampler(self.compiled, role, schedule, screening, is_wary)
 
         return MonteCarlo(self, query, sampler_of, workload.terms * workload.twins).checked()
 
@@ -148,11 +149,9 @@ class GridBackend(Backend):
         return test.worst_row(readings, rows)
 
     def may_refute(self, schedule: Schedule) -> bool:
-        is_alike = self.shares_likelihood and schedule.items == 1
-        return not (
-            self.allows_truth
-            or (is_alike and all(s.always_possible for s in self.compiled.secrets))
-        )
+        if self.allows_truth or not self.shares_likelihood or schedule.items > 1:
+            return not self.allows_truth
+        return not all(secret.always_possible for secret in self.compiled.secrets)
 
     def witnesses(self, schedule: Schedule) -> list[Scored]:
         return [self.tails(limits.DEPTH), tails.contradiction_scores(self.compiled, schedule)]
@@ -173,9 +172,7 @@ class GridBackend(Backend):
         return schedule.items * (schedule.measurements - 1) * each
 
     def blur(self, schedule: Schedule) -> float:
-        blur = max(
-            (factor.blur(schedule.measurements) for factor in self.compiled.factors), default=0
-        )
+        blur = max([0, *(factor.blur(schedule.measurements) for factor in self.compiled.factors)])
         return blur if blur > _BLUR_WORTH_SAYING else 0.0
 
     @cached_property

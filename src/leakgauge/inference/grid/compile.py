@@ -11,8 +11,8 @@ from leakgauge.inference.grid.compiled import Compiled, GridSecret, Population
 from leakgauge.inference.grid.factors import Factor
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.staging import build_instrument, independent_groups, law_of
-from leakgauge.inference.scenario import BELIEF, TRUTH, Cover, Role, Scenario
 from leakgauge.model.frame import Frame
+from leakgauge.model.scenario import BELIEF, TRUTH, Cover, Role, Scenario
 from leakgauge.model.states import States, list_states, root_log_weights
 from leakgauge.model.world import World
 from leakgauge.numerics import Ints, Mask, Values, distinct, is_text, locate, quiet

@@ -13,9 +13,9 @@ import numpy as np
 from leakgauge.inference.grid.factors import Factor
 from leakgauge.inference.grid.indirect import Simulated
 from leakgauge.inference.grid.mixture import Mixture
-from leakgauge.inference.scenario import BELIEF, TRUTH, Role
 from leakgauge.inference.scored import Secret
 from leakgauge.model.frame import Frame
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import Floats, Ints, distinct, logsumexp_by
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.mixture import Mixture
-from leakgauge.inference.scenario import Role
 from leakgauge.inference.scored import Readings
+from leakgauge.model.scenario import Role
 from leakgauge.numerics import BLOCK, Floats, Ints, Values, finite_or_zero, is_text, same, slices
 
 

@@ -24,9 +24,9 @@ from leakgauge.inference.grid.letters import draw_histograms, draw_letters
 from leakgauge.inference.grid.multisets import Multisets
 from leakgauge.inference.grid.nodes import Resolution, Unlistable, Windows, axes_covering, too_many
 from leakgauge.inference.grid.spaces import HistogramSpace, Product, ProductSpace
-from leakgauge.inference.grid.tilting import one_tilted
-from leakgauge.inference.scenario import TRUTH, Role
-from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Values, quiet, slices
+from leakgauge.inference.grid.tilting import Order
+from leakgauge.model.scenario import TRUTH, Role
+from leakgauge.numerics import BLOCK, Floats, Mask, Values, quiet, slices
 from leakgauge.parallel.streams import probe
 
 _SMALL_ALPHABET = 64
@@ -209,25 +209,18 @@ class Factor:
         return self.table is not None and n <= 4 * self.table.size
 
     @quiet
-    def draw(
-        self,
-        rng: Generator,
-        likelihood: Role,
-        inputs: Ints,
-        n: int,
-        tilted: Mask | None = None,
-        mirrored: bool = False,
-    ) -> tuple[Evidence, Floats | None]:
+    def draw(self, rng: Generator, order: Order) -> tuple[Evidence, Floats | None]:
         """Evidence from each input, in its smallest form; and how much likelier it is if tilted."""
+        likelihood, inputs, n, tilted, _ = order
         if self.sums:
             sums, ratio = self.sums.leaves[likelihood].draw(rng, inputs, tilted, n)
             return Sums.of(self.sums.leaves, n, sums), ratio
         evidence: Evidence
         if self.table:
             draw = draw_letters if self.lists_letters(n) else draw_histograms
-            evidence, ratios = draw(rng, self.table, likelihood, inputs, n, tilted, mirrored)
+            evidence, ratios = draw(rng, self.table, order)
         else:
-            each, marks = np.repeat(inputs, n), one_tilted(rng, tilted, n)
-            readings, ratios = self.instruments[likelihood].draw(rng, each, marks)
+            instrument, marks = self.instruments[likelihood], order.one_tilted(rng)
+            readings, ratios = instrument.draw(rng, np.repeat(inputs, n), marks)
             evidence = Sequences.of(self.instruments, n, readings)
         return evidence, None if tilted is None else ratios.reshape(len(inputs), -1).sum(axis=1) / n

@@ -7,7 +7,7 @@ import numpy as np
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.mixture import Logs
 from leakgauge.inference.grid.scores import Scores, Source
-from leakgauge.inference.scenario import BELIEF, TRUTH, Role
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import Floats, finite_or_zero
 
 

@@ -8,9 +8,9 @@ from leakgauge import limits
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.nodes import Resolution, Windows
-from leakgauge.inference.scenario import TRUTH
 from leakgauge.model.frame import Frame
 from leakgauge.model.rule import Rule
+from leakgauge.model.scenario import TRUTH
 from leakgauge.model.steps import steps_of
 from leakgauge.numerics import Floats
 

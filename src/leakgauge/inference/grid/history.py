@@ -8,9 +8,9 @@ import numpy as np
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Sequences
 from leakgauge.inference.grid.filter import Filter
-from leakgauge.inference.grid.scores import Scores, source_of
-from leakgauge.inference.scenario import BELIEF, TRUTH, Role
+from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.scored import Readings
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import BLOCK, Floats, Ints, distinct, logsumexp, quiet, slices
 from leakgauge.parallel.streams import Seed, Stream, generator
 
@@ -25,7 +25,7 @@ def _each_row(compiled: Compiled, readings: Readings, rows: Ints, likelihood: Ro
         Sequences(f.instruments, {name: readings[name][rows[first], None] for name in f.kinds})
         for f in compiled.factors
     ]
-    return source_of(compiled, evidence, len(first))(likelihood).take(index, axis=1)
+    return Scores.of(compiled, evidence, len(first)).source(likelihood).take(index, axis=1)
 
 
 def _blocks(compiled: Compiled, readings: Readings, rows: Ints) -> list[Ints]:

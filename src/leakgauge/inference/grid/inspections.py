@@ -1,6 +1,7 @@
 """Draw whole inspections, and score each one step by step."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -9,10 +10,11 @@ from leakgauge.inference.backend import Inspections, Step
 from leakgauge.inference.grid.compiled import Compiled, Population
 from leakgauge.inference.grid.evidence import Sums
 from leakgauge.inference.grid.filter import Filter
-from leakgauge.inference.grid.sampler import draw_evidence
-from leakgauge.inference.grid.scores import Scores, source_of
+from leakgauge.inference.grid.sampler import draw_item
+from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
-from leakgauge.inference.scenario import BELIEF, TRUTH, Schedule
+from leakgauge.inference.grid.tilting import Order
+from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
 from leakgauge.numerics import BLOCK, Ints, slices
 from leakgauge.parallel.streams import Seed, Stream, generator
 
@@ -27,16 +29,16 @@ def stratified_states(truth: Population, cases: int, rng: Generator) -> Ints:
     return np.asarray(order[np.minimum(places, len(order) - 1)])
 
 
+@dataclass
 class GridInspections(Inspections):
-    def __init__(
-        self,
-        compiled: Compiled,
-        schedule: Schedule,
-        states: Ints,
-        seed: Seed,
-        skipping: Skipping | None,
-    ) -> None:
-        self.compiled, self.schedule, self.seed, self.skipping = compiled, schedule, seed, skipping
+    compiled: Compiled
+    schedule: Schedule
+    states: Ints
+    seed: Seed
+    skipping: Skipping | None
+
+    def __post_init__(self) -> None:
+        compiled, schedule, states = self.compiled, self.schedule, self.states
         self.variants = compiled.populations[TRUTH].variant_of_state[states]
         self.actual = np.array([secret.of_state[TRUTH][states] for secret in compiled.secrets])
         factors, is_one_item = compiled.factors, schedule.items == 1
@@ -64,8 +66,8 @@ class GridInspections(Inspections):
         for step in range(self.schedule.length):
             if is_by_item:
                 kernels, _ = truth.within_class.draw(rng.random(count), classes)
-            evidence, _ = draw_evidence(compiled, rng, TRUTH, kernels, n)
-            source = source_of(compiled, evidence, count, relative=True)
+            evidence, _ = draw_item(compiled, rng, Order(TRUTH, kernels, n))
+            source = Scores.of(compiled, evidence, count, relative=True).source
             yield Step(step, so_far.update(source), cases, cases)
             if is_by_item:
                 so_far.finish_item()
@@ -74,7 +76,7 @@ class GridInspections(Inspections):
         """The running sum is scored afresh, since few kernels matter to it."""
         kernels, sums = self.compiled.populations[TRUTH].kernel_of_variant[variants], np.zeros(1)
         for step in range(self.schedule.measurements):
-            (drawn,), _ = draw_evidence(self.compiled, rng, TRUTH, kernels, 1)
+            (drawn,), _ = draw_item(self.compiled, rng, Order(TRUTH, kernels, 1))
             assert isinstance(drawn, Sums)
             sums = sums + drawn.values if drawn.leaves[TRUTH].law.is_random else drawn.values
             order = np.argsort(sums[:, 0] if self.sums_repeat else kernels)
@@ -83,13 +85,7 @@ class GridInspections(Inspections):
             starts, columns = np.append(np.flatnonzero(is_new), len(order)), np.cumsum(is_new) - 1
             for part in slices(len(starts) - 1, max(16, BLOCK // self.compiled.breadth(1))):
                 first, cases = starts[part], slice(starts[part.start], starts[part.stop])
-                scores = Scores.of(
-                    self.compiled,
-                    [Sums(drawn.leaves, values[first], step + 1)],
-                    len(first),
-                    {},
-                    relative=True,
-                    skipping=self.skipping,
-                    near=kernels[order[first]],
-                )
+                evidence = [Sums(drawn.leaves, values[first], step + 1)]
+                scores = Scores.of(self.compiled, evidence, len(first), relative=True)
+                scores = scores.after(self.skipping, near=kernels[order[first]])
                 yield Step(step, scores, order[cases], columns[cases] - part.start)

@@ -1,48 +1,31 @@
 """Draw n measurements from the table of an alphabet: letter by letter, or as one multinomial.
 
 A tilted draw takes one letter evenly. Each row of the ratios adds up to n times how much likelier
-the whole is so. If `mirrored`, every second draw is the antithetic twin of the one before.
+the whole is so.
 """
 
 import numpy as np
 from numpy.random import Generator
 
 from leakgauge.inference.grid.evidence import Alphabet, Histograms, Letters
-from leakgauge.inference.grid.tilting import one_tilted
-from leakgauge.inference.scenario import Role
-from leakgauge.numerics import Floats, Ints, Mask, logsumexp
+from leakgauge.inference.grid.tilting import Order
+from leakgauge.numerics import Floats, Ints, logsumexp
 
 
-def draw_letters(
-    rng: Generator,
-    table: Alphabet,
-    likelihood: Role,
-    inputs: Ints,
-    n: int,
-    tilted: Mask | None,
-    mirrored: bool,
-) -> tuple[Letters, Floats]:
-    marks, shares = one_tilted(rng, tilted, n), np.sort(rng.random((len(inputs), n)))
-    if mirrored:
+def draw_letters(rng: Generator, table: Alphabet, order: Order) -> tuple[Letters, Floats]:
+    marks, shares = order.one_tilted(rng), np.sort(rng.random((len(order.inputs), order.n)))
+    if order.mirrored:
         shares[1::2] = 1 - shares[::2]
     flat = None if marks is None else marks.reshape(shares.shape)
-    letters, log_ratios = table.mixtures[likelihood].draw(shares, inputs[:, None], flat)
+    letters, log_ratios = table.mixtures[order.likelihood].draw(shares, order.inputs[:, None], flat)
     return Letters(table, letters), np.exp(log_ratios)
 
 
-def draw_histograms(
-    rng: Generator,
-    table: Alphabet,
-    likelihood: Role,
-    inputs: Ints,
-    n: int,
-    tilted: Mask | None,
-    mirrored: bool,
-) -> tuple[Histograms, Floats]:
-    first, _ = draw_letters(rng, table, likelihood, inputs, 1, tilted, mirrored)
-    logs = table.logs[likelihood][inputs]
+def draw_histograms(rng: Generator, table: Alphabet, order: Order) -> tuple[Histograms, Floats]:
+    first, _ = draw_letters(rng, table, order._replace(n=1))
+    logs = table.logs[order.likelihood][order.inputs]
     chances = np.exp(logs - logsumexp(logs, axis=1)[:, None])
-    counts = first.counts() + _multinomial(rng, n - 1, chances)
+    counts = first.counts() + _multinomial(rng, order.n - 1, chances)
     even = counts / np.isfinite(logs).sum(axis=1, keepdims=True)
     return Histograms(table, counts), np.where(counts > 0, even * np.exp(-logs), 0)
 

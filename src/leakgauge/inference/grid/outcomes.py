@@ -7,11 +7,11 @@ from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Repeated
 from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.nodes import Resolution, too_many
-from leakgauge.inference.grid.scores import Scores, source_of
+from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.grid.spaces import HistogramSpace, digits_of, product_size
-from leakgauge.inference.scenario import Role, Schedule
 from leakgauge.inference.summation import Outcomes
+from leakgauge.model.scenario import Role, Schedule
 from leakgauge.numerics import BLOCK, Floats, Ints, slices
 
 
@@ -49,7 +49,7 @@ class GridOutcomes(Outcomes):
         for block in slices(self.size, self.block):
             evidence, log_weights = self._one_item(np.arange(block.start, block.stop))
             item = Filter(self.compiled, len(log_weights))
-            item.update(source_of(self.compiled, evidence, item.count))
+            item.update(Scores.of(self.compiled, evidence, item.count).source)
             item.finish_item()
             tables.append([item.finished[role] + log_weights for role in Role])
         true, believed = map(np.hstack, zip(*tables, strict=True))
@@ -77,5 +77,5 @@ class GridOutcomes(Outcomes):
             seen, log_orders = self.others.at(rest)
             others = {role: seen.score(role, False) for role in Role}
         evidence, log_weights = self._one_item(index)
-        scores = Scores.of(self.compiled, evidence, len(index), others, skipping=self.skipping)
+        scores = Scores.of(self.compiled, evidence, len(index)).among(others).after(self.skipping)
         return scores, log_orders + log_weights

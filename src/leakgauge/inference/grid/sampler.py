@@ -9,33 +9,32 @@ from numpy.random import Generator
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Evidence
 from leakgauge.inference.grid.filter import Filter
-from leakgauge.inference.grid.scores import Scores, source_of
+from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.grid.strata import Strata
-from leakgauge.inference.grid.tilting import TILTED, events_among, mean_ratio, shared_out, weight_of
+from leakgauge.inference.grid.tilting import (
+    TILTED,
+    Order,
+    events_among,
+    mean_ratio,
+    shared_out,
+    weight_of,
+)
 from leakgauge.inference.measure import Weights
 from leakgauge.inference.monte_carlo import Sampler
-from leakgauge.inference.scenario import Role, Schedule
+from leakgauge.model.scenario import Role, Schedule
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, slices
 from leakgauge.parallel.streams import Seed, generator
 
 _IF_WORSE = "If the inspector's model is far worse {}, the standard error is too small."
 
 
-def draw_evidence(
-    compiled: Compiled,
-    rng: Generator,
-    role: Role,
-    kernels: Ints,
-    n: int,
-    tilted: Mask | None = None,
-    mirrored: bool = False,
-) -> tuple[list[Evidence], Floats]:
-    """What n measurements show of an item in each kernel, and how much likelier if `tilted`."""
-    factors, likelihood = compiled.factors, compiled.populations[role].likelihood
+def draw_item(compiled: Compiled, rng: Generator, order: Order) -> tuple[list[Evidence], Floats]:
+    """What each factor shows, where the order's inputs are kernels; and the ratio of the tilt."""
+    factors, (likelihood, kernels, n, tilted, mirrored) = compiled.factors, order
     counts = [0 if tilted is None else factor.rare_events(likelihood) for factor in factors]
     parts = zip(factors, compiled.inputs[likelihood], shared_out(rng, tilted, counts), strict=True)
-    drawn = [f.draw(rng, likelihood, inputs[kernels], n, own, mirrored) for f, inputs, own in parts]
+    drawn = [f.draw(rng, Order(likelihood, x[kernels], n, own, mirrored)) for f, x, own in parts]
     return [evidence for evidence, _ in drawn], mean_ratio([ratio for _, ratio in drawn])
 
 
@@ -69,23 +68,21 @@ class Workload:
         return Workload(numbers, terms, twins, block, block * size)
 
 
+@dataclass
 class GridSampler(Sampler):
-    """If it `judges_inspector`, the second world is theirs, whose errors a rare draw may expose."""
+    compiled: Compiled
+    role: Role
+    schedule: Schedule
+    skipping: Skipping | None
+    is_wary: bool
+    """Whether the second likelihood is a wrong inspector's, whom a rare draw may cost dearly."""
 
-    def __init__(
-        self,
-        compiled: Compiled,
-        role: Role,
-        schedule: Schedule,
-        skipping: Skipping | None,
-        judges_inspector: bool,
-    ) -> None:
-        self.compiled, self.role, self.schedule, self.skipping = compiled, role, schedule, skipping
-        self.population = compiled.populations[role]
-        self.strata = Strata(compiled, role, skipping.screen if skipping else None)
-        workload = Workload.of(compiled, schedule, skipping)
+    def __post_init__(self) -> None:
+        compiled, skipping = self.compiled, self.skipping
+        self.population = compiled.populations[self.role]
+        self.strata = Strata(compiled, self.role, skipping.screen if skipping else None)
+        workload = Workload.of(compiled, self.schedule, skipping)
         self.twins, self.block, self.held = workload.twins, workload.block, workload.held
-        self.is_wary = judges_inspector and not compiled.shares_likelihood
         if not compiled.shares_likelihood:  # anything may hide a large effect: meet it all
             everything = max(32 * self.population.variants, 16 * self._rare_events() / TILTED)
             self.first_round = int(np.clip(everything, 2 * self.first_round, 2**17))
@@ -94,11 +91,9 @@ class GridSampler(Sampler):
         """One over the least share of the tilted draws that goes to any rare event."""
         if not self.is_wary:
             return 0
-        population = self.population
-        own = events_among([f.rare_events(population.likelihood) for f in self.compiled.factors])
-        return (
-            own if self.schedule.items == 1 else 4 * max(own, population.within_class.rare_entries)
-        )
+        likelihood, of_items = self.population.likelihood, self.population.within_class
+        own = events_among([factor.rare_events(likelihood) for factor in self.compiled.factors])
+        return own if self.schedule.items == 1 else 4 * max(own, of_items.rare_entries)
 
     def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[Scores, Weights]:
         compiled, (n, items), rng = self.compiled, self.schedule, generator(*seed, block.start)
@@ -107,27 +102,19 @@ class GridSampler(Sampler):
         variants, count = np.repeat(variants, self.twins), len(tilted)
         kernels = self.population.kernel_of_variant[variants]
         first, later = shared_out(rng, tilted, [1, items - 1])
-        evidence, ratio = draw_evidence(compiled, rng, self.role, kernels, n, first, self.twins > 1)
+        order = Order(self.population.likelihood, kernels, n, first, self.twins > 1)
+        evidence, ratio = draw_item(compiled, rng, order)
         others = Filter(compiled, count)
         of_others = None if later is None else self._draw_others(rng, others, variants, later)
-        scores = Scores.of(
-            compiled,
-            evidence,
-            count,
-            others.finished,
-            relative=compiled.shares_likelihood,
-            skipping=self.skipping,
-            near=kernels,
-        )
+        scores = Scores.of(compiled, evidence, count, compiled.shares_likelihood)
+        scores = scores.among(others.finished).after(self.skipping, near=kernels)
         of_tilts = np.broadcast_to(weight_of(mean_ratio([ratio, of_others])), count)
         return scores, Weights(np.repeat(of_strata, self.twins), of_tilts, self.twins)
 
     def _draw_others(self, rng: Generator, others: Filter, variants: Ints, tilted: Mask) -> Floats:
         """Put the items after the first into the filter. Gives the ratio of their tilt."""
         compiled, (n, items), count = self.compiled, self.schedule, len(variants)
-        breadth = max(
-            population.kernels + population.classes for population in compiled.populations
-        )
+        breadth = max(each.kernels + each.classes for each in compiled.populations)
         numbers = sum(factor.cost(n).numbers for factor in compiled.factors)
         ratios = np.zeros(count)
         for part in slices(items - 1, int(BLOCK // (count * (breadth + numbers)))):
@@ -136,9 +123,12 @@ class GridSampler(Sampler):
             flat, in_readings = shared_out(rng, one_item, [1, 1])
             shares = rng.random(len(classes))
             kernels, log_ratio = self.population.within_class.draw(shares, classes, flat)
-            evidence, ratio = draw_evidence(compiled, rng, self.role, kernels, n, in_readings)
+            order = Order(self.population.likelihood, kernels, n, in_readings)
+            evidence, ratio = draw_item(compiled, rng, order)
             ratios += mean_ratio([np.exp(log_ratio), ratio]).reshape(-1, count).sum(axis=0)
-            others.update(source_of(compiled, evidence, len(kernels), compiled.shares_likelihood))
+            others.update(
+                Scores.of(compiled, evidence, len(kernels), compiled.shares_likelihood).source
+            )
             others.finish_item()
         return ratios / (items - 1)
 

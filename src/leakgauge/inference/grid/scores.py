@@ -1,8 +1,7 @@
 """Score a block of outcomes: from evidence to log p(o | s) and log q(o | s)."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,29 +10,12 @@ from leakgauge.inference.grid.evidence import Evidence
 from leakgauge.inference.grid.mixture import Logs, Mixture
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.posterior import Atoms
-from leakgauge.inference.scenario import BELIEF, TRUTH, Role
 from leakgauge.inference.scored import Readings, Scored
-from leakgauge.numerics import BLOCK, Floats, Ints, quiet, slices
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
+from leakgauge.numerics import BLOCK, Floats, Ints, slices
 
 Source = Callable[[Role], Floats]
 """One item's log-likelihood [kernels, outcomes] under a likelihood."""
-
-
-def source_of(
-    compiled: Compiled, evidence: Sequence[Evidence], count: int, relative: bool = False
-) -> Source:
-    return partial(_sum_over_factors, compiled, evidence, count, relative)
-
-
-def _sum_over_factors(
-    compiled: Compiled, evidence: Sequence[Evidence], count: int, relative: bool, likelihood: Role
-) -> Floats:
-    if len(evidence) == 1:  # its inputs are the kernels
-        return evidence[0].score(likelihood, relative)
-    total = np.zeros((compiled.populations[likelihood].kernels, count))
-    for part, inputs in zip(evidence, compiled.inputs[likelihood], strict=True):
-        total += part.score(likelihood, relative)[inputs]
-    return total
 
 
 @dataclass(eq=False)
@@ -50,6 +32,7 @@ class Scores(Scored):
     others: Mapping[Role, Floats]
     kept: Ints | None = None
     evidence: Sequence[Evidence] = ()
+    relative: bool = False
     _mixtures: dict[int, tuple[Ints, tuple[Mixture, ...]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -58,23 +41,31 @@ class Scores(Scored):
         self._by_variant: dict[Role, Logs] = {}
 
     @staticmethod
-    @quiet
     def of(
-        compiled: Compiled,
-        evidence: Sequence[Evidence],
-        count: int,
-        others: Mapping[Role, Floats],
-        *,
-        relative: bool = False,
-        skipping: Skipping | None = None,
-        near: Ints | None = None,
+        compiled: Compiled, evidence: Sequence[Evidence], count: int, relative: bool = False
     ) -> "Scores":
+        """For one item: the sum over its independent factors."""
+
+        def source(likelihood: Role) -> Floats:
+            if len(evidence) == 1:  # its inputs are the kernels
+                return evidence[0].score(likelihood, relative)
+            total = np.zeros((compiled.populations[likelihood].kernels, count))
+            for part, inputs in zip(evidence, compiled.inputs[likelihood], strict=True):
+                total += part.score(likelihood, relative)[inputs]
+            return total
+
+        return Scores(compiled, count, source, {}, None, evidence, relative)
+
+    def among(self, others: Mapping[Role, Floats]) -> "Scores":
+        return replace(self, others=others)
+
+    def after(self, skipping: Skipping | None, near: Ints | None = None) -> "Scores":
         """`near` names, for each outcome, a kernel that explains it well."""
-        source = source_of(compiled, evidence, count, relative)
         if skipping is None:
-            return Scores(compiled, count, source, others, None, evidence)
-        kept, logs = skipping.screened(evidence, near, relative) or skipping.thinned(source(TRUTH))
-        return Scores(compiled, count, lambda _: logs, others, kept, evidence)
+            return self
+        screened = skipping.screened(self.evidence, near, self.relative)
+        kept, logs = screened or skipping.thinned(self.source(TRUTH))
+        return replace(self, source=lambda _: logs, kept=kept)
 
     def _logs(self, role: Role) -> Logs:
         """[kernels, outcomes] for one item; [variants, outcomes] where there are others."""
@@ -129,9 +120,8 @@ class Scores(Scored):
         likelihoods = {population.likelihood for population in self.compiled.populations}
         whole = {likelihood: self.source(likelihood) for likelihood in likelihoods}
         for part in slices(self.count, max(4, 2 * BLOCK // breadth)):
-            source = {
-                role: np.ascontiguousarray(x[:, part]) for role, x in whole.items()
-            }.__getitem__
-            others = {role: logs[:, part] for role, logs in self.others.items()}
-            count = part.stop - part.start
-            yield Scores(self.compiled, count, source, others, self.kept, (), self._mixtures)
+            logs = {role: np.ascontiguousarray(x[:, part]) for role, x in whole.items()}
+            others = {role: x[:, part] for role, x in self.others.items()}
+            yield replace(
+                self, count=part.stop - part.start, source=logs.__getitem__, others=others
+            )

@@ -9,7 +9,7 @@ from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.evidence import Evidence, Sums
 from leakgauge.inference.grid.screen import Screen
-from leakgauge.inference.scenario import TRUTH
+from leakgauge.model.scenario import TRUTH
 from leakgauge.numerics import Floats, Ints, logsumexp_by, quiet
 
 _NEGLIGIBLE = 1e-13

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.screen import Screen
-from leakgauge.inference.scenario import BELIEF, TRUTH, Role
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import Floats, Ints, finite_or_zero, quiet
 
 

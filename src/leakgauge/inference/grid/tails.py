@@ -8,8 +8,8 @@ from leakgauge.inference.backend import Ratio
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Sequences
 from leakgauge.inference.grid.filter import Filter
-from leakgauge.inference.grid.scores import Scores, source_of
-from leakgauge.inference.scenario import TRUTH, Schedule
+from leakgauge.inference.grid.scores import Scores
+from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import Floats, Ints, quiet
 from leakgauge.parallel.streams import probe
 
@@ -40,7 +40,7 @@ def tail_scores(compiled: Compiled, depth: float) -> Scores:
     count = int(np.clip(_affordable(compiled, 1), 1, 128))
     kernels = np.tile(np.resize(rng.permutation(kernels), count), 2)
     high = np.broadcast_to(np.repeat([0, 1], count)[:, None], (len(compiled.factors), 2 * count, 1))
-    return Scores.of(compiled, _extremes(compiled, rng, kernels, depth, high), 2 * count, {})
+    return Scores.of(compiled, _extremes(compiled, rng, kernels, depth, high), 2 * count)
 
 
 @quiet
@@ -59,9 +59,11 @@ def contradiction_scores(compiled: Compiled, schedule: Schedule) -> Scores:
     classes, evenly = truth.class_of_variant[variants], np.ones(count, bool)
     for _ in range(items - 1):
         kernels, _ = truth.within_class.draw(rng.random(count), classes, evenly)
-        others.update(source_of(compiled, measured(kernels), count))
+        others.update(Scores.of(compiled, measured(kernels), count).source)
         others.finish_item()
-    return Scores.of(compiled, measured(truth.kernel_of_variant[variants]), count, others.finished)
+    return Scores.of(compiled, measured(truth.kernel_of_variant[variants]), count).among(
+        others.finished
+    )
 
 
 def log_ratio(compiled: Compiled, schedule: Schedule) -> Ratio:

@@ -6,13 +6,33 @@ ratio of its chance to the plain one is the mean of the parts' ratios, and the w
 """
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from leakgauge.numerics import Floats, Mask
+from leakgauge.model.scenario import Role
+from leakgauge.numerics import Floats, Ints, Mask
 
 TILTED = 1 / 16
+
+
+class Order(NamedTuple):
+    """What to draw: n measurements from each of the `inputs`."""
+
+    likelihood: Role
+    inputs: Ints
+    n: int
+    tilted: Mask | None = None
+    mirrored: bool = False
+    """Whether every second draw is the antithetic twin of the one before."""
+
+    def one_tilted(self, rng: Generator) -> Mask | None:
+        """Of the measurements of each draw in turn, one is marked where the draw is tilted."""
+        if self.tilted is None:
+            return None
+        picked = np.equal(np.arange(self.n), rng.integers(self.n, size=(len(self.inputs), 1)))
+        return np.ravel(picked & self.tilted[:, None])
 
 
 def shared_out(rng: Generator, tilted: Mask | None, counts: list[int]) -> list[Mask | None]:
@@ -22,15 +42,6 @@ def shared_out(rng: Generator, tilted: Mask | None, counts: list[int]) -> list[M
         return [None] * len(counts)
     picked = rng.choice(eligible, len(tilted)) if len(eligible) > 1 else eligible
     return [tilted & (picked == part) if count else None for part, count in enumerate(counts)]
-
-
-def one_tilted(rng: Generator, tilted: Mask | None, n: int) -> Mask | None:
-    """Of the n measurements of each draw in turn, mark one where the draw is tilted."""
-    if tilted is None:
-        return None
-    return np.asarray(
-        ((np.arange(n) == rng.integers(n, size=(len(tilted), 1))) & tilted[:, None]).ravel()
-    )
 
 
 def mean_ratio(ratios: list[Floats | None]) -> Floats:

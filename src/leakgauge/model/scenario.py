@@ -1,17 +1,14 @@
 """What a question is about, in words. Nothing here is large."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import Final, Literal, NamedTuple
 
-from leakgauge.inference.estimate import EXACT
 from leakgauge.model.syntax import Expression, literal
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.parallel.streams import Seed
-from leakgauge.parallel.workers import Workers
 
 
 class Role(IntEnum):
@@ -123,18 +120,3 @@ class Schedule(NamedTuple):
 
     def at_most(self, count: int) -> "Schedule":
         return Schedule(min(self.measurements, count), min(self.items, count))
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How an answer is to be found. `tolerance` is in its unit: nats, or probability."""
-
-    method: str
-    tolerance: float
-    most_terms: float
-    """In an exact sum."""
-    seed: Seed
-    workers: Workers
-
-    def summing(self, most_terms: float) -> "Effort":
-        return replace(self, method=EXACT, most_terms=most_terms)
