@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain, product
 from pathlib import Path
 from typing import Unpack
@@ -147,7 +147,7 @@ def _rows_at(job: Request, task: _Task) -> list[SweepRow]:
         study, effort = job.study.with_constants(dict(point)), replace(job.effort, workers=workers)
         request = replace(job, study=study, protocols=[protocol], effort=effort)
         try:
-            return [SweepRow(settings={}, **vars(row)) for row in assessed(request)]
+            return [SweepRow(settings={}, **asdict(row)) for row in assessed(request)]
         except InputError as error:
             return [
                 SweepRow(
