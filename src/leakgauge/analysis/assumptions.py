@@ -7,7 +7,8 @@ import numpy as np
 from leakgauge.engine.coarseness import drawn_states
 from leakgauge.engine.states import cut_off, list_states
 from leakgauge.model.densities import density_warning
-from leakgauge.model.study import Loaded, Study
+from leakgauge.model.parts import Loaded
+from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.values import Rows
 from leakgauge.model.world import World, hoax_of

@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from leakgauge.analysis.contents import contents
-from leakgauge.model.study import DataFile, Loaded, Protocol, Study, Variable
+from leakgauge.model.parts import DataFile, Loaded, Protocol, Variable
+from leakgauge.model.study import Study
 from leakgauge.model.table import Table
 from leakgauge.model.values import Grid, Rows
 

@@ -21,8 +21,9 @@ from leakgauge.engine.model import BELIEF, TRUTH, Model
 from leakgauge.engine.settings import METHODS, Settings
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
+from leakgauge.model.parts import as_counts
 from leakgauge.model.row_numbers import row_number_of
-from leakgauge.model.study import Study, as_counts
+from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.world import World, worlds_of
 from leakgauge.numerics import NATS_PER

@@ -13,7 +13,8 @@ import scipy  # which loads its slow `stats` on first use
 
 from leakgauge.analysis.contents import OpaqueError, library_name, outer_names
 from leakgauge.engine.tally import EXACT
-from leakgauge.model.study import Loaded, Study
+from leakgauge.model.parts import Loaded
+from leakgauge.model.study import Study
 from leakgauge.model.values import Grid
 from leakgauge.model.world import worlds_of
 from leakgauge.results.rows import SweepRow

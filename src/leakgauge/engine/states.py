@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakgauge.model.frame import Frame
-from leakgauge.model.study import SCOPES
+from leakgauge.model.parts import SCOPES
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Array

@@ -13,7 +13,8 @@ from leakgauge.files.cells import TABLE_TYPES
 from leakgauge.files.disk import decode, read_bytes
 from leakgauge.files.layout import KEYS
 from leakgauge.model.checks import check_study
-from leakgauge.model.study import FORMAT, DataFile, Loaded, Study
+from leakgauge.model.parts import FORMAT, DataFile, Loaded
+from leakgauge.model.study import Study
 from leakgauge.model.table import Table
 
 _KEY_DEPTH = 32

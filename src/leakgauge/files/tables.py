@@ -16,7 +16,7 @@ from leakgauge.files.layout import Layout
 from leakgauge.files.numbers import is_name, looks_numeric, numeric_labels
 from leakgauge.files.sheet import Sheet
 from leakgauge.files.sheet_file import read_sheet
-from leakgauge.model.study import DataFile
+from leakgauge.model.parts import DataFile
 from leakgauge.model.table import Table, as_numbers, check_distinct
 from leakgauge.numerics import Floats
 

@@ -43,7 +43,7 @@ def _prior(secrets: Ints, size: int) -> Floats:
 
 def _sharpened(scores: Floats, prior: Floats, sharpness: float) -> Floats:
     logs = np.log(prior) + sharpness * (scores - np.log(prior))
-    chances = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
+    chances: Floats = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
     chances /= chances.sum(axis=1, keepdims=True)
     return chances
 

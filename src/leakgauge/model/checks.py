@@ -1,11 +1,9 @@
 """Check that a study's names and calls make sense, before any number is computed."""
 
-from __future__ import annotations
-
 import ast
 import math
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,13 +12,11 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
 from leakgauge.model import functions
 from leakgauge.model.families import FAMILIES
+from leakgauge.model.parts import Protocol, StudyKeys, Variable
 from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
 from leakgauge.model.values import Rows, points_of
 from leakgauge.model.variable_law import expression_of
 from leakgauge.numerics import Values, is_text
-
-if TYPE_CHECKING:
-    from leakgauge.model.study import Protocol, Study, Variable
 
 _SPELT_HERE = {
     "ceil": "-floor(-x)",
@@ -43,7 +39,7 @@ _SPELT_HERE = {
 _WIDTH = {"class": 2, "item": 1, "measurement": 0}
 
 
-def check_study(study: Study) -> None:
+def check_study(study: StudyKeys) -> None:
     """Raise the first fault. Labels that come from a file are checked once it is read."""
     if not study.protocols:
         raise InputError("protocols", "is empty. Add [protocols.NAME] with its outputs.")
@@ -64,7 +60,7 @@ def check_study(study: Study) -> None:
         shared.check(parse(study.utility, "utility"), known, "is not a secret")
 
 
-def _check_hoax_targets(study: Study) -> None:
+def _check_hoax_targets(study: StudyKeys) -> None:
     known = [*study.variables, *(name for p in study.protocols.values() for name in p.variables)]
     for hoax, changes in study.hoaxes.items():
         if not changes:
@@ -100,7 +96,7 @@ class _Names:
     """The names in force, as they are declared from the top of the study down."""
 
     def __init__(
-        self, study: Study, variables: Mapping[str, Variable], places: Mapping[str, str] = {}
+        self, study: StudyKeys, variables: Mapping[str, Variable], places: Mapping[str, str] = {}
     ) -> None:
         self.study = study
         self.variables = dict(variables)

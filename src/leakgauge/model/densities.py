@@ -68,8 +68,8 @@ def _unresolved(variable: VariableLaw, parents: Frame) -> str:
         f"scale such as log({variable.name}), or list each cell's probability."
     )
     return (
-        f"The {cells:,} cells of {variable.name} {UNRESOLVED} in {variable.where}, which is taken at "
-        f"their middles, so the numbers are those of another distribution. {advice}"
+        f"The {cells:,} cells of {variable.name} {UNRESOLVED} in {variable.where}, which is taken "
+        f"at their middles, so the numbers are those of another distribution. {advice}"
     )
 
 
@@ -80,8 +80,8 @@ def _uneven(variable: VariableLaw, parents: Frame) -> str | None:
     if not moved > _MISSED_MASS:
         return None
     return (
-        f"The values of {variable.name} are unevenly spaced, and the density in {variable.where} is "
-        "taken as each one's mass, whatever its distance from the next. That misplaces "
+        f"The values of {variable.name} are unevenly spaced, and the density in {variable.where} "
+        "is taken as each one's mass, whatever its distance from the next. That misplaces "
         f"{100 * moved:.2g}% of the probability. For a continuous quantity, write "
         "{ from, to, cells } on a scale where even cells fit, such as its logarithm; or list the "
         "probabilities."

@@ -1,19 +1,13 @@
 """A study's assumptions in words, for the report and for notebooks."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from leakgauge.errors import listed, shown
+from leakgauge.model.parts import Protocol, StudyKeys, Variable
 from leakgauge.model.table import Constant, Table
 
-if TYPE_CHECKING:
-    from leakgauge.model.study import Protocol, Study, Variable
 
-
-def outline(study: Study) -> list[tuple[str, str]]:
+def outline(study: StudyKeys) -> list[tuple[str, str]]:
     """A heading and one line for each part of the study."""
     lines = [(f"constant {name}", _constant(c)) for name, c in study.constants.items()]
     lines += [(f"data {name}", entry.file) for name, entry in study.data.items()]

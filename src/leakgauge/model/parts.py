@@ -1,0 +1,270 @@
+"""A study file's tables, with the same words, each key checked on its own."""
+
+import keyword
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from inspect import Parameter, Signature
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
+from pydantic.json_schema import SkipJsonSchema
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, shown, suggest
+from leakgauge.model.syntax import normalised
+from leakgauge.model.table import Constant, as_constant, is_number
+from leakgauge.model.values import as_values
+from leakgauge.model.variable_law import as_variable_law
+
+FORMAT = 1
+SCOPES = ("class", "item", "measurement")
+Scope = Literal["class", "item", "measurement"]
+
+
+def as_counts(given: Any, most: int = limits.MEASUREMENTS) -> tuple[int, ...]:
+    several = isinstance(given, list | tuple | range) or np.ndim(given) == 1
+    counts = list(given[: limits.SWEEP_POINTS + 1]) if several else [given]
+    if len(counts) > limits.SWEEP_POINTS:
+        raise TooLargeError("", f"lists more than {limits.SWEEP_POINTS:,} counts. List fewer.")
+    for count in counts or ["an empty list"]:
+        whole = isinstance(count, numbers.Real) and not isinstance(count, bool) and count % 1 == 0
+        if not (whole and 1 <= count <= most):
+            raise InputError("", f"is {shown(count)}. Write whole numbers from 1 to {most:,}.")
+    return tuple(dict.fromkeys(int(count) for count in counts))
+
+
+def _as_names(given: Any) -> Any:
+    """Keys that expressions can refer to."""
+    if not isinstance(given, Mapping):
+        return given
+    named: dict[str, Any] = {}
+    for key, value in given.items():
+        name = normalised(str(key))
+        if not name.isidentifier() or keyword.iskeyword(name):
+            reason = "a reserved word" if name.isidentifier() else "not a name"
+            raise InputError(
+                str(key), f"is {reason}. Rename it with letters, digits and _, a letter first."
+            )
+        if name in named:
+            raise InputError(str(key), "is used twice. Rename one of them.")
+        named[name] = value
+    return named
+
+
+def _as_text(given: Any) -> str:
+    if isinstance(given, str):
+        return given
+    if is_number(given):
+        return repr(float(given))
+    raise InputError("", f"is {shown(given)}. Write an expression, in quotes.")
+
+
+def _as_texts(given: Any) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) else given
+    if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
+        return tuple(texts)
+    raise InputError("", f"is {shown(given)}. Write a name in quotes, or a list of names.")
+
+
+def _as_revealed(given: Any) -> tuple[str, ...] | None:
+    return given if given is None else _as_texts(given) if given else ()
+
+
+def _as_format(given: Any) -> int:
+    if type(given) is int and given >= FORMAT:
+        if given == FORMAT:
+            return given
+        raise InputError("", f"is {given}, and this version reads {FORMAT}. Upgrade leakgauge.")
+    raise InputError("", f"is {shown(given)}. Write format = {FORMAT}.")
+
+
+def _optional(description: str, **rules: Any) -> Any:
+    return Field(None, description=description, **rules)
+
+
+def _schema(*types: str, **more: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types), **more})
+
+
+_T = TypeVar("_T")
+_Named = Annotated[dict[str, _T], BeforeValidator(_as_names)]
+_COUNTS = _schema("integer", "array", minimum=1, items={"type": "integer", "minimum": 1})
+_TEXTS = _schema("string", "array", items={"type": "string"})
+_GRID = {key: {"type": "number"} for key in ("from", "to", "step", "cells")}
+_VALUES = _schema(
+    "array", "object", properties={**_GRID, "rows": {"type": "string"}}, additionalProperties=False
+)
+_Values = Annotated[Any, PlainValidator(as_values), _VALUES]
+_Measurements = Annotated[Any, PlainValidator(as_counts), _COUNTS]
+_Items = Annotated[Any, PlainValidator(lambda n: as_counts(n, limits.ITEMS)), _COUNTS]
+_Revealed = Annotated[Any, PlainValidator(_as_revealed), _TEXTS]
+_Path = Annotated[str, BeforeValidator(lambda p: str(p) if isinstance(p, os.PathLike) else p)]
+_Text = Annotated[str, PlainValidator(_as_text), _schema("string", "number")]
+_Texts = Annotated[tuple[str, ...], PlainValidator(_as_texts), _TEXTS]
+_Law = Annotated[
+    Any, PlainValidator(as_variable_law), _schema("string", "number", "boolean", "array", "object")
+]
+_Constant = Annotated[
+    Any, PlainValidator(as_constant), _schema("number", "boolean", "array", "object")
+]
+
+
+class _Part(BaseModel):
+    """Frozen and strict, and its errors name the key and the fix."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=False)
+
+    def __init__(self, /, **given: Any) -> None:
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            raise self._explain(error) from None
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        """For help(): pydantic's own signature would spell out every validator."""
+        keys = []
+        for key, field in cls.model_fields.items():
+            default = Parameter.empty if field.is_required() else field.default
+            keys.append(Parameter(key, Parameter.KEYWORD_ONLY, default=default))
+        cls.__signature__ = Signature(keys)
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> InputError:
+        # A misspelt key also leaves one missing, and a newer format explains any other fault.
+        fault = min(
+            error.errors(), key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden")
+        )
+        path = [str(part) or '""' for part in fault["loc"]]
+        if isinstance(inner := fault.get("ctx", {}).get("error"), InputError):
+            return type(inner)(".".join(filter(None, [*path, inner.where])), inner.message)
+        if fault["type"] == "extra_forbidden":
+            known = (key for key in cls.model_fields if key not in ("functions", "text"))
+            message = f"is not a known key. {suggest(path[-1], known)}"
+        elif fault["type"] == "missing":
+            message = f"is missing. Add it: {cls.model_fields[path[-1]].description}."
+        elif fault["type"] in ("dict_type", "model_type"):
+            message = f"is {shown(fault['input'])}, and must be a table of named entries."
+        else:
+            message = f"is {shown(fault['input'])}. {fault['msg']}."
+        return InputError(".".join(path), message)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other  # fields may be arrays, which have no single truth value
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+class Variable(_Part):
+    """A property of the items, or a protocol's own key, mask or nuisance."""
+
+    values: _Values = Field(
+        description="a list, { from, to, step }, { from, to, cells } or { rows }"
+    )
+    truth: _Law = Field(description='the true distribution, such as "normal(40, 7)"')
+    prior: _Law | None = _optional("the inspector's belief; default: the truth")
+    scope: Scope = Field("item", description="when it is drawn")
+    assumed_scope: Scope | None = _optional("the scope that the inspector assumes")
+
+
+class Protocol(_Part):
+    """What is measured, how often, and what the inspector sees of it."""
+
+    measurements: _Measurements = Field((1,), description="measurements of each item")
+    items: _Items = Field((1,), description="items measured")
+    variables: _Named[Variable] = Field(
+        {}, description="the protocol's own keys, masks and nuisance variables"
+    )
+    outputs: _Named[_Text] = Field({}, description="what each measurement produces")
+    reveal: _Revealed = _optional("what the inspector sees; default: every output")
+    assumed: _Named[_Text] = Field({}, description="the inspector's wrong versions of outputs")
+    accept: _Text | None = _optional("a condition on the revealed names' means")
+
+    @property
+    def revealed(self) -> tuple[str, ...]:
+        names = self.outputs if self.reveal is None else self.reveal
+        return tuple(dict.fromkeys(map(normalised, names)))
+
+
+class DataFile(_Part):
+    """A constant that is read from a file."""
+
+    file: _Path = Field(description="the file's path, relative to the study")
+    column: str | int | None = _optional("one column, by name or number from 1")
+    sheet: str | None = _optional("a sheet of a workbook")
+    index: int | None = _optional("one of several spectra, from 0", ge=0)
+    header: bool | None = _optional("whether the table's first row names its columns", strict=True)
+    skip: int | None = _optional("the number of rows above the table", ge=0, strict=True)
+    separator: str | None = _optional('between cells: one character, "tab", "space" or "none"')
+    decimal: Literal[".", ","] | None = _optional("the decimal mark")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A data file's contents, what identifies it in a report, and any doubts of its reading."""
+
+    file: str
+    sha256: str
+    value: Constant
+    warnings: tuple[str, ...] = ()
+
+
+def _as_data(given: Any) -> DataFile | Loaded:
+    if isinstance(given, DataFile | Loaded):
+        return given
+    return DataFile(**given) if isinstance(given, dict) else DataFile(file=given)
+
+
+_Data = Annotated[Any, PlainValidator(_as_data, str | DataFile)]
+
+
+class StudyKeys(_Part):
+    """What a `Study` holds, before its keys are checked against each other."""
+
+    format: Annotated[int, PlainValidator(_as_format), WithJsonSchema({"const": FORMAT})] = FORMAT
+    title: str = Field("", description="text for tables and reports")
+    unit: Literal["bits", "nats"] = "bits"
+    utility: _Text | None = _optional("an expression over the secrets' totals")
+    constants: _Named[_Constant] = Field({}, description="numbers, vectors, matrices and tables")
+    data: _Named[_Data] = Field({}, description="constants that are read from files")
+    variables: _Named[Variable] = Field(description="[variables.NAME] with its values and truth")
+    secrets: dict[str, _Texts] = Field({}, description="what to protect; default: each variable")
+    hoaxes: dict[str, _Named[_Law]] = Field({}, description="cheating items, as VARIABLE = truth")
+    protocols: dict[str, Protocol] = Field(description="[protocols.NAME] with its outputs")
+    functions: SkipJsonSchema[_Named[Callable[..., Any]]] = {}
+    text: SkipJsonSchema[str | None] = Field(default=None, repr=False)
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> InputError:
+        fault = super()._explain(error)
+        table, _, key = fault.where.rpartition(".")
+        if table and key in ("title", "unit", "utility"):  # TOML files a key under the last heading
+            advice = f"If it is the study's {key}, move it above the first [heading]."
+            return InputError(fault.where, f"{fault.message} {advice}")
+        return fault
+
+    @property
+    def all_constants(self) -> dict[str, Constant]:
+        """The constants, and the data files that have been read."""
+        read = {name: entry.value for name, entry in self.data.items() if isinstance(entry, Loaded)}
+        return self.constants | read
+
+    @property
+    def all_secrets(self) -> dict[str, tuple[str, ...]]:
+        return self.secrets or {
+            name: (name,)
+            for name, variable in self.variables.items()
+            if "measurement" not in (variable.scope, variable.assumed_scope)
+        }
