@@ -1,7 +1,5 @@
 """Workers in other processes. What the tasks share is sent once, not with each task."""
 
-from __future__ import annotations
-
 import logging
 import pickle
 import uuid
@@ -9,15 +7,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from leakgauge.caller import in_terminal, option, speaking_in_flags
 from leakgauge.errors import InputError, needs_extra, shown
-from leakgauge.parallel.workers import keep_freed_memory, one_blas_thread
+from leakgauge.parallel.tuning import keep_freed_memory, one_blas_thread
 from leakgauge.process import SharedSetting, own_warning_filters
-
-if TYPE_CHECKING:
-    from leakgauge.parallel.workers import Pending, Remote
 
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30
@@ -26,16 +21,9 @@ _unpacked: dict[str, Any] = {}
 _in_flags = SharedSetting(speaking_in_flags)
 
 
-def connect(executor: Executor | str) -> Remote:
-    if isinstance(executor, str):
-        return _Cluster(executor)
-    if isinstance(executor, Executor):
-        return _Pool(executor)
-    raise InputError(
-        "executor",
-        "must be a concurrent.futures.Executor, such as a Dask client's get_executor(), "
-        "or a Dask scheduler's address as text.",
-    )
+class Pending(Protocol):
+    def result(self) -> Any: ...
+    def cancel(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -147,9 +135,9 @@ class _Cluster:
     """Dask: the shared part is a task of its own, which the scheduler redoes if a worker dies."""
 
     def __init__(self, address: str) -> None:
-        with needs_extra("cluster", option("executor", address)):
-            from distributed import Client
         self.where = option("executor", address)
+        with needs_extra("cluster", self.where):
+            from distributed import Client
         self.shared = None
         self.key = ""
         self.packed = None
@@ -213,3 +201,19 @@ class _Cluster:
 
     def close(self) -> None:
         self.client.close(timeout=_CONNECT_SECONDS)
+
+
+Remote = _Pool | _Cluster
+"""Each has `submit`, `close`, and a `window` of tasks to keep in flight."""
+
+
+def connect(executor: Executor | str) -> Remote:
+    if isinstance(executor, str):
+        return _Cluster(executor)
+    if isinstance(executor, Executor):
+        return _Pool(executor)
+    raise InputError(
+        "executor",
+        "must be a concurrent.futures.Executor, such as a Dask client's get_executor(), "
+        "or a Dask scheduler's address as text.",
+    )

@@ -10,49 +10,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache, partial
-from typing import Any, Protocol, Self, TypeVar
-
-import numpy as np
-from threadpoolctl import ThreadpoolController
+from functools import partial
+from typing import Any, Self, TypeVar
 
 from leakgauge.parallel.progress import tracked
-from leakgauge.process import SharedSetting, own_warning_filters
+from leakgauge.parallel.remote import Borrowed, Pending, Remote, connect
+from leakgauge.parallel.tuning import keep_freed_memory, one_blas_thread
+from leakgauge.process import own_warning_filters
 
 _Shared = TypeVar("_Shared")
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 _HELD_BY_THREADS = 2**26
-
-
-def keep_freed_memory() -> None:
-    """Until it has freed a larger one, glibc maps each large array anew, at half our speed."""
-    np.empty(30 * 2**20, np.uint8)
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-one_blas_thread = SharedSetting(lambda: _controller().limit(limits=1, user_api="blas"))
-"""Threaded BLAS would fight our own threads, and its sums depend on how many there are."""
-
-
-class Pending(Protocol):
-    def result(self) -> Any: ...
-    def cancel(self) -> Any: ...
-
-
-class Remote(Protocol):
-    """Workers in other processes."""
-
-    def submit(self, function: Callable[..., Any], shared: Any, task: Any) -> Pending: ...
-    def close(self) -> None: ...
-
-    @property
-    def window(self) -> int:
-        """How many tasks to keep in flight."""
 
 
 class Workers:
@@ -68,14 +37,10 @@ class Workers:
     def __enter__(self) -> Self:
         keep_freed_memory()
         if isinstance(self._executor, ThreadPoolExecutor):
-            from leakgauge.parallel.remote import Borrowed
-
             self._executor = Borrowed(self._executor)
             self._threads: Executor = self._executor
         else:
             if self._executor is not None:
-                from leakgauge.parallel.remote import connect
-
                 self._remote = connect(self._executor)
                 self._exit.callback(self._remote.close)
             self._threads = ThreadPoolExecutor(self.jobs)
@@ -105,7 +70,7 @@ class Workers:
         )
         return tracked(results, len(listed), label)
 
-    def summing(self, functions: object) -> "Callable[..., Iterator[Any]]":
+    def summing(self, functions: object) -> Callable[..., Iterator[Any]]:
         """`map`, or `here` if the study's `functions` cannot be sent to the executor."""
         return self.map if self.can_send(functions) else self.here
 
