@@ -21,7 +21,8 @@ from leakgauge.model.values import position_of
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Array, finite_or_zero, is_text, label_of, quiet
 from leakgauge.parallel.progress import tracked
-from leakgauge.results.details import Distributions, Observation
+from leakgauge.results.arrays import Distributions
+from leakgauge.results.details import Observation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import ObserveRow, Value
 

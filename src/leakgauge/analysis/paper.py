@@ -6,8 +6,8 @@ from pathlib import Path
 from leakgauge.analysis.example import bundled
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
+from leakgauge.results.paper_figures import paper_figures
 from leakgauge.results.plots.canvas import save, styled
-from leakgauge.results.plots.paper import paper_figures
 from leakgauge.results.result import Result
 from leakgauge.results.rows import CaseRow, SimulateRow
 

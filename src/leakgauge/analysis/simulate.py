@@ -19,7 +19,8 @@ from leakgauge.engine.tilting import UNSEEN
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.numerics import Array, divergence, finite_or_zero, is_text, quiet
 from leakgauge.parallel.streams import generator
-from leakgauge.results.details import Simulation, Trajectories
+from leakgauge.results.arrays import Trajectories
+from leakgauge.results.details import Simulation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CaseRow, SimulateRow
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from leakgauge.numerics import Array, quiet
-from leakgauge.results.details import Trajectories
+from leakgauge.results.arrays import Trajectories
 
 FIELDS = (
     *("learning_mean", "learning_median", "entropy_drop_mean", "entropy_drop_median"),

@@ -17,8 +17,8 @@ from leakgauge.model.outline import outline
 from leakgauge.page.findings import CASES, Findings, find
 from leakgauge.page.summary import sentences
 from leakgauge.parallel.progress import tracked
-from leakgauge.results.plots import panels_of
-from leakgauge.results.plots.canvas import MOST_PANELS, Panel, figure_of, rendered, styled
+from leakgauge.results.plots import Panel
+from leakgauge.results.plots.canvas import MOST_PANELS, figure_of, rendered, styled
 from leakgauge.results.plots.inspections import draw_distributions
 from leakgauge.results.result import Result
 from leakgauge.results.table import TextTable, printable
@@ -103,7 +103,7 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
             if tabled
         )
         return _section(
-            [panel for result in results for panel in panels_of(result)], "".join(tables)
+            [panel for result in results for panel in result._panels()], "".join(tables)
         )
 
     assumptions = [

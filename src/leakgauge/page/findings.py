@@ -12,7 +12,8 @@ from leakgauge.analysis.compare import compare
 from leakgauge.analysis.request import Counts, Request
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
-from leakgauge.results.details import Comparison, Distributions, Simulation
+from leakgauge.results.arrays import Distributions
+from leakgauge.results.details import Comparison, Simulation
 from leakgauge.results.result import Result
 from leakgauge.results.rows import AssessRow, BoundsRow, ValueRow
 

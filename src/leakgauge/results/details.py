@@ -1,74 +1,68 @@
-"""Results that keep arrays beside their rows."""
+"""Results that keep arrays beside their rows, and draw those too."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from leakgauge.numerics import Floats, Ints, Values
+from leakgauge.results import rows
+from leakgauge.results.arrays import Distributions, LearningCurve, Rocs, Searches, Trajectories
+from leakgauge.results.plots import Panel
 from leakgauge.results.result import Result
-from leakgauge.results.rows import (
-    BudgetRow,
-    CaseRow,
-    CompareRow,
-    EstimateRow,
-    ObserveRow,
-    SimulateRow,
-    Value,
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Trajectories:
-    """Simulated inspections of one secret. Arrays are [cases, steps], and `actual` is [cases]."""
-
-    step_name: str
-    """"measurements", or "items" where a class is followed item by item."""
-    actual: Values
-    learning: Floats
-    entropy_drop: Floats
-    map: Values
-    map_error: Floats
-    span: Floats | None
-    initial_inaccuracy: float
-    prior_entropy: float
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Simulation(Result[SimulateRow | CaseRow]):
+class Simulation(Result[rows.SimulateRow | rows.CaseRow]):
     trajectories: Mapping[tuple[str, str], Trajectories]
     """By protocol and secret."""
 
+    _plot_columns = 2
 
-@dataclass(frozen=True, eq=False)
-class Distributions:
-    """Probabilities over one secret's values."""
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots.inspections import simulation_panels
 
-    values: list[Value]
-    truth: Floats
-    prior: Floats
-    posterior: Floats | None = None
-    actual: Value | None = None
+        return simulation_panels(self.trajectories, self.unit)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Observation(Result[ObserveRow]):
+class Observation(Result[rows.ObserveRow]):
     distributions: Mapping[str, Distributions]
     """By secret, after the last measurement of the last item."""
 
+    _plot_columns = 2
+
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots.inspections import observation_panels
+
+        return observation_panels(self.rows, self.distributions, self.unit)
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Comparison(Result[CompareRow]):
+class Comparison(Result[rows.CompareRow]):
     leak_name: str
-    curves: Mapping[tuple[str, str, int], tuple[Floats, Floats]]
-    """False-alarm rates and the best detection at each, by protocol, hoax and measurements."""
+    curves: Rocs
+
+    _plot_columns = 2
+
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots.decisions import comparison_panels
+
+        return comparison_panels(self.rows, self.curves, self.leak_name)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Budget(Result[BudgetRow]):
-    curves: Mapping[tuple[str, str, int], tuple[Ints, Floats]]
-    """The measurements that were tried and the total at each, by protocol, secret and items."""
+class Budget(Result[rows.BudgetRow]):
+    curves: Searches
+
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots.decisions import budget_panels
+
+        return budget_panels(self.rows, self.curves, self.unit)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Estimation(Result[EstimateRow]):
-    curve: tuple[Floats, Floats, Floats]
-    """Training rows, the held-out estimate, and its standard error."""
+class Estimation(Result[rows.EstimateRow]):
+    curve: LearningCurve
+
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots.decisions import estimation_panels
+
+        return estimation_panels(self.rows[0], self.curve, self.unit)

@@ -11,10 +11,11 @@ import os
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from leakgauge.errors import InputError
-from leakgauge.results.rows import Row
+from leakgauge.results.plots import Panel
+from leakgauge.results.rows import AssessRow, BoundsRow, Row, SweepRow, ValueRow
 from leakgauge.results.table import TextTable, printable
 from leakgauge.version import __version__
 
@@ -41,6 +42,8 @@ class Result(Generic[RowT_co]):
     caption: str = ""
     omitted: frozenset[str] = frozenset()
     """Fields that do not apply, such as `utility` in a study without one."""
+
+    _plot_columns: ClassVar[int | None] = None
 
     def _records(self) -> Iterator[dict[str, Any]]:
         names = (
@@ -101,9 +104,27 @@ class Result(Generic[RowT_co]):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """Draw the result, and save it as PNG, SVG or PDF if a path is given."""
-        from leakgauge.results.plots import plot
+        from leakgauge.results.plots.canvas import figure_of, save
 
-        return plot(self, path)
+        figure = figure_of(self._panels(), self.title, self._plot_columns)
+        if path is not None:
+            save(figure, path)
+        return figure
+
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots import averages, decisions
+
+        rows: tuple[Any, ...] = self.rows
+        match rows:
+            case [BoundsRow(), *_]:
+                return decisions.bounds_panels(rows, self.unit)
+            case [SweepRow(), *_]:
+                return averages.sweep_panels(rows, self.unit)
+            case [ValueRow(), *_]:
+                return averages.value_panels(rows, self.unit)
+            case [AssessRow(), *_]:
+                return averages.term_panels(rows, self.unit)
+        raise InputError("plot", "this result has nothing to draw. Print it instead.")
 
     def __repr__(self) -> str:
         above = [printable(self.title), textwrap.fill(printable(self.caption), 100)]

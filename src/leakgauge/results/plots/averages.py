@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from leakgauge.results.plots import Panel
 from leakgauge.results.plots.canvas import (
     BLACK,
     BLUE,
     GREEN,
     GREY,
     RED,
-    Panel,
     column,
     count_axis,
     errors,

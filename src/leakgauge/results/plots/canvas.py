@@ -5,9 +5,8 @@ import math
 import os
 import textwrap
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +22,7 @@ from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
 from leakgauge.numerics import Floats, Values, label_of
 from leakgauge.process import own_warning_filters
+from leakgauge.results.plots import Panel
 from leakgauge.results.table import printable
 
 # Okabe and Ito's palette, which survives colour blindness; markers and dashes repeat the message.
@@ -45,12 +45,6 @@ def styled(settings: Any) -> Iterator[None]:
 
 _PLAIN_TEXT = {"text.usetex": False, "text.parse_math": True}
 """What `plain` escapes for, whatever the caller's style."""
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    draw: Callable[[Axes], None]
 
 
 class _Figure(Figure):

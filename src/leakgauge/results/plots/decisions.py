@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from leakgauge.results.details import Budget, Comparison, Estimation
+from leakgauge.results.arrays import LearningCurve, Rocs, Searches
+from leakgauge.results.plots import Panel
 from leakgauge.results.plots.canvas import (
     BLACK,
     BLUE,
     GREEN,
     GREY,
     RED,
-    Panel,
     column,
     count_axis,
     errors,
@@ -23,20 +23,20 @@ from leakgauge.results.plots.canvas import (
     plain,
     style,
 )
-from leakgauge.results.rows import BoundsRow, CompareRow
+from leakgauge.results.rows import BoundsRow, BudgetRow, CompareRow, EstimateRow
 
 
-def comparison_panels(result: Comparison) -> list[Panel]:
+def comparison_panels(rows: Sequence[CompareRow], curves: Rocs, leak_name: str) -> list[Panel]:
     panels = []
-    for (hoax,), rows in grouped(result.rows, "hoax").items():
-        panels.append(
-            Panel(f"hoax {hoax}: detection against leak", partial(_trade_off, result, rows))
-        )
-        panels.append(Panel(f"hoax {hoax}: the best test's ROC", partial(_roc, result, rows)))
+    for (hoax,), group in grouped(rows, "hoax").items():
+        panels += [
+            Panel(f"hoax {hoax}: detection against leak", partial(_trade_off, group, leak_name)),
+            Panel(f"hoax {hoax}: the best test's ROC", partial(_roc, group, curves)),
+        ]
     return panels
 
 
-def _trade_off(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> None:
+def _trade_off(rows: Sequence[CompareRow], leak_name: str, axes: Axes) -> None:
     best = sorted(
         (r for r in rows if r.pareto and r.leak is not None),
         key=lambda r: (r.leak, r.best_detection),
@@ -73,21 +73,21 @@ def _trade_off(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> No
                 )
     numbered = "; numbers count measurements" * (len(rows) > len(grouped(rows, "protocol")))
     axes.set(
-        xlabel=plain(result.leak_name + numbered, 60),
+        xlabel=plain(leak_name + numbered, 60),
         ylabel=f"best detection at {100 * rows[0].false_alarm:g}% false alarms",
         ylim=(-0.05, 1.05),
     )
     legend(axes)
 
 
-def _roc(result: Comparison, rows: Sequence[CompareRow], axes: Axes) -> None:
+def _roc(rows: Sequence[CompareRow], curves: Rocs, axes: Axes) -> None:
     """Each protocol at its most measurements, or one protocol at each of its counts."""
     groups = grouped(rows, "protocol").values()
     drawn = (
         rows if len(groups) == 1 else [max(group, key=lambda r: r.measurements) for group in groups]
     )
     for index, row in enumerate(drawn):
-        rates, power = (x[1:] for x in result.curves[row.protocol, row.hoax, row.measurements])
+        rates, power = (x[1:] for x in curves[row.protocol, row.hoax, row.measurements])
         look = style(index)
         axes.plot(
             rates,
@@ -149,52 +149,43 @@ def _bounds(rows: Sequence[BoundsRow], unit: str, axes: Axes) -> None:
     legend(axes, loc="upper center", ncols=2)
 
 
-def budget_panels(result: Budget) -> list[Panel]:
-    def draw(secret: str, axes: Axes) -> None:
-        rows, most = [row for row in result.rows if row.secret == secret], 1
-        for index, row in enumerate(rows):
-            counts, totals = result.curves[row.protocol, secret, row.items]
-            allowed = (
-                "not reached" if row.max_measurements is None else f"up to {row.max_measurements:,}"
-            )
-            label = row.protocol + f", {row.items} items" * (row.items > 1) + f": {allowed}"
-            axes.plot(counts, totals, label=plain(label), **style(index))
-            most = max(most, counts[-1])
-        axes.axhline(rows[0].limit, color=BLACK, linestyle="--", label="limit")
-        top = 1.05 * axes.dataLim.ymax
-        if axes.dataLim.ymin < -top < 0:  # a misled inspector's fall would flatten the crossings
-            axes.set_ylim(-top, top)
-        count_axis(axes, np.array([1, most]), "measurements")
-        axes.set_ylabel(f"total learning ({result.unit})")
-        legend(axes)
-
+def budget_panels(rows: Sequence[BudgetRow], curves: Searches, unit: str) -> list[Panel]:
     return [
-        Panel(f"budget for {secret}", partial(draw, secret))
-        for (secret,) in grouped(result.rows, "secret")
+        Panel(f"budget for {secret}", partial(_budget, group, curves, unit))
+        for (secret,), group in grouped(rows, "secret").items()
     ]
 
 
-def estimation_panels(result: Estimation) -> list[Panel]:
-    def draw(axes: Axes) -> None:
-        sizes, means, stderr = result.curve
-        axes.errorbar(
-            sizes,
-            means,
-            1.96 * stderr,
-            color=BLUE,
-            marker="o",
-            capsize=3,
-            label="estimate, 95% interval",
+def _budget(rows: Sequence[BudgetRow], curves: Searches, unit: str, axes: Axes) -> None:
+    most = 1
+    for index, row in enumerate(rows):
+        counts, totals = curves[row.protocol, row.secret, row.items]
+        allowed = (
+            "not reached" if row.max_measurements is None else f"up to {row.max_measurements:,}"
         )
-        axes.axhline(row.lower_bound, color=RED, linestyle="--", label="95% lower bound")
-        axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.set(
-            xlabel="rows used for training",
-            ylabel=f"held-out learning ({result.unit})",
-            xlim=(0, None),
-        )
-        legend(axes)
+        label = row.protocol + f", {row.items} items" * (row.items > 1) + f": {allowed}"
+        axes.plot(counts, totals, label=plain(label), **style(index))
+        most = max(most, counts[-1])
+    axes.axhline(rows[0].limit, color=BLACK, linestyle="--", label="limit")
+    top = 1.05 * axes.dataLim.ymax
+    if axes.dataLim.ymin < -top < 0:  # a misled inspector's fall would flatten the crossings
+        axes.set_ylim(-top, top)
+    count_axis(axes, np.array([1, most]), "measurements")
+    axes.set_ylabel(f"total learning ({unit})")
+    legend(axes)
 
-    (row,) = result.rows
+
+def estimation_panels(row: EstimateRow, curve: LearningCurve, unit: str) -> list[Panel]:
     trend = "still" if row.still_rising else "not measurably"
-    return [Panel(f"{row.secret}: {trend} rising with more data", draw)]
+    title = f"{row.secret}: {trend} rising with more data"
+    return [Panel(title, partial(_learning_curve, row, curve, unit))]
+
+
+def _learning_curve(row: EstimateRow, curve: LearningCurve, unit: str, axes: Axes) -> None:
+    sizes, means, stderr = curve
+    label = "estimate, 95% interval"
+    axes.errorbar(sizes, means, 1.96 * stderr, color=BLUE, marker="o", capsize=3, label=label)
+    axes.axhline(row.lower_bound, color=RED, linestyle="--", label="95% lower bound")
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.set(xlabel="rows used for training", ylabel=f"held-out learning ({unit})", xlim=(0, None))
+    legend(axes)

@@ -1,20 +1,20 @@
 """Panels for `simulate` and `observe`, and for the assumptions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from leakgauge.results.details import Distributions, Observation, Simulation, Trajectories
+from leakgauge.results.arrays import Distributions, Trajectories
+from leakgauge.results.plots import Panel
 from leakgauge.results.plots.canvas import (
     BLACK,
     BLUE,
     GREEN,
     GREY,
     RED,
-    Panel,
     column,
     count_axis,
     grouped,
@@ -80,10 +80,12 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
     legend(axes, below=True)
 
 
-def simulation_panels(result: Simulation) -> list[Panel]:
+def simulation_panels(
+    trajectories: Mapping[tuple[str, str], Trajectories], unit: str
+) -> list[Panel]:
     return [
-        Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, result.unit))
-        for (protocol, secret), found in result.trajectories.items()
+        Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, unit))
+        for (protocol, secret), found in trajectories.items()
         for measure, name in MEASURES.items()
     ]
 
@@ -115,17 +117,17 @@ def draw_distributions(name: str, found: Distributions, axes: Axes) -> None:
     legend(axes)
 
 
-def observation_panels(result: Observation) -> list[Panel]:
+def observation_panels(
+    rows: Sequence[ObserveRow], distributions: Mapping[str, Distributions], unit: str
+) -> list[Panel]:
     panels = []
-    for (secret,), rows in grouped(result.rows, "secret").items():
-        several = rows[0].item != rows[-1].item
-        title = f"beliefs about {secret}" + f", after item {rows[-1].item}" * several
-        panels.append(
-            Panel(title, partial(draw_distributions, secret, result.distributions[secret]))
-        )
-        panels.append(
-            Panel(f"learning about {secret}", partial(_history, rows, several, result.unit))
-        )
+    for (secret,), group in grouped(rows, "secret").items():
+        several = group[0].item != group[-1].item
+        title = f"beliefs about {secret}" + f", after item {group[-1].item}" * several
+        panels += [
+            Panel(title, partial(draw_distributions, secret, distributions[secret])),
+            Panel(f"learning about {secret}", partial(_history, group, several, unit)),
+        ]
     return panels
 
 

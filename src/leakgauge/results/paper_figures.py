@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leakgauge.results.details import Simulation
-from leakgauge.results.plots.canvas import BLUE, GREEN, GREY, RED, Panel, column, figure_of, legend
+from leakgauge.results.plots import Panel
+from leakgauge.results.plots.canvas import BLUE, GREEN, GREY, RED, column, figure_of, legend
 from leakgauge.results.plots.inspections import MEASURES, draw_cases
 
 _AGAINST = {"map_error": ("MAP error", "error"), "span": ("30% span", "span")}

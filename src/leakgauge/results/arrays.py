@@ -1,0 +1,42 @@
+"""The arrays that some results keep beside their rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from leakgauge.numerics import Floats, Ints, Values
+from leakgauge.results.rows import Value
+
+Rocs: TypeAlias = Mapping[tuple[str, str, int], tuple[Floats, Floats]]
+"""False-alarm rates and the best detection at each, by protocol, hoax and measurements."""
+Searches: TypeAlias = Mapping[tuple[str, str, int], tuple[Ints, Floats]]
+"""The measurements that were tried and the total at each, by protocol, secret and items."""
+LearningCurve: TypeAlias = tuple[Floats, Floats, Floats]
+"""Training rows, the held-out estimate, and its standard error."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectories:
+    """Simulated inspections of one secret. Arrays are [cases, steps], and `actual` is [cases]."""
+
+    step_name: str
+    """"measurements", or "items" where a class is followed item by item."""
+    actual: Values
+    learning: Floats
+    entropy_drop: Floats
+    map: Values
+    map_error: Floats
+    span: Floats | None
+    initial_inaccuracy: float
+    prior_entropy: float
+
+
+@dataclass(frozen=True, eq=False)
+class Distributions:
+    """Probabilities over one secret's values."""
+
+    values: list[Value]
+    truth: Floats
+    prior: Floats
+    posterior: Floats | None = None
+    actual: Value | None = None
