@@ -1,7 +1,11 @@
 """One function for each command."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -9,6 +13,9 @@ import leakgauge as lg
 from leakgauge.cli import flags as f
 from leakgauge.cli.printing import Printer
 
+StudyFile = Annotated[
+    Path, Argument(metavar="STUDY", help="The study file (TOML).", show_default=False)
+]
 app = Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -16,6 +23,23 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+
+def _command(*shared: Parameter) -> Callable[[Callable[..., None]], None]:
+    """Add a command with these flags after its own. It receives them as `show` and `options`."""
+
+    def add(command: Callable[..., None]) -> None:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            options = f.arguments({flag.name: given.pop(flag.name) for flag in shared})
+            command(**given, **options)
+
+        parameters = signature(command).parameters.values()
+        own = [p for p in parameters if p.name not in ("show", "options")]
+        vars(run)["__signature__"] = Signature([*own, *shared])  # Typer reads the flags from it
+        app.command()(run)
+
+    return add
 
 
 def _version(wanted: bool) -> None:
@@ -36,39 +60,26 @@ def _top(
     """
 
 
-@app.command()
+@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
 def assess(
-    study: f.StudyFile,
+    show: Printer,
+    study: StudyFile,
     by_value: Annotated[
         bool, Option("--by-value", help="One row for each true value of the secret.")
     ] = False,
     refine: Annotated[
         bool, Option("--refine", help="Add grid_error: the change when each 'cells' is doubled.")
     ] = False,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    measurements: f.Measurements = None,
-    items: f.Items = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    method: f.Method = "auto",
-    tolerance: f.Tolerance = 0.005,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    scheduler: f.Scheduler = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """What the inspector learns, split into its terms."""
-    options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
-    options |= f.sizes(measurements=measurements, items=items)
     show(lg.assess(study, by_value=by_value, refine=refine, **options))
 
 
-@app.command()
+@_command(*f.CHOICE, *f.OVERRIDES, f.SEED, f.JOBS, f.SCHEDULER, *f.OUTPUT)
 def simulate(
-    study: f.StudyFile,
+    show: Printer,
+    study: StudyFile,
     cases: Annotated[int, Option(metavar="N", help="Inspections to draw.")] = 1000,
     measurements: Annotated[
         int | None,
@@ -78,29 +89,17 @@ def simulate(
         int, Option(metavar="N", help="Follow a class-scope secret over this many items.")
     ] = 1,
     by_case: Annotated[bool, Option("--by-case", help="One row for each case and step.")] = False,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    scheduler: f.Scheduler = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """Draw inspections, and follow each one step by step."""
-    options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
-    show(
-        lg.simulate(
-            study, cases=cases, measurements=measurements, items=items, by_case=by_case, **options
-        )
-    )
+    options |= {"measurements": measurements, "items": items}
+    show(lg.simulate(study, cases=cases, by_case=by_case, **options))
 
 
-@app.command()
+@_command(*f.LAYOUT, *f.CHOICE, *f.OVERRIDES, f.SEED, f.JOBS, *f.OUTPUT)
 def observe(
-    study: f.StudyFile,
+    show: Printer,
+    study: StudyFile,
     data: Annotated[
         list[Path],
         Argument(
@@ -112,111 +111,57 @@ def observe(
         list[str] | None,
         Option(metavar="NAME=VALUE", help="A variable's actual value. Repeatable."),
     ] = None,
-    header: f.Header = None,
-    skip: f.Skip = None,
-    separator: f.Separator = None,
-    decimal: f.Decimal = None,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """Judge an inspection that has happened."""
-    options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
-    options |= f.layout(locals())
     show(lg.observe(study, data, actual=f.assignments("--actual", actual), **options))
 
 
-@app.command()
+@_command(*f.CHOICE, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT)
 def compare(
-    study: f.StudyFile,
+    show: Printer,
+    study: StudyFile,
     false_alarm: Annotated[
         float,
         Option(metavar="RATE", help="The share of genuine items that the best test may reject."),
     ] = 0.01,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    measurements: f.Measurements = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    method: f.Method = "auto",
-    tolerance: f.Tolerance = 0.005,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    scheduler: f.Scheduler = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """Leak against the detection of each hoax."""
-    options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
-    show(
-        lg.compare(study, false_alarm=false_alarm, **f.sizes(measurements=measurements), **options)
-    )
+    show(lg.compare(study, false_alarm=false_alarm, **options))
 
 
-@app.command()
+@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
 def bounds(
-    study: f.StudyFile,
+    show: Printer,
+    study: StudyFile,
     doubt: Annotated[
         float, Option(metavar="D", help="The share of the prior that may be anything, 0 to 1.")
     ] = 0.1,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    measurements: f.Measurements = None,
-    items: f.Items = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    method: f.Method = "auto",
-    tolerance: f.Tolerance = 0.005,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    scheduler: f.Scheduler = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """The least and most learnt when the prior is in doubt."""
-    options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
-    show(
-        lg.bounds(study, doubt=doubt, **f.sizes(measurements=measurements, items=items), **options)
-    )
+    show(lg.bounds(study, doubt=doubt, **options))
 
 
-@app.command()
+@_command(*f.CHOICE, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
 def budget(
-    study: f.StudyFile,
+    show: Printer,
+    study: StudyFile,
     limit: Annotated[float, Option(metavar="X", help="The most that may be learnt, in the unit.")],
     most: Annotated[
         int, Option("--max", metavar="N", help="The most measurements to try.")
     ] = 10_000,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    items: f.Items = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    method: f.Method = "auto",
-    tolerance: f.Tolerance = 0.005,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    scheduler: f.Scheduler = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """When to stop measuring, to stay within a limit."""
-    options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
-    show(lg.budget(study, limit=limit, max=most, **f.sizes(items=items), **options))
+    show(lg.budget(study, limit=limit, max=most, **options))
 
 
-@app.command()
+@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
 def sweep(
-    study: f.StudyFile,
+    show: Printer,
+    study: StudyFile,
     vary: Annotated[
         list[str],
         Option(
@@ -232,39 +177,25 @@ def sweep(
             help="Keep finished points in this JSON file, and resume from it.",
         ),
     ] = None,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    measurements: f.Measurements = None,
-    items: f.Items = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    method: f.Method = "auto",
-    tolerance: f.Tolerance = 0.005,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    scheduler: f.Scheduler = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """Assess over lists or ranges of constants."""
-    options, show = f.shared(locals()), Printer(as_json, as_csv, plot)
-    options |= f.sizes(measurements=measurements, items=items)
     values = {
         name: f.sweep_values(name, text) for name, text in f.assignments("--vary", vary).items()
     }
     try:
         result = lg.sweep(study, vary=values, output=output, **options)
     except lg.SweepInterrupted as stop:
-        Printer(as_json, as_csv, None)(stop.result)
+        replace(show, plot=None)(stop.result)
         raise
     show(result)
     if all(row.error for row in result.rows):
         raise lg.InputError("--vary", f"every point failed. At the first, {result.rows[0].error}")
 
 
-@app.command()
+@_command(*f.LAYOUT, f.UNIT_WITHOUT_STUDY, f.SEED, f.JOBS, *f.OUTPUT)
 def estimate(
+    show: Printer,
     samples: Annotated[Path, Argument(metavar="SAMPLES", help="A table with one run in each row.")],
     secret: Annotated[
         str | None,
@@ -280,70 +211,46 @@ def estimate(
     bins: Annotated[
         int | None, Option(metavar="N", help="Cut a numeric secret into bins of equal counts.")
     ] = None,
-    header: f.Header = None,
-    skip: f.Skip = None,
-    separator: f.Separator = None,
-    decimal: f.Decimal = None,
-    unit: Annotated[str, Option(metavar="bits|nats", help="The unit of the estimate.")] = "bits",
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
-    plot: f.Plot = None,
+    **options: Any,
 ) -> None:
     """Estimate a leak from samples, with a lower bound."""
-    options, show = f.layout(locals()), Printer(as_json, as_csv, plot)
-    options |= {"unit": unit, "seed": seed, "jobs": jobs}
     show(lg.estimate(samples, secret=secret, observed=observed, bins=bins, wide=wide, **options))
 
 
-@app.command()
+@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING)
 def report(
-    study: f.StudyFile,
+    study: StudyFile,
     output: Annotated[
         Path, Option("-o", "--output", metavar="FILE", help="The page to write.")
     ] = Path("report.html"),
     doubt: Annotated[float, Option(metavar="D", help="As in 'bounds'.")] = 0.1,
     false_alarm: Annotated[float, Option(metavar="RATE", help="As in 'compare'.")] = 0.01,
-    protocol: f.Protocols = None,
-    secret: f.Secrets = None,
-    measurements: f.Measurements = None,
-    items: f.Items = None,
-    constants: f.Constants = None,
-    unit: f.Unit = None,
-    method: f.Method = "auto",
-    tolerance: f.Tolerance = 0.005,
-    seed: f.Seed = 0,
-    jobs: f.Jobs = None,
-    scheduler: f.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Write one HTML page to hand over."""
-    options = f.shared(locals()) | f.sizes(measurements=measurements, items=items)
     lg.report(study, output, doubt=doubt, false_alarm=false_alarm, **options)
     print(f"Wrote {output}. It holds your true distributions, so it is as sensitive as they are.")
 
 
-@app.command()
+@_command(*f.FORMATS)
 def example(
+    show: Printer,
     name: Annotated[
         str | None, Argument(metavar="[NAME]", help="The study to write into this folder.")
     ] = None,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
 ) -> None:
     """List the bundled studies, or write one here."""
-    Printer(as_json, as_csv, None)(lg.example(name))
+    show(lg.example(name))
 
 
-@app.command()
+@_command(f.SEED, *f.FORMATS)
 def paper(
+    show: Printer,
     folder: Annotated[
         Path, Argument(metavar="[FOLDER]", help="Where to write the figures.")
     ] = Path("paper"),
     cases: Annotated[int, Option(metavar="N", help="Inspections to draw.")] = 10_000,
-    seed: f.Seed = 0,
-    as_json: f.Json = False,
-    as_csv: f.Csv = False,
+    **options: Any,
 ) -> None:
     """Draw the paper's four figures."""
-    Printer(as_json, as_csv, None)(lg.paper(folder, cases=cases, seed=seed))
+    show(lg.paper(folder, cases=cases, **options))

@@ -2,60 +2,79 @@
 
 import json
 from fractions import Fraction
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from leakgauge import limits
+from leakgauge.cli.printing import Printer
 from leakgauge.errors import InputError, shown
-from leakgauge.files.layout import KEYS
 
-StudyFile = Annotated[
-    Path, Argument(metavar="STUDY", help="The study file (TOML).", show_default=False)
-]
-Protocols = Annotated[
-    list[str] | None, Option("--protocol", metavar="NAME", help="Only this protocol. Repeatable.")
-]
-Secrets = Annotated[
-    list[str] | None, Option("--secret", metavar="NAME", help="Only this secret. Repeatable.")
-]
-Measurements = Annotated[
-    list[str] | None,
-    Option(metavar="1,10", help="Measurements of each item, in place of the study's."),
-]
-Items = Annotated[
-    list[str] | None, Option(metavar="1,5", help="Items measured, in place of the study's.")
-]
-Constants = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a constant. Repeatable.")
-]
-Unit = Annotated[str | None, Option(metavar="bits|nats", help="Default: the study's unit.")]
-Method = Annotated[
-    str, Option(metavar="auto|exact|monte-carlo", help="auto is exact wherever that is affordable.")
-]
-Tolerance = Annotated[
-    float, Option(metavar="X", help="The standard error wanted when sampling, in the unit.")
-]
-Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same digits.")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Threads. Default: one for each core.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster. It receives the study.")
-]
-Header = Annotated[
-    bool | None,
-    Option("--header/--no-header", help="Whether the table's first row names its columns."),
-]
-Skip = Annotated[int | None, Option(metavar="N", help="The number of rows above the table.")]
-Separator = Annotated[
-    str | None, Option(metavar="SIGN", help="Between cells: one character, tab, space or none.")
-]
-Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
-Json = Annotated[bool, Option("--json", help="Print JSON, with every field.")]
-Csv = Annotated[bool, Option("--csv", help="Print CSV, with every field.")]
-Plot = Annotated[
-    Path | None, Option(metavar="FILE", help="Also draw the result: .png, .svg or .pdf.")
-]
+
+def _flag(usage: str, kind: Any, help: str, default: object = None) -> Parameter:
+    """`usage` is the flag as --help shows it, such as "--seed N"."""
+    spelling, _, metavar = usage.partition(" ")
+    name = spelling.removeprefix("--").partition("/")[0]
+    annotation = Annotated[kind, Option(spelling, metavar=metavar or None, help=help)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+_Texts = list[str] | None
+CHOICE = (
+    _flag("--protocol NAME", _Texts, "Only this protocol. Repeatable."),
+    _flag("--secret NAME", _Texts, "Only this secret. Repeatable."),
+)
+MEASUREMENTS = _flag(
+    "--measurements 1,10", _Texts, "Measurements of each item, in place of the study's."
+)
+ITEMS = _flag("--items 1,5", _Texts, "Items measured, in place of the study's.")
+OVERRIDES = (
+    _flag("--set NAME=VALUE", _Texts, "Change a constant. Repeatable."),
+    _flag("--unit bits|nats", str | None, "Default: the study's unit."),
+)
+UNIT_WITHOUT_STUDY = _flag("--unit bits|nats", str, "The unit of the estimate.", "bits")
+METHOD = _flag(
+    "--method auto|exact|monte-carlo", str, "auto is exact wherever that is affordable.", "auto"
+)
+TOLERANCE = _flag(
+    "--tolerance X", float, "The standard error wanted when sampling, in the unit.", 0.005
+)
+SEED = _flag("--seed N", int, "The same seed gives the same digits.", 0)
+JOBS = _flag("--jobs N", int | None, "Threads. Default: one for each core.")
+SCHEDULER = _flag(
+    "--scheduler ADDRESS", str | None, "Run on this Dask cluster. It receives the study."
+)
+AVERAGING = (*OVERRIDES, METHOD, TOLERANCE, SEED, JOBS, SCHEDULER)
+LAYOUT = (
+    _flag("--header/--no-header", bool | None, "Whether the table's first row names its columns."),
+    _flag("--skip N", int | None, "The number of rows above the table."),
+    _flag("--separator SIGN", str | None, "Between cells: one character, tab, space or none."),
+    _flag("--decimal .|,", str | None, "The decimal mark."),
+)
+FORMATS = (
+    _flag("--json", bool, "Print JSON, with every field.", False),
+    _flag("--csv", bool, "Print CSV, with every field.", False),
+)
+OUTPUT = (*FORMATS, _flag("--plot FILE", Path | None, "Also draw the result: .png, .svg or .pdf."))
+
+
+def arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """The library's options from the shared flags, and `show` from those of the output."""
+    options = dict(given)
+    if "set" in options:
+        texts = assignments("--set", options.pop("set"))
+        options["constants"] = {name: _constant(name, text) for name, text in texts.items()}
+    if "scheduler" in options:
+        options["executor"] = options.pop("scheduler")
+    if "json" in options:
+        as_json, as_csv = options.pop("json"), options.pop("csv")
+        options["show"] = Printer(as_json, as_csv, options.pop("plot", None))
+    for name in ("measurements", "items"):
+        if name in options:
+            options[name] = _counts(f"--{name}", options[name])
+    return options
 
 
 def _counts(flag: str, texts: list[str] | None) -> list[int] | None:
@@ -68,10 +87,6 @@ def _counts(flag: str, texts: list[str] | None) -> list[int] | None:
     except ValueError:
         pass
     raise InputError(flag, f"is {shown(text)}. Write whole numbers with commas, such as 1,10,100.")
-
-
-def sizes(**texts: list[str] | None) -> dict[str, Any]:
-    return {name: _counts(f"--{name}", text) for name, text in texts.items()}
 
 
 def sweep_values(name: str, text: str) -> list[float]:
@@ -103,7 +118,7 @@ def assignments(flag: str, texts: list[str] | None) -> dict[str, str]:
     return found
 
 
-def constant(name: str, text: str) -> Any:
+def _constant(name: str, text: str) -> Any:
     try:
         return json.loads(text) if text.startswith("[") else float(text)
     except (ValueError, RecursionError):
@@ -111,20 +126,3 @@ def constant(name: str, text: str) -> Any:
             f"--set {name}",
             f"is {shown(text)}. Write a number such as 0.5, or a list such as [1, 2].",
         ) from None
-
-
-def layout(given: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's parameters that say how a table is laid out."""
-    return {name: given[name] for name in KEYS}
-
-
-def shared(given: dict[str, Any]) -> dict[str, Any]:
-    """The library's options, from those of a command's parameters that have the shared names."""
-    same = ("protocol", "secret", "unit", "method", "tolerance", "seed", "jobs")
-    options = {name: given[name] for name in same if name in given}
-    options["constants"] = {
-        n: constant(n, v) for n, v in assignments("--set", given["constants"]).items()
-    }
-    if "scheduler" in given:
-        options["executor"] = given["scheduler"]
-    return options
