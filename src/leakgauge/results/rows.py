@@ -15,8 +15,8 @@ class Row:
     stderr: Mapping[str, float]
     warnings: tuple[str, ...]
 
-    shown: ClassVar[Columns] = ()
-    """The columns of the table for people."""
+    unshown: ClassVar[Columns] = ()
+    """The fields that the table for people leaves out."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -25,10 +25,6 @@ class _Setting(Row):
     secret: str
     measurements: int
     items: int
-
-
-_SETTING = ("protocol", "secret", "measurements", "items")
-_SPLIT = ("total", "natural", "corrective", "mismatch")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -44,7 +40,7 @@ class AssessRow(_Setting):
     utility: Number = None
     grid_error: Number = None
 
-    shown: ClassVar[Columns] = (*_SETTING, *_SPLIT, "remaining", "utility", "grid_error", "method")
+    unshown: ClassVar[Columns] = ("initial_inaccuracy", "final_inaccuracy", "entropy_drop")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -52,7 +48,7 @@ class SweepRow(AssessRow):
     settings: Mapping[str, float]
     error: str | None = None
 
-    shown: ClassVar[Columns] = ("settings", *_SETTING, *_SPLIT, "utility", "method")
+    unshown: ClassVar[Columns] = (*AssessRow.unshown, "remaining", "grid_error", "error")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -60,8 +56,6 @@ class ValueRow(_Setting):
     value: Value
     probability: float
     total: Number
-
-    shown: ClassVar[Columns] = (*_SETTING, "value", "probability", "total", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -76,18 +70,7 @@ class BoundsRow(_Setting):
     min_entropy_leakage: Number
     epsilon: Number
 
-    shown: ClassVar[Columns] = (
-        *_SETTING,
-        "least",
-        "total",
-        "most",
-        "most_at",
-        "ceiling",
-        "capacity",
-        "min_entropy_leakage",
-        "epsilon",
-        "method",
-    )
+    unshown: ClassVar[Columns] = ("doubt",)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -99,16 +82,6 @@ class BudgetRow(Row):
     max_measurements: int | None
     total: Number
     """At `max_measurements`, or at the most that were tried where that is None."""
-
-    shown: ClassVar[Columns] = (
-        "protocol",
-        "secret",
-        "items",
-        "limit",
-        "max_measurements",
-        "total",
-        "method",
-    )
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -126,19 +99,7 @@ class CompareRow(Row):
     best_detection: float
     pareto: bool = True
 
-    shown: ClassVar[Columns] = (
-        "protocol",
-        "hoax",
-        "measurements",
-        "leak",
-        "total",
-        "completeness",
-        "detection",
-        "rule_ceiling",
-        "best_detection",
-        "pareto",
-        "method",
-    )
+    unshown: ClassVar[Columns] = ("false_alarm",)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -154,14 +115,12 @@ class SimulateRow(_Setting):
     corr_learning_span: Number
     corr_entropy_span: Number
 
-    shown: ClassVar[Columns] = (
-        *_SETTING,
-        "learning_mean",
-        "entropy_drop_mean",
-        "map_error_mean",
-        "span_mean",
-        "corr_learning_error",
-        "corr_entropy_error",
+    unshown: ClassVar[Columns] = (
+        "learning_median",
+        "entropy_drop_median",
+        "corr_learning_span",
+        "corr_entropy_span",
+        "method",
     )
 
 
@@ -174,15 +133,7 @@ class CaseRow(_Setting):
     map: Value | None
     span: Number
 
-    shown: ClassVar[Columns] = (
-        *_SETTING,
-        "case",
-        "actual",
-        "learning",
-        "entropy_drop",
-        "map",
-        "span",
-    )
+    unshown: ClassVar[Columns] = ("method",)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -198,16 +149,7 @@ class ObserveRow(Row):
     span: Number
     posterior: Mapping[str, float] | None
 
-    shown: ClassVar[Columns] = (
-        "secret",
-        "item",
-        "measurements",
-        "learning",
-        "class_learning",
-        "entropy_drop",
-        "map",
-        "span",
-    )
+    unshown: ClassVar[Columns] = ("protocol", "posterior", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -222,16 +164,7 @@ class EstimateRow(Row):
     model: str
     still_rising: bool
 
-    shown: ClassVar[Columns] = (
-        "secret",
-        "samples",
-        "estimate",
-        "lower_bound",
-        "p_value",
-        "bayes_risk",
-        "guess_risk",
-        "model",
-    )
+    unshown: ClassVar[Columns] = ("still_rising", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -239,4 +172,4 @@ class ExampleRow(Row):
     name: str
     title: str
 
-    shown: ClassVar[Columns] = ("name", "title")
+    unshown: ClassVar[Columns] = ("method",)

@@ -5,7 +5,7 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from rich.cells import cell_len
 
@@ -40,6 +40,13 @@ def rounded(value: float | None, error: float = 0.0) -> str:
     return f"{round(value, places) + 0.0:.{places}f} ± {error:.{places}f}"
 
 
+def _columns(row: Row, omitted: Collection[str]) -> list[str]:
+    """The fields in their order, but with `settings` first and `method` last."""
+    left_out = {*omitted, *row.unshown, "stderr", "warnings"}
+    names = [field.name for field in fields(row) if field.name not in left_out]
+    return sorted(names, key=lambda name: (name != "settings", name == "method"))
+
+
 def _cell(row: Row, name: str) -> str:
     value = getattr(row, name)
     if isinstance(value, Mapping):
@@ -68,7 +75,7 @@ class TextTable:
         """Warnings that are `numbered` elsewhere keep those numbers."""
         if not rows:
             return TextTable([], [], [], [])
-        names = [name for name in rows[0].shown if name not in omitted]
+        names = _columns(rows[0], omitted)
         if "items" in names and all(getattr(row, "items", 1) == 1 for row in rows):
             names.remove("items")
         if "leak" in names and all(_cell(row, "leak") == _cell(row, "total") for row in rows):
