@@ -7,19 +7,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri, rel_entr
 
+from leakgauge import limits
 from leakgauge.analysis.request import checked_choice, checked_whole
 from leakgauge.caller import option
 from leakgauge.engine.tally import MONTE_CARLO
 from leakgauge.errors import InputError, shown
 from leakgauge.files.layout import Layout
-from leakgauge.files.samples import (
-    MOST_SECRETS,
-    Column,
-    Samples,
-    SampleSource,
-    are_learnable,
-    read_samples,
-)
+from leakgauge.files.samples import Column, Samples, SampleSource, are_learnable, read_samples
 from leakgauge.learners.features import Features
 from leakgauge.learners.folds import FOLDS, SHARES, held_out
 from leakgauge.learners.order import comes_in_blocks, in_own_order
@@ -30,7 +24,6 @@ from leakgauge.parallel.workers import Workers
 from leakgauge.results.details import Estimation
 from leakgauge.results.rows import EstimateRow
 
-FEWEST_ROWS = 30
 _LEAST_P = 1e-12
 """A normal approximation says nothing further out in its tail."""
 _OVERLAP = math.sqrt(2)
@@ -69,7 +62,8 @@ def estimate(
     columns, order = in_own_order(data.observed, secrets)
     order = order[generator(seed).permutation(len(order))]
     features, shuffled = Features.of([column[order] for column in columns]), secrets[order]
-    with Workers(jobs if jobs is None else checked_whole("jobs", jobs, 1, 1024)) as workers:
+    jobs = None if jobs is None else checked_whole("jobs", jobs, 1, limits.JOBS)
+    with Workers(jobs) as workers:
         folds = list(workers.here(held_out, (features, shuffled), range(FOLDS), "fitting"))
         rank_p = no_leak_p(features, shuffled, generator(seed, 1))
     curve, bounded, wrong = (
@@ -134,17 +128,18 @@ def _least_leak(p: float, count: int) -> float:
 def _secrets(data: Samples, bins: int | None) -> Ints:
     """Each row's secret, numbered from 0."""
     values, where = data.secret, f"{data.where}, secret {shown(data.name)}"
-    if len(values) < FEWEST_ROWS:
+    if len(values) < limits.FEWEST_SAMPLES:
         raise InputError(
             data.where,
-            f"has too few rows: {len(values)}. Give at least {FEWEST_ROWS}; thousands are better.",
+            f"has too few rows: {len(values)}. Give at least {limits.FEWEST_SAMPLES}; "
+            "thousands are better.",
         )
     if bins is not None:
         if is_text(values):
             raise InputError(
                 where, f"holds labels, which cannot be cut into bins. Drop {option('bins')}."
             )
-        shares = np.arange(1, checked_whole("bins", bins, 2, MOST_SECRETS)) / bins
+        shares = np.arange(1, checked_whole("bins", bins, 2, limits.SECRET_VALUES)) / bins
         edges = np.unique(np.quantile(values, shares, method="inverted_cdf"))
         cut = np.searchsorted(edges, values, side="left" if edges[0] < values.max() else "right")
         values = cut if np.ptp(values) else values

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.caller import argument, option
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.files import doubts
@@ -30,7 +31,6 @@ from leakgauge.numerics import Values, is_text
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
 _GUESSED = Layout()
-MOST_SECRETS = 1000
 _FEW_CATEGORIES = 10
 _DRESSED_NUMBER = re.compile(r"\W*\d+([.,]\d+)?(\W*| \w+|[mnµ]?s)")  # (1.5), 15%, 1.5 ms
 
@@ -141,7 +141,7 @@ def _pointed_to_wide(samples: Samples, binned: bool) -> Samples:
 
 def are_learnable(levels: int, rows: int) -> bool:
     """Whether a secret has few enough values for this many runs."""
-    return levels <= min(MOST_SECRETS, 0.6 * rows)
+    return levels <= min(limits.SECRET_VALUES, 0.6 * rows)
 
 
 def _sheet(source: SampleSource, wanted: list[Column], layout: Layout, wide: bool) -> Sheet:

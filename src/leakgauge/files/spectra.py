@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.errors import InputError, needs_extra
 from leakgauge.files.disk import decode
 from leakgauge.numerics import Floats
@@ -23,7 +24,6 @@ PARSERS = {
     ".spc": "Spc",
     ".pcf": "Pcf",
 }
-_MOST_CHANNELS = 2**20
 _CHN_HEADER_BYTES = 32
 _BINARY_STARTS = (b"\xff\xff", b"\x01\0")  # of .chn, and of an .spc that is not text
 _FIRST_CHANNEL = {".chn": 28, ".spc": 66}  # its offset in ORTEC's binary headers
@@ -74,11 +74,11 @@ def read_spectrum(data: bytes, path: Path, index: int | None = None) -> Spectrum
         counts = np.frombuffer(data, "<i4", len(counts), _CHN_HEADER_BYTES).astype(float)
     if not (np.isfinite(counts) & (counts >= 0)).all():
         raise _damaged(path, "some counts are negative or not numbers")
-    if counts.max() > 2**24:
+    if counts.max() > limits.SPECTRUM_COUNT:
         raise InputError(
             str(path),
-            "has a channel above 16,777,216 counts, which SandiaSpecUtils would round. "
-            "Export the counts as CSV.",
+            f"has a channel above {limits.SPECTRUM_COUNT:,} counts, which SandiaSpecUtils would "
+            "round. Export the counts as CSV.",
         )
     if start := starts[index or 0]:
         warnings.append(renumbered(path, start))
@@ -160,8 +160,8 @@ def _expanded(packed: Floats, path: Path) -> Floats:
         if zero > place:
             place = zero + 1
             repeats[zero], repeats[place] = packed[place], 0
-    if repeats.sum() > _MOST_CHANNELS:
-        raise _damaged(path, f"it counts more than {_MOST_CHANNELS:,} channels")
+    if repeats.sum() > limits.SPECTRUM_CHANNELS:
+        raise _damaged(path, f"it counts more than {limits.SPECTRUM_CHANNELS:,} channels")
     return np.repeat(packed, repeats.astype(int))
 
 

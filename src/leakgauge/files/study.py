@@ -17,9 +17,8 @@ from leakgauge.model.parts import FORMAT, DataFile, Loaded
 from leakgauge.model.study import Study
 from leakgauge.model.table import Table
 
-_KEY_DEPTH = 32
 _KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
-_DEEP_KEY = re.compile(rf"(?:\.[ \t]*{_KEY_PART}[ \t]*){{{_KEY_DEPTH}}}")
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*{_KEY_PART}[ \t]*){{{limits.KEY_DEPTH}}}")
 
 
 def load(path: str | os.PathLike[str]) -> Study:
@@ -38,7 +37,9 @@ def load(path: str | os.PathLike[str]) -> Study:
 
 def _parsed(text: str, path: Path) -> dict[str, Any]:
     if _DEEP_KEY.search(text):  # tomllib's time and memory grow with the square of a key's depth
-        raise TooLargeError(str(path), f"has a key nested more than {_KEY_DEPTH} deep. Remove it.")
+        raise TooLargeError(
+            str(path), f"has a key nested more than {limits.KEY_DEPTH} deep. Remove it."
+        )
     try:
         return tomllib.loads(text)
     except RecursionError:
