@@ -1,6 +1,7 @@
 """The four figures of Macdonald and Kemp, with the panels that their captions describe."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,12 +9,24 @@ from matplotlib.figure import Figure
 
 from leakgauge.results.details import Simulation
 from leakgauge.results.plots import Panel
-from leakgauge.results.plots.canvas import BLUE, GREEN, GREY, RED, column, figure_of, legend
+from leakgauge.results.plots.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    column,
+    figure_of,
+    label_point,
+    legend,
+)
 from leakgauge.results.plots.inspections import MEASURES, draw_cases
 
 _AGAINST = {"map_error": ("MAP error", "error"), "span": ("30% span", "span")}
 _MOMENTS = ((1, BLUE, "o"), (10, GREEN, "s"), (100, RED, "^"))
-_LOOKS = {"learning": (BLUE, "-"), "entropy_drop": (RED, "--")}
+_LOOKS: dict[str, dict[str, Any]] = {
+    "learning": {"color": BLUE, "linestyle": "-", "label": MEASURES["learning"]},
+    "entropy_drop": {"color": RED, "linestyle": "--", "label": MEASURES["entropy_drop"]},
+}
 
 
 def _cases(result: Simulation, measure: str, axes: Axes) -> None:
@@ -39,26 +52,10 @@ def _means(result: Simulation, measures: list[str], against: str, axes: Axes) ->
     x = column(result.rows, f"{against}_mean")
     for measure in measures:
         y = column(result.rows, f"{measure}_mean")
-        (colour, dashes) = _LOOKS[measure]
-        axes.plot(
-            x,
-            y,
-            color=colour,
-            linestyle=dashes,
-            marker="o",
-            markersize=4,
-            markevery=[0, 9, 99],
-            label=MEASURES[measure],
-        )
+        axes.plot(x, y, marker="o", markersize=4, markevery=[0, 9, 99], **_LOOKS[measure])
     rising = (y[-1] - y[0]) * (x[-1] - x[0]) > 0
     for n, _, _ in _MOMENTS:
-        axes.annotate(
-            f"after {n}",
-            (x[n - 1], y[n - 1]),
-            xytext=(6, -11 if rising else 4),
-            textcoords="offset points",
-            fontsize=8,
-        )
+        label_point(axes, f"after {n}", (x[n - 1], y[n - 1]), (6, -11 if rising else 4), fontsize=8)
     axes.margins(x=0.14, y=0.1)
     name = MEASURES[measures[0]] if len(measures) == 1 else "measure"
     axes.set(
@@ -70,15 +67,9 @@ def _means(result: Simulation, measures: list[str], against: str, axes: Axes) ->
 
 def _correlations(result: Simulation, against: str, axes: Axes) -> None:
     steps = np.arange(1, len(result.rows) + 1)
-    for measure, (colour, dashes) in _LOOKS.items():
+    for measure, look in _LOOKS.items():
         field = f"corr_{measure.removesuffix('_drop')}_{_AGAINST[against][1]}"
-        axes.plot(
-            steps,
-            column(result.rows, field),
-            color=colour,
-            linestyle=dashes,
-            label=MEASURES[measure],
-        )
+        axes.plot(steps, column(result.rows, field), **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set(
         xlabel="measurements",

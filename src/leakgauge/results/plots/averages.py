@@ -14,6 +14,7 @@ from leakgauge.results.plots.canvas import (
     GREEN,
     GREY,
     RED,
+    bars,
     column,
     count_axis,
     errors,
@@ -57,18 +58,12 @@ def _terms(rows: Sequence[AssessRow], along: str, unit: str, axes: Axes) -> None
     if len(rows) == 1:
         heights, half = (np.hstack([of(rows, name) for name in _TERMS]) for of in (column, errors))
         colours = [look["color"] for look in _TERMS.values()]
-        bars = axes.bar(
-            list(_TERMS),
-            np.nan_to_num(heights),
-            yerr=half if half.any() else None,
-            color=colours,
-            ecolor=GREY,
-            width=0.6,
+        drawn = bars(
+            axes, list(_TERMS), np.nan_to_num(heights), half, 0.6, color=colours, ecolor=GREY
         )
         values = (getattr(rows[0], name) for name in _TERMS)
-        axes.bar_label(
-            bars, ["undefined" if v is None else f"{v:.3g}" for v in values], fontsize=8, padding=2
-        )
+        labels = ["undefined" if value is None else f"{value:.3g}" for value in values]
+        axes.bar_label(drawn, labels, fontsize=8, padding=2)
         axes.margins(y=0.12)
         axes.set_xlabel(f"after {counted(rows[0].measurements)}")
         return
@@ -92,21 +87,14 @@ def _values(rows: Sequence[ValueRow], unit: str, axes: Axes) -> None:
     groups = grouped(rows, "measurements", "items")
     for index, (counts, series) in enumerate(groups.items()):
         x = value_axis(axes, [row.value for row in series], f"true {rows[0].secret}")
-        look = style(index)
+        look, totals = style(index, label=counted(*counts)), column(series, "total")
         if len(series) > 8:
-            line(axes, x, series, "total", label=counted(*counts), **look | {"markevery": 0.1})
+            line(axes, x, series, "total", markevery=0.1, **look)
         else:
             width, half = 0.7 / len(groups), errors(series, "total")
             x = x + width * (index - (len(groups) - 1) / 2)
-            axes.bar(
-                x,
-                column(series, "total"),
-                width,
-                yerr=half if half.any() else None,
-                color=look["color"],
-                label=counted(*counts),
-            )
-        if np.isfinite(mean := float(column(series, "probability") @ column(series, "total"))):
+            bars(axes, x, totals, half, width, color=look["color"], label=look["label"])
+        if np.isfinite(mean := float(column(series, "probability") @ totals)):
             axes.axhline(
                 mean,
                 color=look["color"] if groups.keys() - {counts} else BLACK,
@@ -137,14 +125,12 @@ def sweep_panels(rows: Sequence[SweepRow], unit: str) -> list[Panel]:
 
 
 def _lines(rows: Sequence[SweepRow], name: str, unit: str, axes: Axes) -> None:
-    for index, ((protocol, *counts), series) in enumerate(
-        grouped(rows, "protocol", "measurements", "items").items()
-    ):
+    groups = grouped(rows, "protocol", "measurements", "items")
+    for index, ((protocol, *counts), series) in enumerate(groups.items()):
         series.sort(key=lambda row: row.settings[name])
         x = np.array([row.settings[name] for row in series])
-        line(
-            axes, x, series, "total", label=plain(f"{protocol}, {counted(*counts)}"), **style(index)
-        )
+        look = style(index, label=plain(f"{protocol}, {counted(*counts)}"))
+        line(axes, x, series, "total", **look)
     if x[0] > 0 and len(x) > 2 and np.median(x) < 0.15 * x[-1]:
         axes.set_xscale("log")
     axes.set(xlabel=plain(name), ylabel=f"total learning ({unit})")

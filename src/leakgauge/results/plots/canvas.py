@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.text import Text
@@ -26,10 +27,8 @@ from leakgauge.results.plots import Panel
 from leakgauge.results.table import printable
 
 # Okabe and Ito's palette, which survives colour blindness; markers and dashes repeat the message.
-BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK = COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-)
-GREY = "#999999"
+BLUE, RED, GREEN, BLACK, GREY = "#0072B2", "#D55E00", "#009E73", "#000000", "#999999"
+_COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", BLACK)
 MOST_PANELS = 24
 _MARKERS = "os^DvPX*"
 _T = TypeVar("_T")
@@ -61,7 +60,7 @@ def plain(text: object, width: int = 44) -> str:
 
 def style(index: int, **changes: Any) -> dict[str, Any]:
     return {
-        "color": COLOURS[index % len(COLOURS)],
+        "color": _COLOURS[index % len(_COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
         "markersize": 4,
         **changes,
@@ -91,6 +90,16 @@ def line(axes: Axes, x: Values, rows: Sequence[Any], name: str, **look: Any) -> 
     axes.plot(x, y, **look)
     if half.any():
         axes.fill_between(x, y - half, y + half, color=look["color"], alpha=0.2, linewidth=0)
+
+
+def bars(
+    axes: Axes, x: Any, heights: Floats, half: Floats, width: float, **look: Any
+) -> BarContainer:
+    return axes.bar(x, heights, width, yerr=half if half.any() else None, **look)
+
+
+def label_point(axes: Axes, text: str, point: Any, offset: tuple[int, int], **look: Any) -> None:
+    axes.annotate(text, point, xytext=offset, textcoords="offset points", **look)
 
 
 def count_axis(axes: Axes, counts: Values, name: str) -> None:

@@ -19,6 +19,7 @@ from leakgauge.results.plots.canvas import (
     count_axis,
     errors,
     grouped,
+    label_point,
     legend,
     plain,
     style,
@@ -52,24 +53,12 @@ def _trade_off(rows: Sequence[CompareRow], leak_name: str, axes: Axes) -> None:
     )
     for index, ((protocol,), series) in enumerate(grouped(rows, "protocol").items()):
         x, y = column(series, "leak"), column(series, "best_detection")
-        look = style(index, markersize=6, linestyle="none")
-        axes.errorbar(
-            x,
-            y,
-            errors(series, "best_detection"),
-            errors(series, "leak"),
-            label=plain(protocol),
-            **look,
-        )
+        look = style(index, markersize=6, linestyle="none", label=plain(protocol))
+        axes.errorbar(x, y, errors(series, "best_detection"), errors(series, "leak"), **look)
         for row, point in zip(series, zip(x, y, strict=True), strict=True):
             if len(series) > 1 and np.isfinite(point).all():
-                axes.annotate(
-                    f"{row.measurements}",
-                    point,
-                    xytext=(5, -9),
-                    textcoords="offset points",
-                    fontsize=7,
-                    color=look["color"],
+                label_point(
+                    axes, f"{row.measurements}", point, (5, -9), fontsize=7, color=look["color"]
                 )
     numbered = "; numbers count measurements" * (len(rows) > len(grouped(rows, "protocol")))
     axes.set(
@@ -88,20 +77,11 @@ def _roc(rows: Sequence[CompareRow], curves: Rocs, axes: Axes) -> None:
     )
     for index, row in enumerate(drawn):
         rates, power = (x[1:] for x in curves[row.protocol, row.hoax, row.measurements])
-        look = style(index)
-        axes.plot(
-            rates,
-            power,
-            label=plain(f"{row.protocol}, n = {row.measurements}", 28),
-            markevery=(0.03 * index, 0.2),
-            **look,
-        )
+        label = plain(f"{row.protocol}, n = {row.measurements}", 28)
+        axes.plot(rates, power, **style(index, label=label, markevery=(0.03 * index, 0.2)))
         if row.completeness is not None and row.detection is not None:
-            axes.plot(
-                max(1 - row.completeness, rates[0]),
-                row.detection,
-                **style(index, markersize=9, markerfacecolor="none"),
-            )
+            ring = style(index, markersize=9, markerfacecolor="none")
+            axes.plot(max(1 - row.completeness, rates[0]), row.detection, **ring)
     if any(row.detection is not None for row in drawn):
         axes.plot([], [], "o", color=BLACK, markerfacecolor="none", label="its accept rule")
     axes.plot(rates, rates, color=GREY, linestyle=":", label="chance")

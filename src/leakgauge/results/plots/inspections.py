@@ -40,40 +40,17 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
     )
     if dot:
         axes.plot(lines[:, 0, 0], drawn, "_", color=GREY, alpha=faint, rasterized=True)
-    axes.plot(
-        [],
-        [],
-        color=GREY,
-        linewidth=0.8,
-        label="each case" if len(drawn) == len(values) else f"{len(drawn):,} of the cases",
-    )
+    label = "each case" if len(drawn) == len(values) else f"{len(drawn):,} of the cases"
+    axes.plot([], [], color=GREY, linewidth=0.8, label=label)
+    bold = partial(axes.plot, steps, linewidth=2, marker=dot)
     with np.errstate(invalid="ignore"):
-        axes.plot(steps, values.mean(axis=0), color=BLUE, linewidth=2, marker=dot, label="mean")
-        axes.plot(
-            steps,
-            np.median(values, axis=0),
-            color=RED,
-            linewidth=2,
-            marker=dot,
-            linestyle="--",
-            label="median",
-        )
+        bold(values.mean(axis=0), color=BLUE, label="mean")
+        bold(np.median(values, axis=0), color=RED, linestyle="--", label="median")
     if measure == "learning":
-        axes.axhline(
-            found.initial_inaccuracy,
-            color=BLACK,
-            linestyle="-.",
-            linewidth=1,
-            label="the prior's KL divergence",
-        )
+        level, label = found.initial_inaccuracy, "the prior's KL divergence"
     else:
-        axes.axhline(
-            found.prior_entropy,
-            color=BLACK,
-            linestyle="-.",
-            linewidth=1,
-            label="the prior's entropy",
-        )
+        level, label = found.prior_entropy, "the prior's entropy"
+    axes.axhline(level, color=BLACK, linestyle="-.", linewidth=1, label=label)
     axes.autoscale_view()
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.set(xlabel=found.step_name, ylabel=f"{MEASURES[measure]} ({unit})")
