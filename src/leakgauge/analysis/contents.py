@@ -114,10 +114,8 @@ class _Walk:
                 self.words.update(value.split("."))
             return repr(value)
         if id(value) not in self.seen:
-            self.seen[id(value)] = (
-                value,
-                f"cycle {self.depth}",
-            )  # held, so that its id stays its own
+            # The value is held, so that its id stays its own.
+            self.seen[id(value)] = value, f"cycle {self.depth}"
             self.depth += 1
             parts = [type(value).__name__, *map(self.hashed, self._parts(value))]
             self.depth -= 1

@@ -81,11 +81,9 @@ def read_samples(
             raise
         raise InputError(error.where, f"{error.message} {_wide_advice()}") from None
     own = sheet.column(secret)
-    return (
-        _pointed_to_wide(samples, binned)
-        if may_be_wide(sheet, own, _others(sheet, own))
-        else samples
-    )
+    if may_be_wide(sheet, own, _others(sheet, own)):
+        return _pointed_to_wide(samples, binned)
+    return samples
 
 
 def _long_samples(sheet: Sheet, secret: Column, wanted: list[Column]) -> Samples:

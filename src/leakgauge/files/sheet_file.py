@@ -12,11 +12,7 @@ from leakgauge.files.cells import Cells, Row, read_cells
 from leakgauge.files.disk import read_bytes
 from leakgauge.files.header import find_top
 from leakgauge.files.layout import Layout
-from leakgauge.files.numbers import (
-    MARKS,
-    looks_numeric,
-    parsed,
-)
+from leakgauge.files.numbers import MARKS, looks_numeric, parsed
 from leakgauge.files.separator import Columns
 from leakgauge.files.sheet import NO_VALUE, Sheet, folded
 from leakgauge.numerics import Floats

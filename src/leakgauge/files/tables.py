@@ -73,13 +73,13 @@ def _matrix(sheet: Sheet) -> Table:
             for line, row in zip(sheet.lines[:TITLE_ROWS], sheet.rows, strict=False)
             if is_name(row[0])
         )
-        settings = f" If it is a setting, give {say('skip', skip)}."
+        settings = f" If it is a setting, give {say('skip', skip)}." * looks_numeric(
+            sheet.rows[-1][0]
+        )
         raise InputError(
             sheet.place(0),
             "starts with a label and goes on with numbers, so it may be data or a header. Give "
-            f"{say('header', False)} or {say('header', True)}."
-            + settings
-            * looks_numeric(sheet.rows[-1][0]),
+            f"{say('header', False)} or {say('header', True)}.{settings}",
         )
     values = _columns_from(sheet, 0)
     is_guessed = sheet.layout.separator is None and sheet.layout.decimal is None

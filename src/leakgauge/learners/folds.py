@@ -107,10 +107,8 @@ def held_out(data: tuple[Features, Ints], fold: int) -> HeldOut:
     """The rows must be in random order."""
     x, secrets = data
     size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold
-    train = x[~is_held]
-    labels = secrets[~is_held]
-    held = x[is_held]
-    truths = secrets[is_held]
+    train, labels = x[~is_held], secrets[~is_held]
+    held, truths = x[is_held], secrets[is_held]
     choice = _choose(train, labels, size, list(LEARNERS))
     learning, bounded, wrong = _score(choice, train, labels, size, held, truths)
     curve = np.zeros((len(SHARES), len(truths)))

@@ -12,7 +12,7 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
 from leakgauge.model import functions
 from leakgauge.model.families import FAMILIES
-from leakgauge.model.parts import Protocol, StudyKeys, Variable
+from leakgauge.model.parts import SCOPES, Protocol, StudyKeys, Variable
 from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
 from leakgauge.model.values import Rows, points_of
 from leakgauge.model.variable_law import expression_of
@@ -36,7 +36,6 @@ _SPELT_HERE = {
     "power": "a ** b",
     "square": "x ** 2",
 }
-_WIDTH = {"class": 2, "item": 1, "measurement": 0}
 
 
 def check_study(study: StudyKeys) -> None:
@@ -229,7 +228,7 @@ class _Names:
             return (of.assumed_scope if assumed else None) or of.scope
 
         for parent in sorted(expression.names & set(self.variables)):
-            if _WIDTH[scope(self.variables[parent])] < _WIDTH[scope(variable)]:
+            if SCOPES.index(scope(self.variables[parent])) > SCOPES.index(scope(variable)):
                 raise InputError(
                     where,
                     f"{name} has {scope(variable)} scope, and cannot depend on {parent}, which is "

@@ -32,9 +32,7 @@ def density_warning(variable: VariableLaw, parents: Frame) -> str | None:
 
 def _on_finer(variable: VariableLaw, times: int) -> VariableLaw:
     assert isinstance(variable.values, Grid)
-    grid = replace(
-        variable.values, step=variable.values.step / times, count=times * variable.values.count
-    )
+    grid = variable.values.finer(times)
     return replace(variable, values=grid, points=grid.points())
 
 

@@ -29,6 +29,7 @@ from leakgauge.model.variable_law import as_variable_law
 
 FORMAT = 1
 SCOPES = ("class", "item", "measurement")
+"""From the widest to the narrowest."""
 Scope = Literal["class", "item", "measurement"]
 
 

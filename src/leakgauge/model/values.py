@@ -48,8 +48,11 @@ class Grid:
         inside = (place >= 0) & (place <= self.count)
         return np.where(inside, np.minimum(np.floor(place), self.count - 1), -1).astype(int)
 
+    def finer(self, times: int) -> "Grid":
+        return replace(self, step=self.step / times, count=times * self.count)
+
     def doubled(self) -> "Grid":
-        return replace(self, step=self.step / 2, count=2 * self.count) if self.cells else self
+        return self.finer(2) if self.cells else self
 
     def __repr__(self) -> str:
         high = float(self.low + self.step * (self.count - (not self.cells)))

@@ -87,22 +87,25 @@ class VariableLaw:
         return self._call == "uniform" and str(self.expression) == "uniform()"
 
     @cached_property
+    def _law(self) -> Law | None:
+        """None for uniform() and weights(), and where there is no expression."""
+        if self.expression is None or self._is_flat or self._call == "weights":
+            return None
+        return Law.of(self.expression, self.own_functions)
+
+    @cached_property
     def _parts(self) -> tuple[Expression, ...]:
-        if self.expression is None or self._is_flat:
-            return ()
-        if self._call == "weights":
+        if self.expression is not None and self._call == "weights":
             assert isinstance(self.expression.tree, ast.Call)
             return (Expression(self.where, *bind(self.expression.tree, ("w",), self.where)),)
-        return Law.of(self.expression, self.own_functions).expressions
+        return self._law.expressions if self._law else ()
 
     @cached_property
     @quiet
     def is_density(self) -> bool:
         """Whether it is a continuous distribution, other than the plain `uniform()`."""
         if self.expression is not None:
-            if self._is_flat or self._call == "weights":
-                return False
-            return not Law.of(self.expression, self.own_functions).family.discrete
+            return self._law is not None and not self._law.family.discrete
         if not (hasattr(self.given, "logpdf") and hasattr(self.given, "logpmf")):
             return hasattr(self.given, "logpdf")
         # SciPy's newer classes have both methods. A discrete one's density is 0 or infinite.
@@ -129,10 +132,7 @@ class VariableLaw:
         return self._call == "weights" and self.name in self._parts[0].names
 
     def is_fixed(self, frame: Frame) -> bool:
-        if self.expression is None or self._is_flat or self._call == "weights":
-            return False
-        law = Law.of(self.expression, self.own_functions)
-        return not law.is_random and law.length(frame) is None
+        return self._law is not None and not self._law.is_random and self._law.length(frame) is None
 
     def log_weights(self, frame: Frame) -> tuple[Floats, Floats]:
         """Normalised log weights [states, values], and the mass that the values cut off."""
@@ -186,9 +186,8 @@ class VariableLaw:
             return self._from_scipy()
         if self._is_flat:
             return np.zeros((1, len(self.points))), nothing
-        if self._call == "weights":
+        if (law := self._law) is None:
             return self._log_weights(frame, self._parts[0]), nothing
-        law = Law.of(self.expression, self.own_functions)
         if law.is_random:
             return self._from_law(frame, law)
         if law.length(frame) is None:

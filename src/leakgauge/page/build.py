@@ -79,9 +79,8 @@ def _section(panels: Sequence[Panel], table: str = "") -> _Section | None:
 
 
 def _joined(results: Sequence[Result[Any]]) -> list[Result[Any]]:
-    return (
-        [replace(results[0], rows=tuple(row for r in results for row in r.rows))] if results else []
-    )
+    rows = tuple(row for result in results for row in result.rows)
+    return [replace(results[0], rows=rows)] if results else []
 
 
 def _render(findings: Findings, options: Mapping[str, Any]) -> str:
