@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from leakgauge.model.densities import density_warning
+from leakgauge.model.parts import Loaded
 from leakgauge.model.scenario import Scenario
 from leakgauge.model.states import cut_off, drawn_states, list_states
-from leakgauge.model.study import Loaded, Study
+from leakgauge.model.study import Study
 from leakgauge.model.syntax import parse
 from leakgauge.model.values import Rows
 from leakgauge.model.world import World, hoax_of

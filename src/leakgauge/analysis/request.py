@@ -18,9 +18,10 @@ from leakgauge.caller import argument, in_terminal, option
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Effort, Secret, backend_for
+from leakgauge.model.parts import as_counts
 from leakgauge.model.row_numbers import row_number_of
 from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
-from leakgauge.model.study import Study, as_counts
+from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.world import World, worlds_of
 from leakgauge.numerics import NATS_PER, is_text

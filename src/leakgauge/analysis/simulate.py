@@ -24,7 +24,8 @@ from leakgauge.measures.paths import Paths, paths_of
 from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats, Ints, finite_or_zero, is_text, quiet
 from leakgauge.parallel.streams import Stream, generator
-from leakgauge.results.details import Simulation, Trajectories
+from leakgauge.results.arrays import Trajectories
+from leakgauge.results.details import Simulation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CaseRow, SimulateRow
 

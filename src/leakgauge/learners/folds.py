@@ -43,7 +43,7 @@ def _prior(secrets: Ints, size: int) -> Floats:
 
 def _sharpened(scores: Floats, prior: Floats, sharpness: float) -> Floats:
     logs = np.log(prior) + sharpness * (scores - np.log(prior))
-    chances = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
+    chances: Floats = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
     chances /= chances.sum(axis=1, keepdims=True)
     return chances
 
@@ -107,10 +107,8 @@ def held_out(data: tuple[Features, Ints], fold: int) -> HeldOut:
     """The rows must be in random order."""
     x, secrets = data
     size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold
-    train = x[~is_held]
-    labels = secrets[~is_held]
-    held = x[is_held]
-    truths = secrets[is_held]
+    train, labels = x[~is_held], secrets[~is_held]
+    held, truths = x[is_held], secrets[is_held]
     choice = _choose(train, labels, size, list(LEARNERS))
     learning, bounded, wrong = _score(choice, train, labels, size, held, truths)
     curve = np.zeros((len(SHARES), len(truths)))

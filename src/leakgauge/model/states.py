@@ -10,7 +10,7 @@ from numpy.random import Generator
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
 from leakgauge.model.frame import Frame
-from leakgauge.model.study import SCOPES
+from leakgauge.model.parts import SCOPES
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Floats, Ints, Values, locate, quiet

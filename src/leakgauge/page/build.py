@@ -17,8 +17,8 @@ from leakgauge.model.outline import outline
 from leakgauge.page.findings import CASES, Findings, find
 from leakgauge.page.summary import sentences
 from leakgauge.parallel.progress import tracked
-from leakgauge.results.plots import panels_of
-from leakgauge.results.plots.canvas import MOST_PANELS, Panel, figure_of, rendered, styled
+from leakgauge.results.plots import Panel
+from leakgauge.results.plots.canvas import MOST_PANELS, figure_of, rendered, styled
 from leakgauge.results.plots.inspections import draw_distributions
 from leakgauge.results.result import Result
 from leakgauge.results.table import TextTable, printable
@@ -79,9 +79,8 @@ def _section(panels: Sequence[Panel], table: str = "") -> _Section | None:
 
 
 def _joined(results: Sequence[Result[Any]]) -> list[Result[Any]]:
-    return (
-        [replace(results[0], rows=tuple(row for r in results for row in r.rows))] if results else []
-    )
+    rows = tuple(row for result in results for row in result.rows)
+    return [replace(results[0], rows=rows)] if results else []
 
 
 def _render(findings: Findings, options: Mapping[str, Any]) -> str:
@@ -103,7 +102,7 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
             if tabled
         )
         return _section(
-            [panel for result in results for panel in panels_of(result)], "".join(tables)
+            [panel for result in results for panel in result._panels()], "".join(tables)
         )
 
     assumptions = [

@@ -1,21 +1,20 @@
 """Panels for `simulate` and `observe`, and for the assumptions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from leakgauge.results.details import Distributions, Observation, Simulation, Trajectories
+from leakgauge.results.arrays import Distributions, Trajectories
+from leakgauge.results.plots import Panel
 from leakgauge.results.plots.canvas import (
     BLACK,
     BLUE,
     GREEN,
     GREY,
     RED,
-    Panel,
     column,
     count_axis,
     grouped,
@@ -41,50 +40,29 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
     )
     if dot:
         axes.plot(lines[:, 0, 0], drawn, "_", color=GREY, alpha=faint, rasterized=True)
-    axes.plot(
-        [],
-        [],
-        color=GREY,
-        linewidth=0.8,
-        label="each case" if len(drawn) == len(values) else f"{len(drawn):,} of the cases",
-    )
+    label = "each case" if len(drawn) == len(values) else f"{len(drawn):,} of the cases"
+    axes.plot([], [], color=GREY, linewidth=0.8, label=label)
+    bold = partial(axes.plot, steps, linewidth=2, marker=dot)
     with np.errstate(invalid="ignore"):
-        axes.plot(steps, values.mean(axis=0), color=BLUE, linewidth=2, marker=dot, label="mean")
-        axes.plot(
-            steps,
-            np.median(values, axis=0),
-            color=RED,
-            linewidth=2,
-            marker=dot,
-            linestyle="--",
-            label="median",
-        )
+        bold(values.mean(axis=0), color=BLUE, label="mean")
+        bold(np.median(values, axis=0), color=RED, linestyle="--", label="median")
     if measure == "learning":
-        axes.axhline(
-            found.initial_inaccuracy,
-            color=BLACK,
-            linestyle="-.",
-            linewidth=1,
-            label="the prior's KL divergence",
-        )
+        level, label = found.initial_inaccuracy, "the prior's KL divergence"
     else:
-        axes.axhline(
-            found.prior_entropy,
-            color=BLACK,
-            linestyle="-.",
-            linewidth=1,
-            label="the prior's entropy",
-        )
+        level, label = found.prior_entropy, "the prior's entropy"
+    axes.axhline(level, color=BLACK, linestyle="-.", linewidth=1, label=label)
     axes.autoscale_view()
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.set(xlabel=found.step_name, ylabel=f"{MEASURES[measure]} ({unit})")
     legend(axes, below=True)
 
 
-def simulation_panels(result: Simulation[Any]) -> list[Panel]:
+def simulation_panels(
+    trajectories: Mapping[tuple[str, str], Trajectories], unit: str
+) -> list[Panel]:
     return [
-        Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, result.unit))
-        for (protocol, secret), found in result.trajectories.items()
+        Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, unit))
+        for (protocol, secret), found in trajectories.items()
         for measure, name in MEASURES.items()
     ]
 
@@ -116,17 +94,17 @@ def draw_distributions(name: str, found: Distributions, axes: Axes) -> None:
     legend(axes)
 
 
-def observation_panels(result: Observation) -> list[Panel]:
+def observation_panels(
+    rows: Sequence[ObserveRow], distributions: Mapping[str, Distributions], unit: str
+) -> list[Panel]:
     panels = []
-    for (secret,), rows in grouped(result.rows, "secret").items():
-        several = rows[0].item != rows[-1].item
-        title = f"beliefs about {secret}" + f", after item {rows[-1].item}" * several
-        panels.append(
-            Panel(title, partial(draw_distributions, secret, result.distributions[secret]))
-        )
-        panels.append(
-            Panel(f"learning about {secret}", partial(_history, rows, several, result.unit))
-        )
+    for (secret,), group in grouped(rows, "secret").items():
+        several = group[0].item != group[-1].item
+        title = f"beliefs about {secret}" + f", after item {group[-1].item}" * several
+        panels += [
+            Panel(title, partial(draw_distributions, secret, distributions[secret])),
+            Panel(f"learning about {secret}", partial(_history, group, several, unit)),
+        ]
     return panels
 
 
