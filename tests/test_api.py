@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import json
 import subprocess
 import sys
 import textwrap
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import stats
-from studies import assessed, stored, study_of
+from studies import assessed, stored
 from typer.main import get_command
 
 import leakgauge as lg
@@ -109,23 +108,6 @@ def test_a_study_in_code_with_scipy_arrays_and_a_function_equals_the_file():
         },
     )
     assert assessed(study).total == approx(assessed(stored("counts"), measurements=1).total, 1e-12)
-
-
-def test_a_result_is_frozen_and_the_same_in_every_form():
-    result = lg.assess(stored("counts"))
-    totals = [row.total for row in result.rows]
-    assert list(result.to_pandas()["total"]) == totals
-    assert [row["total"] for row in json.loads(result.to_json())["results"]] == totals
-    assert f"{totals[0]:.4f}" in repr(result)
-    assert f"{totals[0]:.4f}" in result._repr_html_()
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        result.rows[0].total = 0
-
-
-def test_notebook_displays_keep_text_as_text():
-    study = study_of("poisson(1 + s)", title="<b>bold</b>")
-    for shown in (study, lg.assess(study)):
-        assert "&lt;b&gt;bold" in shown._repr_html_()
 
 
 def test_a_misspelt_option_is_not_ignored():

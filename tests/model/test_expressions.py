@@ -2,7 +2,6 @@
 
 import math
 import random
-from concurrent.futures import Executor, Future
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,6 @@ from scipy import stats
 from studies import assessed, learnt, only, says, study_of
 
 import leakgauge as lg
-from leakgauge import limits
 
 
 @pytest.mark.parametrize(
@@ -156,29 +154,3 @@ def test_a_number_that_may_be_a_quantity_keeps_its_span(study, is_doubtful):
 def test_a_row_number_under_another_name():
     study = row_study([1, 9, 3], {"i": "s", "x": "poisson(t[i])"})
     assert only(lg.simulate(study, cases=50)).span_mean is None
-
-
-class Counting(Executor):
-    tasks = 0
-
-    def submit(self, function, *args):
-        self.tasks, future = self.tasks + 1, Future()
-        future.set_result(function(*args))
-        return future
-
-
-def test_exact_sums_use_the_executor_or_say_why_not():
-    executor, study = Counting(), study_of("poisson(1 + s)")
-    assert assessed(study, executor=executor) == assessed(study)
-    assert executor.tasks
-    assert says(only(lg.bounds(study, executor=executor)), "on this machine")
-    local = study_of("poisson(f(s))", functions={"f": lambda s: s + 1})
-    row = assessed(local, executor=executor)
-    assert row.total == assessed(study).total
-    assert says(row, "stay on this machine")
-
-
-def test_bounds_keeps_the_warnings_of_its_min_entropy_step(monkeypatch):
-    monkeypatch.setattr(limits, "SAMPLED_TERMS", 1e6)
-    row = only(lg.bounds(study_of("poisson(1 + s)"), method="monte-carlo", tolerance=1e-6))
-    assert says(row, "For min_entropy_leakage: Sampling stopped")

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from oracle import cases, marginal
 from pytest import approx
 from scipy import optimize, stats
-from studies import EXAMPLES, assessed, only, stored, study_of
+from studies import EXAMPLES, assessed, only, says, stored, study_of
 
 import leakgauge as lg
+from leakgauge import limits
 
 SEEDS = st.integers(0, 2**32)
 
@@ -201,3 +202,9 @@ def test_a_number_that_stands_for_a_condition_is_pointed_out(accept, warned):
     study = study_of("s", protocol={"accept": accept}, hoaxes={"h": {"s": 0}})
     (row,) = lg.compare(study).rows
     assert any("any mean but 0" in warning for warning in row.warnings) == warned
+
+
+def test_bounds_keeps_the_warnings_of_its_min_entropy_step(monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLED_TERMS", 1e6)
+    row = only(lg.bounds(study_of("poisson(1 + s)"), method="monte-carlo", tolerance=1e-6))
+    assert says(row, "For min_entropy_leakage: Sampling stopped")
