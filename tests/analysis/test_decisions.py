@@ -9,7 +9,7 @@ import pytest
 import qif
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import cases, marginal
+from oracle import cases
 from pytest import approx
 from scipy import optimize, stats
 from studies import EXAMPLES, assessed, only, says, stored, study_of
@@ -29,12 +29,11 @@ def channel_study(channel, truth, prior, assumed=None):
 
 @given(cases(), st.integers(1, 3), st.integers(0, 2), st.floats(0, 1), st.sampled_from("<>"))
 def test_soundness_against_a_linear_programme(case, n, hoax, rate, side):
-    study = case.study(hoax, f"o {side} 0.4")
+    study = case.study({"s": hoax}, f"o {side} 0.4")
     row = only(lg.compare(study, measurements=n, false_alarm=rate))
     cheat = replace(case, truth=replace(case.truth, s=np.eye(3)[[hoax, hoax]]))
-    genuine, fake = (marginal(each.joints(n)[0], 1) for each in (case, cheat))
-    costs, gains = ([chances[o] for o in genuine] for chances in (genuine, fake))
-    passes = np.array([(np.mean(o[0][0]) < 0.4) == (side == "<") for o in genuine])
+    costs, gains = (each.joints([n])[0].sum(axis=0) for each in (case, cheat))
+    passes = (np.mean(case.records(n), axis=1)[:, 0] < 0.4) == (side == "<")
 
     def best(rate):
         return -optimize.linprog(np.negative(gains), [costs], [rate], bounds=(0, 1)).fun

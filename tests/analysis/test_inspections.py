@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import cases, marginal
+from oracle import cases
 from pytest import approx
 from scipy import stats
 from studies import assessed, only, stored, study_of
@@ -57,22 +57,19 @@ def test_observe_is_bayes_rule(case, seen, actual):
     case.shows_key = False
     rows = lg.observe(case.study(), {"o": seen}, actual={"s": actual}).rows
     for n, row in enumerate(rows, 1):
-        p, q = case.joints(n)
-        o = ((tuple(seen[:n]), ()),)
-        posterior = [q[s, o] / marginal(q, 1)[o] for s in range(3)]
-        learnt = [math.log(posterior[s] / marginal(q, 0)[s]) for s in range(3)]
-        assert row.learning == approx(learnt[actual], abs=1e-10)
-        assert row.class_learning == approx(sum(marginal(p, 0)[s] * learnt[s] for s in range(3)))
-        assert row.map == np.argmax(posterior)
-    assert list(rows[-1].posterior.values()) == approx(posterior)
+        posterior, measures = case.after([tuple((o,) for o in seen[:n])], actual)
+        assert row.learning == approx(measures["learning"], abs=1e-10)
+        assert row.class_learning == approx(measures["class_learning"])
+        assert row.map == max(posterior, key=posterior.get)
+    assert list(rows[-1].posterior.values()) == approx(list(posterior.values()))
 
 
 @given(cases(["c"]), st.integers(0, 1), st.integers(0, 1))
 def test_several_items_update_the_class_together(case, first, second):
     case.shows_key = False
     row = lg.observe(case.study(), {"item": ["a", "b"], "o": [first, second]}).rows[-1]
-    q, o = case.joints(1, 2)[1], (((first,), ()), ((second,), ()))
-    assert row.posterior["1"] == approx(q[1, o] / marginal(q, 1)[o])
+    posterior, _ = case.after([((first,),), ((second,),)], actual=1)
+    assert row.posterior["1"] == approx(posterior[1])
     assert row.learning is None
 
 

@@ -1,6 +1,5 @@
 """The theorems, on generated studies."""
 
-import math
 from dataclasses import replace
 
 import dit
@@ -9,7 +8,7 @@ import pytest
 import qif
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import cases, marginal
+from oracle import cases
 from pytest import approx
 from studies import assessed, study_of
 
@@ -61,14 +60,12 @@ def test_processing_the_data_never_adds_natural_learning(case, n):
 @given(cases(), st.integers(1, 2))
 def test_total_by_value_is_the_conditional_mean(case, n):
     case = replace(case, secret="sum")
-    p, q = case.joints(n)
-    ps, qs, qo = marginal(p, 0), marginal(q, 0), marginal(q, 1)
+    expected = case.by_value(n)
     rows = lg.assess(case.study(), measurements=n, by_value=True).rows
     assert [row.value for row in rows] == [0, 1, 2, 3]
     for row in rows:
-        s = row.value
-        total = sum(p[s, o] / ps[s] * math.log(q[s, o] / qo[o] / qs[s]) for o in qo)
-        assert (row.probability, row.total) == approx((ps[s], total), abs=1e-10)
+        found = {"probability": row.probability, "total": row.total}
+        assert found == approx(expected[row.value], abs=1e-10)
 
 
 @given(cases(), SIZES, st.integers(0, 99))
