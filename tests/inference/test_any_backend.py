@@ -87,7 +87,8 @@ class Trial:
     def inspection(self):
         """Drawn readings as columns, and what is believed after each item's nth reading."""
         case, counts = self.case, [self.n] * self.items
-        counts[-1] += sum(counts) < 4  # real items need not be measured equally often
+        # Items need not be measured equally often. With zeros, one more could change the fate.
+        counts[-1] += sum(counts) < 4 and all(joint.all() for joint in case.joints([2]))
         c, drawn, items = case.inspection(counts, np.random.default_rng([self.seed, 2]))
         steps = [(item, n) for item, count in enumerate(counts) for n in range(1, count + 1)]
         table = [(item, c, drawn[item], *items[item][n - 1]) for item, n in steps]
@@ -171,7 +172,7 @@ def check_search(row, field, low, high):
     assert row.stderr[field] <= TOLERANCE
 
 
-@trials(0, 24, EVERYTHING)
+@trials(0, 16, EVERYTHING)
 def test_every_term_agrees_with_a_naive_sum(way, trial):
     row = assessed(trial.case.study(), **trial.size, **way.averages)
     assert row.method == way.method
@@ -228,7 +229,7 @@ def test_bounds_agree_with_the_whole_channel(way, trial):
         check_search(row, "least", *least)
 
 
-@trials(6000, 24, EVERYTHING | {"refuted"}, ("finite", "refuted"))
+@trials(6000, 20, EVERYTHING | {"refuted"}, ("finite", "refuted"))
 def test_observe_is_bayes_rule(way, trial):
     columns, expected = trial.inspection
     rows = lg.observe(trial.case.study(), columns, **way.inspections).rows

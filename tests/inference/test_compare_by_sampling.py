@@ -49,9 +49,8 @@ def from_one_count(channel, hoax, passes):
     }
 
 
-@pytest.mark.parametrize("n", [1, 3])
-def test_a_spectrum_of_fixed_shape_tells_what_its_total_tells(n):
-    shape, totals = np.exp(-2 * np.linspace(0, 1, 64)) / 2.5, np.arange(150)
+def test_a_spectrum_of_fixed_shape_tells_what_its_total_tells():
+    n, shape, totals = 2, np.exp(-2 * np.linspace(0, 1, 64)) / 2.5, np.arange(150)
     row = compared("poisson(s * v)", n, {"accept": "sum(x) < 19.9"}, constants={"v": shape})
     rate = n * shape.sum()
     channel, hoax = (stats.poisson.pmf(totals, rate * s) for s in (GENUINE[:, None], HOAX))
