@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri, rel_entr
@@ -70,7 +71,7 @@ def estimate(
     features, shuffled = Features.of([column[order] for column in columns]), secrets[order]
     jobs = None if jobs is None else checked_whole("jobs", jobs, 1, limits.JOBS)
     with Workers(jobs) as workers:
-        folds = list(workers.here(held_out, (features, shuffled), range(FOLDS), "fitting"))
+        folds = list(workers.here(partial(held_out, features, shuffled), range(FOLDS), "fitting"))
         rank_p = no_leak_p(features, shuffled, generator(seed, 1))
     curve, bounded, wrong = (
         np.hstack([getattr(f, name) for f in folds]) for name in ("learning", "bounded", "wrong")

@@ -1,21 +1,18 @@
-"""One function for each command."""
+"""Each command: the library's function of that name, with a flag for each of its arguments."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option, Typer
+from typer import Exit, Option, Typer
 
 import leakgauge as lg
 from leakgauge.cli import flags as f
+from leakgauge.cli.flags import Texts, argument, flag
 from leakgauge.cli.printing import Printer
 
-StudyFile = Annotated[
-    Path, Argument(metavar="STUDY", help="The study file (TOML).", show_default=False)
-]
 app = Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -23,23 +20,6 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-
-def _command(*shared: Parameter) -> Callable[[Callable[..., None]], None]:
-    """Add a command with these flags after its own. It receives them as `show` and `options`."""
-
-    def add(command: Callable[..., None]) -> None:
-        @wraps(command)
-        def run(**given: Any) -> None:
-            options = f.arguments({flag.name: given.pop(flag.name) for flag in shared})
-            command(**given, **options)
-
-        parameters = signature(command).parameters.values()
-        own = [p for p in parameters if p.name not in ("show", "options")]
-        vars(run)["__signature__"] = Signature([*own, *shared])  # Typer reads the flags from it
-        app.command()(run)
-
-    return add
 
 
 def _version(wanted: bool) -> None:
@@ -60,131 +40,26 @@ def _top(
     """
 
 
-@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
-def assess(
-    show: Printer,
-    study: StudyFile,
-    by_value: Annotated[
-        bool, Option("--by-value", help="One row for each true value of the secret.")
-    ] = False,
-    refine: Annotated[
-        bool, Option("--refine", help="Add grid_error: the change when each 'cells' is doubled.")
-    ] = False,
-    **options: Any,
+def _command(
+    name: str,
+    summary: str,
+    *own: Parameter,
+    shared: list[Parameter],
+    instead: Callable[..., None] | None = None,
 ) -> None:
-    """What the inspector learns, split into its terms."""
-    show(lg.assess(study, by_value=by_value, refine=refine, **options))
+    def call(show: Printer, **arguments: Any) -> None:
+        show(getattr(lg, name)(**arguments))
+
+    def run(**given: Any) -> None:
+        (instead or call)(**f.arguments(given))
+
+    vars(run)["__signature__"] = Signature([*own, *shared])  # Typer reads the flags from it
+    app.command(name, help=summary)(run)
 
 
-@_command(*f.CHOICE, *f.OVERRIDES, f.SEED, f.JOBS, f.SCHEDULER, *f.OUTPUT)
-def simulate(
-    show: Printer,
-    study: StudyFile,
-    cases: Annotated[int, Option(metavar="N", help="Inspections to draw.")] = 1000,
-    measurements: Annotated[
-        int | None,
-        Option(metavar="N", help="Measurements of each item. Default: the protocol's most."),
-    ] = None,
-    items: Annotated[
-        int, Option(metavar="N", help="Follow a class-scope secret over this many items.")
-    ] = 1,
-    by_case: Annotated[bool, Option("--by-case", help="One row for each case and step.")] = False,
-    **options: Any,
-) -> None:
-    """Draw inspections, and follow each one step by step."""
-    options |= {"measurements": measurements, "items": items}
-    show(lg.simulate(study, cases=cases, by_case=by_case, **options))
-
-
-@_command(*f.LAYOUT, *f.CHOICE, *f.OVERRIDES, f.SEED, f.JOBS, *f.OUTPUT)
-def observe(
-    show: Printer,
-    study: StudyFile,
-    data: Annotated[
-        list[Path],
-        Argument(
-            metavar="DATA...",
-            help="A table with a row for each measurement, or a file for each spectrum.",
-        ),
-    ],
-    actual: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=VALUE", help="A variable's actual value. Repeatable."),
-    ] = None,
-    **options: Any,
-) -> None:
-    """Judge an inspection that has happened."""
-    show(lg.observe(study, data, actual=f.assignments("--actual", actual), **options))
-
-
-@_command(*f.CHOICE, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT)
-def compare(
-    show: Printer,
-    study: StudyFile,
-    false_alarm: Annotated[
-        float,
-        Option(metavar="RATE", help="The share of genuine items that the best test may reject."),
-    ] = 0.01,
-    **options: Any,
-) -> None:
-    """Leak against the detection of each hoax."""
-    show(lg.compare(study, false_alarm=false_alarm, **options))
-
-
-@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
-def bounds(
-    show: Printer,
-    study: StudyFile,
-    doubt: Annotated[
-        float, Option(metavar="D", help="The share of the prior that may be anything, 0 to 1.")
-    ] = 0.1,
-    **options: Any,
-) -> None:
-    """The least and most learnt when the prior is in doubt."""
-    show(lg.bounds(study, doubt=doubt, **options))
-
-
-@_command(*f.CHOICE, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
-def budget(
-    show: Printer,
-    study: StudyFile,
-    limit: Annotated[float, Option(metavar="X", help="The most that may be learnt, in the unit.")],
-    most: Annotated[
-        int, Option("--max", metavar="N", help="The most measurements to try.")
-    ] = 10_000,
-    **options: Any,
-) -> None:
-    """When to stop measuring, to stay within a limit."""
-    show(lg.budget(study, limit=limit, max=most, **options))
-
-
-@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT)
-def sweep(
-    show: Printer,
-    study: StudyFile,
-    vary: Annotated[
-        list[str],
-        Option(
-            metavar="NAME=VALUES", help="A constant's values: 1,2,5 or FROM:TO:COUNT. Repeatable."
-        ),
-    ],
-    output: Annotated[
-        Path | None,
-        Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="Keep finished points in this JSON file, and resume from it.",
-        ),
-    ] = None,
-    **options: Any,
-) -> None:
-    """Assess over lists or ranges of constants."""
-    values = {
-        name: f.sweep_values(name, text) for name, text in f.assignments("--vary", vary).items()
-    }
+def _sweep(show: Printer, **arguments: Any) -> None:
     try:
-        result = lg.sweep(study, vary=values, output=output, **options)
+        result = lg.sweep(**arguments)
     except lg.SweepInterrupted as stop:
         replace(show, plot=None)(stop.result)
         raise
@@ -193,64 +68,105 @@ def sweep(
         raise lg.InputError("--vary", f"every point failed. At the first, {result.rows[0].error}")
 
 
-@_command(*f.LAYOUT, f.UNIT_WITHOUT_STUDY, f.SEED, f.JOBS, *f.OUTPUT)
-def estimate(
-    show: Printer,
-    samples: Annotated[Path, Argument(metavar="SAMPLES", help="A table with one run in each row.")],
-    secret: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The secret's column: a name, or a number from 1."),
-    ] = None,
-    wide: Annotated[
-        bool, Option("--wide", help="Each column holds the readings of one class; no --secret.")
-    ] = False,
-    observed: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMNS", help="Columns with commas, or FIRST:LAST. Default: all others."),
-    ] = None,
-    bins: Annotated[
-        int | None, Option(metavar="N", help="Cut a numeric secret into bins of equal counts.")
-    ] = None,
-    **options: Any,
-) -> None:
-    """Estimate a leak from samples, with a lower bound."""
-    show(lg.estimate(samples, secret=secret, observed=observed, bins=bins, wide=wide, **options))
-
-
-@_command(*f.CHOICE, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING)
-def report(
-    study: StudyFile,
-    output: Annotated[
-        Path, Option("-o", "--output", metavar="FILE", help="The page to write.")
-    ] = Path("report.html"),
-    doubt: Annotated[float, Option(metavar="D", help="As in 'bounds'.")] = 0.1,
-    false_alarm: Annotated[float, Option(metavar="RATE", help="As in 'compare'.")] = 0.01,
-    **options: Any,
-) -> None:
-    """Write one HTML page to hand over."""
-    lg.report(study, output, doubt=doubt, false_alarm=false_alarm, **options)
+def _report(output: Path, **arguments: Any) -> None:
+    lg.report(output=output, **arguments)
     print(f"Wrote {output}. It holds your true distributions, so it is as sensitive as they are.")
 
 
-@_command(*f.FORMATS)
-def example(
-    show: Printer,
-    name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="The study to write into this folder.")
-    ] = None,
-) -> None:
-    """List the bundled studies, or write one here."""
-    show(lg.example(name))
-
-
-@_command(f.SEED, *f.FORMATS)
-def paper(
-    show: Printer,
-    folder: Annotated[
-        Path, Argument(metavar="[FOLDER]", help="Where to write the figures.")
-    ] = Path("paper"),
-    cases: Annotated[int, Option(metavar="N", help="Inspections to draw.")] = 10_000,
-    **options: Any,
-) -> None:
-    """Draw the paper's four figures."""
-    show(lg.paper(folder, cases=cases, **options))
+_command(
+    "assess",
+    "What the inspector learns, split into its terms.",
+    flag("--by-value", bool, "One row for each true value of the secret.", False),
+    flag("--refine", bool, "Add grid_error: the change when each 'cells' is doubled.", False),
+    shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "simulate",
+    "Draw inspections, and follow each one step by step.",
+    flag("--cases N", int, "Inspections to draw.", 1000),
+    flag(
+        "--measurements N", int | None, "Measurements of each item. Default: the protocol's most."
+    ),
+    flag("--items N", int, "Follow a class-scope secret over this many items.", 1),
+    flag("--by-case", bool, "One row for each case and step.", False),
+    shared=[*f.STUDY, *f.OVERRIDES, f.SEED, f.JOBS, f.SCHEDULER, *f.OUTPUT],
+)
+_command(
+    "observe",
+    "Judge an inspection that has happened.",
+    flag("--actual NAME=VALUE", Texts, "A variable's actual value. Repeatable."),
+    shared=[*f.LAYOUT, *f.STUDY, f.DATA, *f.OVERRIDES, f.SEED, f.JOBS, *f.OUTPUT],
+)
+_command(
+    "compare",
+    "Leak against the detection of each hoax.",
+    flag(
+        "--false-alarm RATE",
+        float,
+        "The share of genuine items that the best test may reject.",
+        0.01,
+    ),
+    shared=[*f.STUDY, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "bounds",
+    "The least and most learnt when the prior is in doubt.",
+    flag("--doubt D", float, "The share of the prior that may be anything, 0 to 1.", 0.1),
+    shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "budget",
+    "When to stop measuring, to stay within a limit.",
+    flag("--limit X", float, "The most that may be learnt, in the unit.", f.REQUIRED),
+    flag("--max N", int, "The most measurements to try.", 10_000),
+    shared=[*f.STUDY, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "sweep",
+    "Assess over lists or ranges of constants.",
+    flag(
+        "--vary NAME=VALUES",
+        list[str],
+        "A constant's values: 1,2,5 or FROM:TO:COUNT. Repeatable.",
+        f.REQUIRED,
+    ),
+    flag(
+        "-o,--output FILE",
+        Path | None,
+        "Keep finished points in this JSON file, and resume from it.",
+    ),
+    shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
+    instead=_sweep,
+)
+_command(
+    "estimate",
+    "Estimate a leak from samples, with a lower bound.",
+    argument("SAMPLES", Path, "A table with one run in each row."),
+    flag("--secret COLUMN", str | None, "The secret's column: a name, or a number from 1."),
+    flag("--wide", bool, "Each column holds the readings of one class; no --secret.", False),
+    flag("--observed COLUMNS", Texts, "Columns with commas, or FIRST:LAST. Default: all others."),
+    flag("--bins N", int | None, "Cut a numeric secret into bins of equal counts."),
+    shared=[*f.LAYOUT, f.UNIT_WITHOUT_STUDY, f.SEED, f.JOBS, *f.OUTPUT],
+)
+_command(
+    "report",
+    "Write one HTML page to hand over.",
+    flag("-o,--output FILE", Path, "The page to write.", Path("report.html")),
+    flag("--doubt D", float, "As in 'bounds'.", 0.1),
+    flag("--false-alarm RATE", float, "As in 'compare'.", 0.01),
+    shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING],
+    instead=_report,
+)
+_command(
+    "example",
+    "List the bundled studies, or write one here.",
+    argument("[NAME]", str | None, "The study to write into this folder.", None),
+    shared=[*f.FORMATS],
+)
+_command(
+    "paper",
+    "Draw the paper's four figures.",
+    argument("[FOLDER]", Path, "Where to write the figures.", Path("paper")),
+    flag("--cases N", int, "Inspections to draw.", 10_000),
+    shared=[f.SEED, *f.FORMATS],
+)

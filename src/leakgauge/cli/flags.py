@@ -1,4 +1,4 @@
-"""The flags that commands share, and how their text becomes arguments."""
+"""The flags that commands share, and how the text of any flag becomes an argument."""
 
 import json
 from fractions import Fraction
@@ -6,80 +6,96 @@ from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from leakgauge import limits
 from leakgauge.cli.printing import Printer
 from leakgauge.errors import InputError, shown
 
+REQUIRED = Parameter.empty
 
-def _flag(usage: str, kind: Any, help: str, default: object = None) -> Parameter:
+
+def flag(usage: str, kind: Any, help: str, default: object = None) -> Parameter:
     """`usage` is the flag as --help shows it, such as "--seed N"."""
-    spelling, _, metavar = usage.partition(" ")
-    name = spelling.removeprefix("--").partition("/")[0]
-    annotation = Annotated[kind, Option(spelling, metavar=metavar or None, help=help)]
+    spellings, _, metavar = usage.partition(" ")
+    name = spellings.partition("--")[2].partition("/")[0].replace("-", "_")
+    annotation = Annotated[kind, Option(*spellings.split(","), metavar=metavar or None, help=help)]
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-_Texts = list[str] | None
-CHOICE = (
-    _flag("--protocol NAME", _Texts, "Only this protocol. Repeatable."),
-    _flag("--secret NAME", _Texts, "Only this secret. Repeatable."),
+def argument(usage: str, kind: Any, help: str, default: object = REQUIRED) -> Parameter:
+    name, annotation = usage.strip("[.]").lower(), Argument(metavar=usage, help=help)
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, annotation]
+    )
+
+
+Texts = list[str] | None
+STUDY = (
+    argument("STUDY", Path, "The study file (TOML)."),
+    flag("--protocol NAME", Texts, "Only this protocol. Repeatable."),
+    flag("--secret NAME", Texts, "Only this secret. Repeatable."),
 )
-MEASUREMENTS = _flag(
-    "--measurements 1,10", _Texts, "Measurements of each item, in place of the study's."
+DATA = argument(
+    "DATA...", list[Path], "A table with a row for each measurement, or a file for each spectrum."
 )
-ITEMS = _flag("--items 1,5", _Texts, "Items measured, in place of the study's.")
+MEASUREMENTS = flag(
+    "--measurements 1,10", Texts, "Measurements of each item, in place of the study's."
+)
+ITEMS = flag("--items 1,5", Texts, "Items measured, in place of the study's.")
 OVERRIDES = (
-    _flag("--set NAME=VALUE", _Texts, "Change a constant. Repeatable."),
-    _flag("--unit bits|nats", str | None, "Default: the study's unit."),
+    flag("--set NAME=VALUE", Texts, "Change a constant. Repeatable."),
+    flag("--unit bits|nats", str | None, "Default: the study's unit."),
 )
-UNIT_WITHOUT_STUDY = _flag("--unit bits|nats", str, "The unit of the estimate.", "bits")
-METHOD = _flag(
+UNIT_WITHOUT_STUDY = flag("--unit bits|nats", str, "The unit of the estimate.", "bits")
+METHOD = flag(
     "--method auto|exact|monte-carlo", str, "auto is exact wherever that is affordable.", "auto"
 )
-TOLERANCE = _flag(
+TOLERANCE = flag(
     "--tolerance X", float, "The standard error wanted when sampling, in the unit.", 0.005
 )
-SEED = _flag("--seed N", int, "The same seed gives the same digits.", 0)
-JOBS = _flag("--jobs N", int | None, "Threads. Default: one for each core.")
-SCHEDULER = _flag(
+SEED = flag("--seed N", int, "The same seed gives the same digits.", 0)
+JOBS = flag("--jobs N", int | None, "Threads. Default: one for each core.")
+SCHEDULER = flag(
     "--scheduler ADDRESS", str | None, "Run on this Dask cluster. It receives the study."
 )
 AVERAGING = (*OVERRIDES, METHOD, TOLERANCE, SEED, JOBS, SCHEDULER)
 LAYOUT = (
-    _flag("--header/--no-header", bool | None, "Whether the table's first row names its columns."),
-    _flag("--skip N", int | None, "The number of rows above the table."),
-    _flag("--separator SIGN", str | None, "Between cells: one character, tab, space or none."),
-    _flag("--decimal .|,", str | None, "The decimal mark."),
+    flag("--header/--no-header", bool | None, "Whether the table's first row names its columns."),
+    flag("--skip N", int | None, "The number of rows above the table."),
+    flag("--separator SIGN", str | None, "Between cells: one character, tab, space or none."),
+    flag("--decimal .|,", str | None, "The decimal mark."),
 )
 FORMATS = (
-    _flag("--json", bool, "Print JSON, with every field.", False),
-    _flag("--csv", bool, "Print CSV, with every field.", False),
+    flag("--json", bool, "Print JSON, with every field.", False),
+    flag("--csv", bool, "Print CSV, with every field.", False),
 )
-OUTPUT = (*FORMATS, _flag("--plot FILE", Path | None, "Also draw the result: .png, .svg or .pdf."))
+OUTPUT = (*FORMATS, flag("--plot FILE", Path | None, "Also draw the result: .png, .svg or .pdf."))
 
 
 def arguments(given: dict[str, Any]) -> dict[str, Any]:
-    """The library's options from the shared flags, and `show` from those of the output."""
+    """The library's arguments from the flags, and `show` from those of the output."""
     options = dict(given)
     if "set" in options:
-        texts = assignments("--set", options.pop("set"))
+        texts = _assignments("--set", options.pop("set"))
         options["constants"] = {name: _constant(name, text) for name, text in texts.items()}
+    if "actual" in options:
+        options["actual"] = _assignments("--actual", options["actual"])
+    if "vary" in options:
+        texts = _assignments("--vary", options["vary"])
+        options["vary"] = {name: _sweep_values(name, text) for name, text in texts.items()}
     if "scheduler" in options:
         options["executor"] = options.pop("scheduler")
     if "json" in options:
         as_json, as_csv = options.pop("json"), options.pop("csv")
         options["show"] = Printer(as_json, as_csv, options.pop("plot", None))
     for name in ("measurements", "items"):
-        if name in options:
+        if isinstance(options.get(name), list):
             options[name] = _counts(f"--{name}", options[name])
     return options
 
 
-def _counts(flag: str, texts: list[str] | None) -> list[int] | None:
-    if not texts:
-        return None
+def _counts(flag: str, texts: list[str]) -> list[int]:
     text = ",".join(texts)
     try:
         if all(float(part).is_integer() for part in text.split(",")):
@@ -89,7 +105,7 @@ def _counts(flag: str, texts: list[str] | None) -> list[int] | None:
     raise InputError(flag, f"is {shown(text)}. Write whole numbers with commas, such as 1,10,100.")
 
 
-def sweep_values(name: str, text: str) -> list[float]:
+def _sweep_values(name: str, text: str) -> list[float]:
     """A list, or FROM:TO:COUNT with its ends included, computed in decimal."""
     try:
         if ":" not in text:
@@ -106,7 +122,7 @@ def sweep_values(name: str, text: str) -> list[float]:
     )
 
 
-def assignments(flag: str, texts: list[str] | None) -> dict[str, str]:
+def _assignments(flag: str, texts: list[str] | None) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in texts or ():
         name, equals, value = (part.strip() for part in text.partition("="))

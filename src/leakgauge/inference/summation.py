@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -98,10 +99,12 @@ class Summation(Plan[Answer]):
     def _over(self, outcomes: Outcomes) -> Answer | Refusal:
         measure, workers = self.query.measure, self.query.effort.workers
         functions = self.backend.scenario.worlds[TRUTH].space.functions
-        spread = workers.map if measure.drawn_from and workers.can_send(functions) else workers.here
-        blocks = slices(outcomes.size, outcomes.block)
+        job, blocks = (outcomes, measure), slices(outcomes.size, outcomes.block)
         held = 8 * outcomes.breadth * max(1, min(outcomes.block, outcomes.size))
-        parts = spread(_listed, (outcomes, measure), blocks, "summing", held)
+        if measure.drawn_from and workers.can_send(functions):
+            parts = workers.map(_listed, job, blocks, "summing", held)
+        else:
+            parts = workers.here(partial(_listed, job), blocks, "summing", held)
         found = measure.summed(measure.joined(parts))
         return found if isinstance(found, Refusal) else found.warn(*outcomes.warnings)
 

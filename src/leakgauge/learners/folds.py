@@ -103,9 +103,8 @@ def _score(
 
 
 @quiet
-def held_out(data: tuple[Features, Ints], fold: int) -> HeldOut:
+def held_out(x: Features, secrets: Ints, fold: int) -> HeldOut:
     """The rows must be in random order."""
-    x, secrets = data
     size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold
     train, labels = x[~is_held], secrets[~is_held]
     held, truths = x[is_held], secrets[is_held]

@@ -37,12 +37,12 @@ class _Rows:
 
     @staticmethod
     def checked(name: str, matrix: Floats, workers: Workers) -> "_Rows":
-        def survey(_: None, tile: _Tile) -> tuple[Floats, float]:
+        def survey(tile: _Tile) -> tuple[Floats, float]:
             part = matrix[tile].astype(float, copy=False)
             return part @ np.ones(part.shape[1]), part.min()
 
         totals, tiles = np.zeros(len(matrix)), _tiles(matrix)
-        for tile, (sums, least) in zip(tiles, workers.here(survey, None, tiles), strict=True):
+        for tile, (sums, least) in zip(tiles, workers.here(survey, tiles), strict=True):
             if not least >= 0:
                 raise InputError(name, f"holds {least:g}. Give probabilities, none negative.")
             totals[tile[0]] += sums
@@ -68,7 +68,7 @@ def dense_terms(
     prior_entropy, rows = entropy(log_q), np.arange(len(p))
 
     @quiet
-    def in_logs(_: None, columns: Ints) -> Tally:
+    def in_logs(columns: Ints) -> Tally:
         logs = true.logs(columns)
         other = logs if believed is true else believed.logs(columns)
         block = outcome_terms(Atoms(rows, log_p, logs), Atoms(rows, log_q, other), prior_entropy)
@@ -81,7 +81,7 @@ def dense_terms(
         tallies = [Tally.of(Contribution(np.log(mass[safe]), terms[:, safe]), mass[safe])]
         rest = rest[~safe]
     blocks = [rest[part] for part in slices(len(rest), BLOCK // len(p))]
-    terms = reduce(operator.add, [*tallies, *workers.here(in_logs, None, blocks, held=2**22)]).mean
+    terms = reduce(operator.add, [*tallies, *workers.here(in_logs, blocks, held=2**22)]).mean
     terms[NEVER_NEGATIVE] = np.maximum(terms[NEVER_NEGATIVE], 0)
     return np.where(np.abs(terms) < 2e-15 * (2 - p @ finite_or_zero(log_q)), 0, terms)
 
@@ -93,7 +93,7 @@ def _in_linear(rows: _Rows, p: Floats, q: Floats, workers: Workers) -> tuple[Flo
     weights = np.stack([p, q, p * log_totals, p * log_q, q * (log_q - log_totals)]) / rows.totals
 
     @quiet
-    def column_sums(_: None, columns: slice) -> Floats:
+    def column_sums(columns: slice) -> Floats:
         found = []
         for part in slices(columns.stop - columns.start, BLOCK // len(p)):
             tile = np.asarray(matrix[:, columns][:, part], float)
@@ -106,7 +106,7 @@ def _in_linear(rows: _Rows, p: Floats, q: Floats, workers: Workers) -> tuple[Flo
         return np.hstack(found)
 
     blocks = slices(matrix.shape[1], 16 * BLOCK // len(p))
-    sums = np.hstack(list(workers.here(column_sums, None, blocks)))
+    sums = np.hstack(list(workers.here(column_sums, blocks)))
     safe = (sums[0] > _SAFE) & (sums[1] > _SAFE)
     p_o, q_o, rescaling, p_log_q, q_log_q, p_x, q_x = sums
     natural, corrective = (p_x - rescaling) / p_o, np.log(p_o / q_o)

@@ -1,7 +1,7 @@
 """A set of states, one column for each name, on which expressions are evaluated."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,24 +93,30 @@ class Frame:
 
     def equivalent(self, expressions: Iterable[Expression]) -> tuple[Ints, Ints]:
         """Group the states that these expressions cannot tell apart, whatever is drawn later."""
-        parts = {str(part): part for part in self._scalar_parts(expressions)}
+        one = self.take(slice(1))
+        found = self.largest_parts(expressions, self.columns, lambda part: one.raw(part).ndim == 1)
+        parts = {str(part): part for part in found}
         return distinct(map(self.raw, parts.values()), self.size)
 
-    def _scalar_parts(self, expressions: Iterable[Expression]) -> Iterator[Expression]:
-        """The largest scalar sub-expressions that the columns determine."""
-        one, stack, seen = self.take(slice(1)), list(expressions), set()
-        known = {*self.columns, *self.space.constants, *self.space.definitions}
+    def largest_parts(
+        self,
+        expressions: Iterable[Expression],
+        using: Collection[str],
+        fits: Callable[[Expression], bool],
+    ) -> Iterator[Expression]:
+        """Those that use some of these names, need only them and the columns, and fit."""
+        stack, seen, definitions = list(expressions), set(), self.space.definitions
+        known = {*using, *self.columns, *self.space.constants, *definitions}
         while stack:
             part = stack.pop()
-            names = self.space.reached(part.names)
-            if names.isdisjoint(self.columns):
+            names, bare = self.space.reached(part.names), part.bare_name
+            if names.isdisjoint(using):
                 continue
-            whole = names <= known and not isinstance(part.tree, ast.Slice)
-            if whole and one.raw(part).ndim == 1:
+            if names <= known and not isinstance(part.tree, ast.Slice) and fits(part):
                 yield part
-            elif (name := part.bare_name) in self.space.definitions and name not in seen:
-                seen.add(name)
-                stack.append(self.space.definitions[str(name)])
+            elif bare and bare in definitions and bare not in seen:
+                seen.add(bare)
+                stack.append(definitions[bare])
             else:
                 stack.extend(Expression(part.where, node) for node in operands(part.tree))
 

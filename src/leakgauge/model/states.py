@@ -33,9 +33,8 @@ def _in_order(world: World, names: Collection[str]) -> list[str]:
 def count_states(worlds: Sequence[World], names: Collection[str]) -> int | TooLargeError:
     """About how many states `list_states` gives; or its error, if that is sure without a list."""
     variables, nothing = worlds[0].variables, Frame(worlds[0].space, {})
-    if (
-        most := math.prod(len(variables[n].points) for n in variables if n in names)
-    ) <= limits.STATES:
+    most = math.prod(len(variables[n].points) for n in variables if n in names)
+    if most <= limits.STATES:
         return most
     least = np.ones(len(worlds), int)
     for name in _in_order(worlds[0], names):
@@ -101,10 +100,7 @@ def drawn_states(world: World, names: set[str], count: int, rng: Generator) -> F
         for place, row in enumerate(first):  # one at a time, since a row may be long
             _, values, logs = law.branches(frame.take(slice(row, row + 1)))
             cumulative = np.cumsum(np.exp(logs))
-            column.append(
-                values[np.searchsorted(cumulative, shares[group == place] * cumulative[-1])]
-            )
-        frame = frame.including(
-            name, np.hstack(column)[np.argsort(np.argsort(group, kind="stable"))]
-        )
+            column.append(values[cumulative.searchsorted(shares[group == place] * cumulative[-1])])
+        by_group = np.argsort(group, kind="stable")
+        frame = frame.including(name, np.hstack(column)[np.argsort(by_group)])
     return frame

@@ -4,7 +4,6 @@ If all that follows from a reading moves in steps, like a light, then each piece
 is one value of a discrete output, whose chance has a closed form.
 """
 
-import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
 from leakgauge.model.law import Law
 from leakgauge.model.spans import Spans, UnboundedError, is_smooth, smooth_names
-from leakgauge.model.syntax import Expression, operands
+from leakgauge.model.syntax import Expression
 from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, quiet, ranges
 
 _FAR = 1e150
@@ -30,25 +29,13 @@ def stepped_parts(
     frame: Frame, name: str, expressions: Iterable[Expression]
 ) -> list[Expression] | None:
     """The largest parts that the reading and the state decide; None if some move smoothly."""
-    space, stack, found, seen = frame.space, list(expressions), [], set()
-    known = {name, *frame.columns, *space.constants, *space.definitions}
-    smooth = smooth_names(space, frozenset([name]))
-    while stack:
-        part = stack.pop()
-        names, bare = space.reached(part.names), part.bare_name
-        if bare == name:
-            return None
-        if name not in names or bare in seen:
-            continue
-        whole = names <= known and not isinstance(part.tree, ast.Slice)
-        if whole and not is_smooth(part.tree, space, smooth):
-            found.append(part)
-        elif bare:
-            stack.append(space.definitions[bare])
-        else:
-            stack.extend(Expression(part.where, node) for node in operands(part.tree))
-        seen |= {bare} if bare else set()
-    return found
+    smooth = smooth_names(frame.space, frozenset([name]))
+
+    def fits(part: Expression) -> bool:
+        return part.bare_name == name or not is_smooth(part.tree, frame.space, smooth)
+
+    found = list(frame.largest_parts(expressions, [name], fits))
+    return None if any(part.bare_name == name for part in found) else found
 
 
 @quiet
@@ -122,12 +109,8 @@ def pieces_of(
     if steps is None:
         return None
     everyone = np.arange(groups.size)
-    edges = np.sort(
-        _keys(
-            np.hstack([everyone, steps[0], everyone]),
-            np.hstack([start, steps[1], np.nextafter(end, np.inf)]),
-        )
-    )
+    owners = np.hstack([everyone, steps[0], everyone])
+    edges = np.sort(_keys(owners, np.hstack([start, steps[1], np.nextafter(end, np.inf)])))
     lowest, highest = (edges.searchsorted(_keys(group, x), "right") - 1 for x in (low, high))
     if (counts := highest - lowest + 1).sum() > most:
         raise TooLargeError(law.where, f"has {counts.sum():.3g} steps.")

@@ -36,11 +36,8 @@ class World:
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """These names, and every name that they depend on."""
         found = set(names)
-        parts: list[tuple[str, VariableLaw | Law]] = [
-            *self.variables.items(),
-            *self.outputs.items(),
-        ]
-        for name, part in reversed(parts):
+        parts: dict[str, VariableLaw | Law] = {**self.variables, **self.outputs}
+        for name, part in reversed(parts.items()):
             if name in found:
                 found |= part.names
         return found
@@ -69,9 +66,8 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
     truths: dict[str, VariableLaw] = {}
     priors: dict[str, VariableLaw] = {}
     for key, variable in (study.variables | protocol.variables).items():
-        where = (
-            f"variables.{key}" if key in study.variables else f"protocols.{name}.variables.{key}"
-        )
+        is_shared = key in study.variables
+        where = f"variables.{key}" if is_shared else f"protocols.{name}.variables.{key}"
         points = points_of(variable.values, base.constants, f"{where}.values")
         truth = VariableLaw(
             key, f"{where}.truth", variable.scope, variable.values, points, variable.truth, own
@@ -79,11 +75,7 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
         prior = replace(truth, scope=variable.assumed_scope or variable.scope)
         if variable.prior is not None:
             prior = replace(prior, where=f"{where}.prior", given=variable.prior)
-        elif (
-            key in study.variables
-            and truth.names.isdisjoint(truths)
-            and truth.is_fixed(Frame(base, {}))
-        ):
+        elif is_shared and truth.names.isdisjoint(truths) and truth.is_fixed(Frame(base, {})):
             raise InputError(
                 f"{where}.prior",
                 "is missing. The truth is one fixed value, and an inspector who knew it would "
@@ -96,10 +88,8 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
         return {key: Law.of(parse(text, f"{where}.{key}"), own) for key, text in texts.items()}
 
     true = laws("outputs", protocol.outputs)
-    worlds = (
-        World(base, truths, true),
-        World(base, priors, true | laws("assumed", protocol.assumed)),
-    )
+    assumed = true | laws("assumed", protocol.assumed)
+    worlds = World(base, truths, true), World(base, priors, assumed)
     for output in protocol.assumed:
         _check_entries(worlds, output)
     actual, believed = (_merge_poissons(world, protocol.revealed) for world in worlds)
@@ -123,15 +113,12 @@ def _check_entries(worlds: tuple[World, World], output: str) -> None:
 
 
 def hoax_of(study: Study, hoax: str, truth: World) -> World:
-    changes = study.hoaxes[hoax]
-    return truth.with_variables(
-        {
-            name: replace(law, where=f"hoaxes.{hoax}.{name}", given=changes[name], free=True)
-            if name in changes
-            else replace(law, where=f"{law.where}, under the hoax {hoax}")
-            for name, law in truth.variables.items()
-        }
-    )
+    laws = {}
+    for name, law in truth.variables.items():
+        laws[name] = replace(law, where=f"{law.where}, under the hoax {hoax}")
+        if (given := study.hoaxes[hoax].get(name)) is not None:
+            laws[name] = replace(law, where=f"hoaxes.{hoax}.{name}", given=given, free=True)
+    return truth.with_variables(laws)
 
 
 def _merge_poissons(world: World, revealed: Iterable[str]) -> World:

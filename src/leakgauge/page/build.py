@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -38,7 +38,6 @@ def report(
     """One HTML page that opens offline; it is returned, and written to `output` if that is given.
 
     The page holds the owner's true distributions, and is as sensitive as they are.
-    Options: protocol, secret, constants, unit, method, tolerance, seed, jobs, executor.
     """
     doubt = checked_number("doubt", doubt, 0, 1)
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
@@ -46,8 +45,8 @@ def report(
         if Path(output).suffix.lower() not in (".html", ".htm"):
             raise InputError(str(output), "is not the name of a page. End it in .html.")
         check_writable(Path(output))
-    with opened(study, options) as request:
-        findings = find(request, measurements, items, doubt, false_alarm, options)
+    with opened(study, options, measurements=measurements, items=items) as request:
+        findings = find(request, doubt, false_alarm, options)
     asked: dict[str, Any] = {"measurements": measurements, "items": items, "doubt": doubt}
     asked |= {"false_alarm": false_alarm, "method": "auto", "tolerance": 0.005, **options}
     given = {
@@ -84,26 +83,13 @@ def _joined(results: Sequence[Result[Any]]) -> list[Result[Any]]:
 
 
 def _render(findings: Findings, options: Mapping[str, Any]) -> str:
-    compared = [findings.compared] if findings.compared else []
-    results: list[Result[Any]] = [
-        findings.assessed,
-        *findings.by_value,
-        *findings.bounded,
-        *compared,
-        *findings.simulated,
-    ]
-    rows = (row for result in results for row in result.rows)
+    rows = (row for result in findings.results for row in result.rows)
     warnings = list(dict.fromkeys([*(w for row in rows for w in row.warnings), *findings.left_out]))
 
-    def section(results: Iterable[Result[Any]], tabled: bool = True) -> _Section | None:
-        tables = (
-            TextTable.of(r.rows, r.omitted, warnings).as_html(notes=False)
-            for r in results
-            if tabled
-        )
-        return _section(
-            [panel for result in results for panel in result._panels()], "".join(tables)
-        )
+    def section(results: Sequence[Result[Any]], tabled: bool = True) -> _Section | None:
+        panels = [panel for result in results for panel in result._panels()]
+        tables = (TextTable.of(result.rows, result.omitted, warnings) for result in results)
+        return _section(panels, "".join(table.as_html(notes=False) for table in tables if tabled))
 
     assumptions = [
         Panel(f"{name}: the truth and the prior", partial(draw_distributions, name, found))
@@ -132,6 +118,6 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
         learning=section([findings.assessed]),
         by_value=section(findings.by_value, tabled=False),
         bounds=section(_joined(findings.bounded)),
-        detection=section(compared),
+        detection=section(findings.compared),
         simulated=section(findings.simulated, tabled=False),
     )

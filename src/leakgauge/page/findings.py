@@ -9,7 +9,7 @@ import numpy as np
 from leakgauge.analysis.assess import assess
 from leakgauge.analysis.bounds import bounds
 from leakgauge.analysis.compare import compare
-from leakgauge.analysis.request import Counts, Request
+from leakgauge.analysis.request import Request
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
 from leakgauge.results.arrays import Distributions
@@ -33,7 +33,7 @@ class Findings:
     by_value: list[Result[ValueRow]] = field(default_factory=list)
     bounded: list[Result[BoundsRow]] = field(default_factory=list)
     simulated: list[Simulation[SimulateRow]] = field(default_factory=list)
-    compared: Comparison | None = None
+    compared: list[Comparison] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
     def campaign(self, protocol: str, secret: str) -> AssessRow:
@@ -41,6 +41,10 @@ class Findings:
             row for row in self.assessed.rows if (row.protocol, row.secret) == (protocol, secret)
         )
         return max(rows, key=lambda row: (row.items, row.measurements))
+
+    @property
+    def results(self) -> list[Result[Any]]:
+        return [self.assessed, *self.by_value, *self.bounded, *self.compared, *self.simulated]
 
     def attempt(self, section: str, compute: Callable[..., _R], **options: Any) -> list[_R]:
         try:
@@ -50,15 +54,8 @@ class Findings:
             return []
 
 
-def find(
-    request: Request,
-    measurements: Counts,
-    items: Counts,
-    doubt: float,
-    false_alarm: float,
-    given: Mapping[str, Any],
-) -> Findings:
-    study = request.study
+def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str, Any]) -> Findings:
+    study, measurements, items = request.study, request.measurements, request.items
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
     for secret in request.backend(request.protocols[0]).secrets:
@@ -73,10 +70,7 @@ def find(
         own = options | {"protocol": protocol}
         counts = {"measurements": last.measurements, "items": last.items}
         if few:  # each value needs draws of its own, and these are only drawn, not quoted
-            rough = own | {
-                "secret": few,
-                "tolerance": 10 * request.tolerance,
-            }
+            rough = own | {"secret": few, "tolerance": 10 * request.tolerance}
             findings.by_value += findings.attempt(
                 f"The leak by value for {protocol}", assess, by_value=True, **counts, **rough
             )
@@ -95,8 +89,7 @@ def find(
     if study.hoaxes:
         if study.utility is None:
             options["secret"] = request.secrets[0]
-        found = findings.attempt(
+        findings.compared = findings.attempt(
             "Detection", compare, measurements=measurements, false_alarm=false_alarm, **options
         )
-        findings.compared = found[0] if found else None
     return findings

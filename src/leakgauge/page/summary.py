@@ -113,14 +113,14 @@ def _percent(row: CompareRow, name: str) -> str:
 
 
 def _detects(findings: Findings, protocol: str) -> list[str]:
-    if findings.compared is None:
+    if not findings.compared:
         cause = (
             "Detection could not be computed"
             if findings.request.study.hoaxes
             else "The study describes no hoax"
         )
         return [f"{cause}, so this page does not say whether a protocol can catch a cheat."]
-    rows = [row for row in findings.compared.rows if row.protocol == protocol]
+    rows = [row for row in findings.compared[0].rows if row.protocol == protocol]
     found = []
     for row in (row for row in rows if row.measurements == max(r.measurements for r in rows)):
         text = (

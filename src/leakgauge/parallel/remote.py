@@ -4,10 +4,10 @@ import logging
 import pickle
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, NamedTuple
 
 from leakgauge.caller import in_terminal, option, speaking_in_flags
 from leakgauge.errors import InputError, needs_extra, shown
@@ -21,14 +21,20 @@ _unpacked: dict[str, Any] = {}
 _in_flags = SharedSetting(speaking_in_flags)
 
 
-class Pending(Protocol):
-    def result(self) -> Any: ...
-    def cancel(self) -> Any: ...
+class _Call(NamedTuple):
+    """Like a future, with our own way to wait for its result."""
+
+    result: Callable[[], Any]
+    cancel: Callable[[], Any]
 
 
-@dataclass(frozen=True)
-class _Unknown:
-    """A worker's answer when it has not yet been sent what the task shares."""
+Pending = Future[Any] | _Call
+_UNSENT = NotImplemented
+"""A worker's answer when it lacks what the task shares. It is still itself after pickling."""
+
+
+def _waited(future: Pending, wait: Callable[[Pending], Any]) -> _Call:
+    return _Call(partial(wait, future), future.cancel)
 
 
 def _packed(dumps: Callable[[Any], bytes], shared: Any) -> bytes:
@@ -43,7 +49,7 @@ def _packed(dumps: Callable[[Any], bytes], shared: Any) -> bytes:
 def _run(key: str, packed: bytes | None, function: Callable[..., Any], task: Any) -> Any:
     if (unpacked := _unpacked.get(key)) is None:
         if packed is None:
-            return _Unknown()
+            return _UNSENT
         for old in list(_unpacked)[:-3]:
             _unpacked.pop(old, None)
         try:
@@ -60,18 +66,6 @@ def _run(key: str, packed: bytes | None, function: Callable[..., Any], task: Any
         return function(shared, task)
 
 
-@dataclass
-class _Call:
-    future: Pending
-    wait: Callable[[Pending], Any]
-
-    def result(self) -> Any:
-        return self.wait(self.future)
-
-    def cancel(self) -> Any:
-        return self.future.cancel()
-
-
 class Borrowed(Executor):
     """The caller's executor, whose failures are input errors."""
 
@@ -80,7 +74,7 @@ class Borrowed(Executor):
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
         try:
-            return _Call(self.executor.submit(function, *args, **named), self._wait)
+            return _waited(self.executor.submit(function, *args, **named), self._wait)
         except Exception as error:  # each kind of executor has its own, and no task has run yet
             raise self._failure(error) from None
 
@@ -121,11 +115,11 @@ class _Pool:
 
         def wait(future: Pending) -> Any:
             result = future.result()
-            if isinstance(result, _Unknown):
+            if result is _UNSENT:
                 return self.executor.submit(_run, key, packed, function, task).result()
             return result
 
-        return _Call(self.executor.submit(_run, key, first, function, task), wait)
+        return _waited(self.executor.submit(_run, key, first, function, task), wait)
 
     def close(self) -> None:
         """The executor is the caller's."""
@@ -174,7 +168,7 @@ class _Cluster:
                 self.packed = self.client.submit(bytes, packed, pure=False)
                 self.shared, self.key = shared, uuid.uuid4().hex
             future = self.client.submit(_run, self.key, self.packed, function, task, pure=False)
-        return _Call(future, self._wait)
+        return _waited(future, self._wait)
 
     def _wait(self, future: Any) -> Any:
         from distributed import KilledWorker

@@ -63,16 +63,12 @@ class Workers:
     ) -> Iterator[_Result]:
         """function(shared, task) for each task. A task holds about `held` numbers at a time."""
         if self._remote is None:
-            return self.here(function, shared, tasks, label, held)
+            return self.here(partial(function, shared), tasks, label, held)
         listed = list(tasks)
         results = _in_order(
             partial(self._remote.submit, function, shared), listed, self._remote.window
         )
         return tracked(results, len(listed), label)
-
-    def summing(self, functions: object) -> Callable[..., Iterator[Any]]:
-        """`map`, or `here` if the study's `functions` cannot be sent to the executor."""
-        return self.map if self.can_send(functions) else self.here
 
     @property
     def is_remote(self) -> bool:
@@ -88,19 +84,18 @@ class Workers:
 
     def here(
         self,
-        function: Callable[[_Shared, _Task], _Result],
-        shared: _Shared,
+        function: Callable[[_Task], _Result],
         tasks: Iterable[_Task],
         label: str = "",
         held: float = 1,
     ) -> Iterator[_Result]:
-        """The same, always in this process."""
+        """The same, always in this process, where nothing has to be sent."""
         listed = list(tasks)
         window = int(min(4 * self.jobs, _HELD_BY_THREADS / held))
         alone = self.jobs == 1 and self._threads is not self._executor
         if alone or min(len(listed), window) <= 1:
-            return tracked(map(partial(function, shared), listed), len(listed), label)
-        results = _in_order(lambda t: self._threads.submit(function, shared, t), listed, window)
+            return tracked(map(function, listed), len(listed), label)
+        results = _in_order(lambda task: self._threads.submit(function, task), listed, window)
         return tracked(results, len(listed), label)
 
 

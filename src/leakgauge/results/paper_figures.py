@@ -8,17 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leakgauge.results.details import Simulation
-from leakgauge.results.plots import Panel
-from leakgauge.results.plots.canvas import (
-    BLUE,
-    GREEN,
-    GREY,
-    RED,
-    column,
-    figure_of,
-    label_point,
-    legend,
-)
+from leakgauge.results.plots import BLUE, GREEN, GREY, RED, Panel, column
+from leakgauge.results.plots.canvas import figure_of, label_point, legend
 from leakgauge.results.plots.inspections import MEASURES, draw_cases
 
 _AGAINST = {"map_error": ("MAP error", "error"), "span": ("30% span", "span")}
@@ -80,10 +71,8 @@ def _correlations(result: Simulation[Any], against: str, axes: Axes) -> None:
 
 
 def _lettered(title: str, panels: list[Panel]) -> Figure:
-    panels = [
-        Panel(f"{letter}. {p.title}", p.draw) for letter, p in zip("ABCDEF", panels, strict=False)
-    ]
-    return figure_of(panels, title, columns=2)
+    lettered = [Panel(f"{'ABCDEF'[n]}. {name}", draw) for n, (name, draw) in enumerate(panels)]
+    return figure_of(lettered, title, columns=2)
 
 
 def paper_figures(open_count: Simulation[Any], misjudged: Simulation[Any]) -> list[Figure]:

@@ -17,7 +17,7 @@ from numpy.random import Generator
 from leakgauge import limits
 from leakgauge.caller import option
 from leakgauge.errors import InputError
-from leakgauge.inference.grid.indirect import Dependent, Simulated
+from leakgauge.inference.grid.indirect import Simulated
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.staging import build_instrument, independent_groups
 from leakgauge.model.densities import TOO_COARSE, UNCHECKED
@@ -103,17 +103,13 @@ def coarseness_of(
         return ()
     drawn = {name for name, law in truth.outputs.items() if law.is_random and name in used}
     is_cheap = drawn <= set(revealed) and not truth.space.tables(used)
-    rng = probe()
-    states = drawn_states(
-        truth, truth.ancestors(used), _MANY_STATES if is_cheap else _FEW_STATES, rng
-    )
+    rng, count = probe(), _MANY_STATES if is_cheap else _FEW_STATES
+    states = drawn_states(truth, truth.ancestors(used), count, rng)
     for world in worlds:
         for name in filter(world.ancestors(revealed).__contains__, names):
             with suppress(InputError):  # it has a meaning at the middles only, as labels do
-                for source, distances, noise in _distances(
-                    world, states, truth.variables[name], revealed, rng
-                ):
-                    found += _summary(world.variables[name], source, distances, noise)
+                for moved in _distances(world, states, truth.variables[name], revealed, rng):
+                    found += _summary(world.variables[name], *moved)
     return tuple(found)
 
 
@@ -138,10 +134,8 @@ def _summary(
 
 def _nudged(variable: VariableLaw, column: Values) -> Floats:
     assert variable.cell_width is not None
-    moved = column + np.repeat(_NUDGES, len(column) // len(_NUDGES)) * variable.cell_width
-    return np.asarray(
-        moved if variable.has_cells else moved.clip(variable.points.min(), variable.points.max())
-    )
+    moved: Floats = column + np.repeat(_NUDGES, len(column) // len(_NUDGES)) * variable.cell_width
+    return moved if variable.has_cells else moved.clip(variable.points.min(), variable.points.max())
 
 
 def _distances(
@@ -188,8 +182,7 @@ def _between(instrument: Instrument, inputs: Ints, rng: Generator) -> Floats:
     terms = instrument.breadth * sum(leaf.width for leaf in instrument.leaves) * inputs.shape[1]
     each = int(np.clip(4 * _TERMS / terms, 8, 128))
     sources = np.repeat(inputs, each, axis=1)
-    is_chained = any(isinstance(leaf, Dependent) for leaf in instrument.leaves)
-    tilted = None if is_chained else np.less(rng.random(sources.shape[1]), 0.25)
+    tilted = None if instrument.is_chained else np.less(rng.random(sources.shape[1]), 0.25)
     readings, ratio = instrument.draw(rng, sources[0], tilted)
     logs = np.empty(sources.shape)
     for part in slices(sources.shape[1], 8 * BLOCK // instrument.breadth):

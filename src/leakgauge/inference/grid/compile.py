@@ -143,11 +143,6 @@ def _secret(scenario: Scenario, name: str, populations: tuple[Population, ...]) 
     found = tuple(value[first] for value in values)
     grid = found[0] if grids[0] is None else grids[0]
     of_state = tuple(np.split(index, [frames[TRUTH].size]))
-    secret = GridSecret(
-        name=name,
-        parts=found,
-        grid=grid,
-        is_row_number=name in scenario.row_numbers,
-        of_state=of_state,
-    )
+    is_row = name in scenario.row_numbers
+    secret = GridSecret(name=name, parts=found, grid=grid, is_row_number=is_row, of_state=of_state)
     return secret.within(populations)

@@ -1,6 +1,5 @@
 """A revealed output whose distribution is known in closed form in each state."""
 
-from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +9,7 @@ from leakgauge import limits
 from leakgauge.errors import TooLargeError
 from leakgauge.inference.grid.multisets import Multisets
 from leakgauge.inference.grid.nodes import Windows, too_many
+from leakgauge.inference.scored import Readings
 from leakgauge.model.families import Arguments, Family
 from leakgauge.model.families.choices import Multinomial
 from leakgauge.model.frame import Frame
@@ -38,16 +38,12 @@ Rows = Ints | slice
 
 class Direct:
     def __init__(self, name: str, law: Law, frame: Frame) -> None:
-        self.name, self.law, self.frame = name, law, frame
+        self.name, self.names, self.law, self.frame = name, (name,), law, frame
         self.width = law.length(frame) or 1
         self.outcomes = law.outcomes(frame)
         columns = self.width if self.outcomes is None else len(self.outcomes)
         self.is_held = frame.size * columns <= _HELD
         self._held = law.arguments(frame) if self.is_held else None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,)
 
     def arguments(self, rows: Rows) -> Arguments:
         if self._held is None:
@@ -85,8 +81,7 @@ class Direct:
             )
         return family, args
 
-    @quiet
-    def log_density(self, readings: Mapping[str, Values], relative: bool = False) -> Floats:
+    def log_density(self, readings: Readings, relative: bool = False) -> Floats:
         return self.score(readings[self.name], 1, relative)
 
     @quiet
@@ -99,11 +94,8 @@ class Direct:
         if self.outcomes is None and self.law.is_random and is_text(x):
             return np.full((count, len(x)), -np.inf)
         scores = np.empty((count, len(x)))
-        if (
-            self._has_slopes
-            and (relative or self.is_linear)
-            and (features := self.features(x, n)) is not None
-        ):
+        by_slopes = self.is_linear or (relative and self._has_slopes)
+        if by_slopes and (features := self.features(x, n)) is not None:
             for part in slices(count, 2 * BLOCK // self.width):
                 slopes, offsets, walls = self.slopes(part if rows is None else rows[part])
                 np.matmul(slopes, features.T, out=scores[part])
@@ -178,7 +170,7 @@ class Direct:
 
     def draw(
         self, rng: Generator, states: Ints, tilted: Mask | None = None, n: int = 1
-    ) -> tuple[dict[str, Values], Floats | None]:
+    ) -> tuple[Readings, Floats | None]:
         """For each of these states, the sum of n readings; and the ratio of `Family.tilt`."""
         family, args = self._drawing(states, n)
         drawn, ratio = family.draw(rng, args), None
@@ -191,9 +183,7 @@ class Direct:
         rows = slice(None) if self.is_held else self.typical
         return self.law.family.rare_events(self.arguments(rows))
 
-    def extreme(
-        self, rng: Generator, states: Ints, high: Floats, depth: float
-    ) -> dict[str, Values]:
+    def extreme(self, rng: Generator, states: Ints, high: Floats, depth: float) -> Readings:
         family, args = self._drawing(states, 1)
         return {self.name: labelled(family.ends(rng, args, high, depth), self.outcomes)}
 
@@ -207,7 +197,7 @@ class Direct:
         is_apart = len(gaps) == self.frame.size - 1 > 0 and gaps.min() > 1e4 * args[1].max()
         return 0.0 if is_apart else blur_of(args)
 
-    def corners(self, name: str, states: Ints) -> Floats:
+    def corners(self, states: Ints) -> Floats:
         return self.law.family.corners(self.arguments(states)) if self._held else np.empty(0)
 
     @quiet

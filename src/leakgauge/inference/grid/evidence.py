@@ -25,10 +25,6 @@ class Sums:
     values: Values
     n: int
 
-    @staticmethod
-    def of(leaves: tuple[Direct, ...], n: int, sums: Readings) -> "Sums":
-        return Sums(leaves, sums[leaves[0].name], n)
-
     def score(self, likelihood: Role, relative: bool) -> Floats:
         return self.leaves[likelihood].score(self.values, self.n, relative)
 
@@ -57,9 +53,7 @@ class Sequences:
         for part in slices(n, 2 * BLOCK // (count * instrument.breadth)):
             block = {name: x[:, part].reshape(-1, x.shape[2]) for name, x in self.values.items()}
             logs = instrument.log_density(block, relative)
-            total += (
-                logs if logs.shape == total.shape else logs.reshape(*total.shape, -1).sum(axis=2)
-            )
+            total += logs.reshape(*total.shape, -1).sum(axis=2) if logs.shape[1] > count else logs
         return total
 
     def means(self) -> Readings:

@@ -18,15 +18,15 @@ from leakgauge.errors import InputError
 from leakgauge.inference.backend import Kind
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Sequences, Sums
-from leakgauge.inference.grid.indirect import Dependent
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.letters import draw_histograms, draw_letters
 from leakgauge.inference.grid.multisets import Multisets
 from leakgauge.inference.grid.nodes import Resolution, Unlistable, Windows, axes_covering, too_many
-from leakgauge.inference.grid.spaces import HistogramSpace, Product, ProductSpace
+from leakgauge.inference.grid.spaces import HistogramSpace, ProductSpace
 from leakgauge.inference.grid.tilting import Order
+from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import TRUTH, Role
-from leakgauge.numerics import BLOCK, Floats, Mask, Values, quiet, slices
+from leakgauge.numerics import BLOCK, Floats, Mask, Values, quiet
 from leakgauge.parallel.streams import probe
 
 _SMALL_ALPHABET = 64
@@ -66,21 +66,16 @@ class Factor:
 
     @cached_property
     def sums(self) -> Sufficient | None:
-        leaves = tuple(
-            leaf for c in self.instruments for leaf in c.leaves if isinstance(leaf, Direct)
-        )
-        plain = all(not c.stages and len(c.leaves) == 1 for c in self.instruments)
-        if not plain or len(leaves) < len(self.instruments):
+        leaves = tuple(filter(None, (instrument.only_leaf for instrument in self.instruments)))
+        if len(leaves) < len(self.instruments):
             return None
         true, assumed = leaves[0], leaves[-1]
         if type(true.law.family) is not type(assumed.law.family):
             return None
         if true.common is None or assumed.common is None:
             return None
-        common = [
-            tuple(np.broadcast_to(a, (1, true.width)) for a in c)
-            for c in (true.common, assumed.common)
-        ]
+        spread = partial(np.broadcast_to, shape=(1, true.width))
+        common = (tuple(map(spread, args)) for args in (true.common, assumed.common))
         scatter = true.law.family.scatter_divergence(*common)
         if scatter is None or (scatter and self.tests_hypotheses):
             return None
@@ -92,14 +87,14 @@ class Factor:
 
     def space(self, n: int, resolution: Resolution) -> ProductSpace | HistogramSpace:
         if self.sums:
-            return ProductSpace(self._product(n, resolution), partial(Sums.of, self.sums.leaves, n))
+            return self._product(n, resolution)
         product = self._product(1, replace(resolution, literal=True))
         if n == 1 and product.size * self.instruments[-1].breadth > BLOCK * 32:
-            return ProductSpace(product, partial(Sequences.of, self.instruments, 1))
+            return product
         Multisets(max(1, product.size // 64), n)  # refuse a hopeless sum before making its table
         return HistogramSpace(self._alphabet(product, resolution), n)
 
-    def _product(self, n: int, resolution: Resolution) -> Product:
+    def _product(self, n: int, resolution: Resolution) -> ProductSpace:
         axes, depth = {}, resolution.depth
         for name in self.kinds:
             found = [
@@ -112,7 +107,13 @@ class Factor:
                 extra += [instrument.corners(name, depth) for instrument in self.instruments]
             features = self._features(name, n, depth)
             axes[name] = axes_covering(found, features, np.concatenate(extra), resolution)
-        return Product(axes)
+        return ProductSpace(axes, partial(self._evidence, n))
+
+    def _evidence(self, n: int, readings: Readings) -> Evidence:
+        """From each outcome's sum, or else from its n readings in turn."""
+        if self.sums:
+            return Sums(self.sums.leaves, readings[self.sums.true.name], n)
+        return Sequences.of(self.instruments, n, readings)
 
     def _features(self, name: str, n: int, depth: float) -> list[Windows | Values]:
         """Where states that need no covering have their mass: a density may spike there."""
@@ -124,18 +125,17 @@ class Factor:
             if not inputs.all()
         ]
 
-    def _alphabet(self, product: Product, resolution: Resolution) -> Alphabet:
+    def _alphabet(self, product: ProductSpace, resolution: Resolution) -> Alphabet:
         key = (resolution.level if product.refinable else 0, resolution.depth)
         if key in self._alphabets and not resolution.breaks:
             return self._alphabets[key]
         if product.size * max(c.size for c in self.instruments) > limits.CHANNEL_CELLS:
             raise too_many(np.log10(product.size), "outcomes in each measurement")
-        readings, log_weights = product.at(np.arange(product.size))
+        readings, log_weights = product.readings(np.arange(product.size))
         tables = []
         for instrument in self.instruments:
-            parts = slices(product.size, max(64, 2 * BLOCK // instrument.breadth))
-            blocks = [instrument.log_density({n: x[p] for n, x in readings.items()}) for p in parts]
-            tables.append(np.hstack(blocks) + log_weights)
+            step = max(64, 2 * BLOCK // instrument.breadth)
+            tables.append(np.hstack(list(instrument.in_blocks(readings, step))) + log_weights)
         best = np.max(
             [t[u].max(axis=0) for t, u in zip(tables, self.covered, strict=True) if u.any()], axis=0
         )
@@ -159,10 +159,9 @@ class Factor:
             return None
         try:
             product = self._product(1, Resolution(literal=True))
-            small = (
-                product.size * max(c.breadth for c in self.instruments) <= 5 * limits.CHANNEL_CELLS
-            )
-            return self._alphabet(product, Resolution()) if small else None
+            if product.size * max(i.breadth for i in self.instruments) > 5 * limits.CHANNEL_CELLS:
+                return None
+            return self._alphabet(product, Resolution())
         except Unlistable:
             return None
 
@@ -171,10 +170,9 @@ class Factor:
         if self.table:
             letters = min(n, 4 * self.table.size)
             return Cost(min(24 * n, self.table.size), 8 * letters + states * (1 + letters / 64))
-        width = sum(leaf.width for leaf in self.instruments[0].leaves)
-        linear = all(
-            isinstance(leaf, Direct) and leaf.is_linear for leaf in self.instruments[0].leaves
-        )
+        leaves = self.instruments[TRUTH].leaves
+        width = sum(leaf.width for leaf in leaves)
+        linear = all(isinstance(leaf, Direct) and leaf.is_linear for leaf in leaves)
         terms = 8 * width + states * (1 + width / 128 if linear else width)
         return Cost(width, terms) if self.sums else Cost(n * width, n * terms)
 
@@ -182,16 +180,13 @@ class Factor:
     @quiet
     def tails_are_valid(self) -> bool:
         """Not so for poisson(y) of a Normal y, which only holds as far as draws ever go."""
-        rng = probe()
+        rng, high = probe(), np.arange(12) % 3 / 2
         try:
-            for instrument in self.instruments:
-                if any(isinstance(leaf, Dependent) for leaf in instrument.leaves):
-                    inputs = rng.integers(instrument.size, size=12)
-                    readings = instrument.extreme(
-                        rng, inputs, np.arange(12) % 3 / 2, 2 * limits.DEPTH
-                    )
-                    for scoring in self.instruments:
-                        scoring.log_density(readings)
+            for instrument in (each for each in self.instruments if each.is_chained):
+                inputs = rng.integers(instrument.size, size=len(high))
+                readings = instrument.extreme(rng, inputs, high, 2 * limits.DEPTH)
+                for scoring in self.instruments:
+                    scoring.log_density(readings)
         except InputError:
             return False
         return True
@@ -214,7 +209,7 @@ class Factor:
         likelihood, inputs, n, tilted, _ = order
         if self.sums:
             sums, ratio = self.sums.leaves[likelihood].draw(rng, inputs, tilted, n)
-            return Sums.of(self.sums.leaves, n, sums), ratio
+            return self._evidence(n, sums), ratio
         evidence: Evidence
         if self.table:
             draw = draw_letters if self.lists_letters(n) else draw_histograms

@@ -44,6 +44,10 @@ class Filter:
             found[likelihood] = logs
         return Scores(self.compiled, logs.shape[1], found.__getitem__, self.finished)
 
+    def add_items(self, scores: Scores) -> None:
+        self.update(scores.source)
+        self.finish_item()
+
     def finish_item(self) -> None:
         """Sum its own variables out. Columns past `count` are the inspections' next items."""
         logs = {likelihood: Logs(values) for likelihood, values in self._in_hand.items()}

@@ -74,9 +74,8 @@ class Plausibility:
     def _typical_at(self, kernel: int) -> tuple[float, float]:
         if kernel not in self._typical:
             rng, mean, variance = generator(*self.seed, Stream.TYPICAL_READINGS, kernel), 0.0, 0.0
-            for factor, inputs in zip(
-                self.compiled.factors, self.compiled.inputs[TRUTH], strict=True
-            ):
+            factors, of_kernels = self.compiled.factors, self.compiled.inputs[TRUTH]
+            for factor, inputs in zip(factors, of_kernels, strict=True):
                 logs = factor.instruments[TRUTH].typical_logs(rng, int(inputs[kernel]), 1000)
                 mean, variance = mean + logs.mean(), variance + logs.var()
             self._typical[kernel] = mean, variance**0.5

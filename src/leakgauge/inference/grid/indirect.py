@@ -1,6 +1,6 @@
 """Revealed outputs that are computed from vector or continuous outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -53,40 +53,41 @@ class Chain:
 
     def draw(
         self, rng: Generator, states: Ints, tilted: Mask | None = None
-    ) -> tuple[dict[str, Values], Floats | None]:
+    ) -> tuple[Readings, Floats | None]:
         """Readings for each of these states, and the ratio of `Family.tilt`."""
-        frame, drawn, ratios = self.frame.take(states), {}, []
         counts = [0] * len(self.laws) if tilted is None else self._rare_events
-        for (name, law), own in zip(
-            self.laws.items(), shared_out(rng, tilted, counts), strict=True
-        ):
-            drawn[name], ratio = (
-                (law.draw(rng, frame), None) if own is None else law.draw_tilted(rng, frame, own)
-            )
-            ratios.append(ratio)
-            frame = self._including(frame, name, drawn[name])
-        ratio = None if tilted is None else mean_ratio(ratios)
-        return {name: drawn[name] for name in self.names}, ratio
+        shares, ratios = iter(shared_out(rng, tilted, counts)), list[Floats | None]()
 
-    def extreme(
-        self, rng: Generator, states: Ints, high: Floats, depth: float
-    ) -> dict[str, Values]:
-        frame, drawn = self.frame.take(states), {}
+        def read(law: Law, frame: Frame) -> Values:
+            if (own := next(shares)) is None:
+                return law.draw(rng, frame)
+            drawn, ratio = law.draw_tilted(rng, frame, own)
+            ratios.append(ratio)
+            return drawn
+
+        return self._along(states, read), None if tilted is None else mean_ratio(ratios)
+
+    def extreme(self, rng: Generator, states: Ints, high: Floats, depth: float) -> Readings:
+        return self._along(states, lambda law, frame: law.ends(rng, frame, high, depth))
+
+    def _along(self, states: Ints, read: Callable[[Law, Frame], Values]) -> Readings:
+        """Read each law in turn, given the readings before it."""
+        frame, found = self.frame.take(states), {}
         for name, law in self.laws.items():
-            drawn[name] = law.ends(rng, frame, high, depth)
-            frame = self._including(frame, name, drawn[name])
-        return {name: drawn[name] for name in self.names}
+            found[name] = read(law, frame)
+            frame = self._including(frame, name, found[name])
+        return {name: found[name] for name in self.names}
 
     @cached_property
     def _trial(self) -> list[tuple[Family, Arguments]]:
         """Each random law's arguments, in some measurements from all over the states."""
         rng, found = probe(), []
-        frame = self.frame.take(
-            rng.integers(self.frame.size, size=max(4, BLOCK // 128 // self.width))
-        )
-        for name, law in self.laws.items():
+
+        def read(law: Law, frame: Frame) -> Values:
             found.append((law.family, law.arguments(frame)))
-            frame = self._including(frame, name, law.draw(rng, frame))
+            return law.draw(rng, frame)
+
+        self._along(rng.integers(self.frame.size, size=max(4, BLOCK // 128 // self.width)), read)
         return found
 
     @cached_property
@@ -108,9 +109,6 @@ class Chain:
 
     def _including(self, frame: Frame, name: str, readings: Values) -> Frame:
         return frame.including(name, readings if self.lengths[name] else readings[:, 0])
-
-    def corners(self, name: str, states: Ints) -> Floats:
-        return np.empty(0)
 
 
 class Dependent(Chain):
@@ -178,15 +176,10 @@ class Simulated(SimulatedChannel):
         return is_bit or (definition is not None and is_condition(definition.tree))
 
     def fitted(self, draws: int, seed: Seed, workers: Workers) -> "Simulated":
-        size = self.chain.frame.size
-        tasks = [
-            (part, draws, seed) for part in slices(size * draws, 4 * BLOCK // self.chain.width)
-        ]
-        found: dict[tuple[object, ...], Floats] = {}
-        examples = []
-        for first, letters, counts in workers.map(
-            _counted, self.chain, tasks, "simulating a channel"
-        ):
+        size, found, examples = self.chain.frame.size, dict[tuple[object, ...], Floats](), []
+        parts = slices(size * draws, 4 * BLOCK // self.chain.width)
+        job = (self.chain, draws, seed)
+        for first, letters, counts in workers.map(_counted, job, parts, "simulating a channel"):
             for place in range(counts.shape[1]):
                 example = {name: values[place] for name, values in letters.items()}
                 key = tuple(
@@ -210,28 +203,23 @@ class Simulated(SimulatedChannel):
 
     def draw(
         self, rng: Generator, states: Ints, tilted: Mask | None = None
-    ) -> tuple[dict[str, Values], Floats | None]:
+    ) -> tuple[Readings, Floats | None]:
         picked = rng.multinomial(1, self.chances[states]).argmax(axis=1)
         return {name: values[picked] for name, values in self.letters.items()}, None
 
-    def extreme(
-        self, rng: Generator, states: Ints, high: Floats, depth: float
-    ) -> dict[str, Values]:
+    def extreme(self, rng: Generator, states: Ints, high: Floats, depth: float) -> Readings:
         return self.draw(rng, states)[0]
 
     def windows(self, name: str, states: Ints, n: int, depth: float) -> Floats:
         return self.letters[name]
-
-    def corners(self, name: str, states: Ints) -> Floats:
-        return np.empty(0)
 
 
 def _rounded(entry: float | str) -> float | str:
     return entry if isinstance(entry, str) or entry % 1 == 0 else float(f"{entry:.13g}")
 
 
-def _counted(chain: Chain, task: tuple[slice, int, Seed]) -> tuple[int, Readings, Ints]:
-    part, draws, seed = task
+def _counted(job: tuple[Chain, int, Seed], part: slice) -> tuple[int, Readings, Ints]:
+    chain, draws, seed = job
     states = np.arange(part.start, part.stop) // draws
     readings, _ = chain.draw(generator(*seed, part.start), states)
     first, letter = distinct((c for values in readings.values() for c in values.T), len(states))

@@ -1,6 +1,6 @@
 """One measurement, in one world: from the item's state to a group of revealed names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -41,6 +41,16 @@ class Instrument:
         """The most states in any stage."""
         return max([self.size, *(stage.shape[1] for stage in self.stages)])
 
+    @property
+    def only_leaf(self) -> Direct | None:
+        """Where nothing is hidden, and one output has a closed form."""
+        first, *others = self.leaves
+        return first if isinstance(first, Direct) and not (others or self.stages) else None
+
+    @property
+    def is_chained(self) -> bool:
+        return any(isinstance(leaf, Dependent) for leaf in self.leaves)
+
     def leaf(self, name: str) -> Leaf:
         return next(leaf for leaf in self.leaves if name in leaf.names)
 
@@ -62,7 +72,9 @@ class Instrument:
 
     def corners(self, name: str, depth: float) -> Floats:
         """Kinks, and the first values past a support, in the states that any input reaches."""
-        return self.leaf(name).corners(name, self._reached(np.ones(self.size, bool), depth))
+        if not isinstance(leaf := self.leaf(name), Direct):
+            return np.empty(0)
+        return leaf.corners(self._reached(np.ones(self.size, bool), depth))
 
     def log_density(self, readings: Readings, relative: bool = False) -> Floats:
         """[inputs, readings]"""
@@ -76,6 +88,10 @@ class Instrument:
         for stage in reversed(stages):
             logs = stage.apply(Logs(logs))
         return logs
+
+    def in_blocks(self, readings: Readings, step: int) -> Iterator[Floats]:
+        for part in slices(len(readings[self.leaves[0].names[0]]), step):
+            yield self.log_density({name: x[part] for name, x in readings.items()})
 
     @cached_property
     def _rare_events(self) -> list[int]:
@@ -114,12 +130,10 @@ class Instrument:
     def typical_logs(self, rng: Generator, origin: int, count: int) -> Floats:
         """The log density, in one input, of readings drawn from it."""
         readings, _ = self.draw(rng, np.full(count, origin))
-        if not self.stages and isinstance(leaf := self.leaves[0], Direct) and len(self.leaves) == 1:
+        if leaf := self.only_leaf:
             return np.asarray(leaf.score(readings[leaf.name], 1, False, np.array([origin]))[0])
-        parts = slices(count, 8 * BLOCK // self.breadth)
-        return np.hstack(
-            [self.log_density({n: x[p] for n, x in readings.items()})[origin] for p in parts]
-        )
+        blocks = self.in_blocks(readings, 8 * BLOCK // self.breadth)
+        return np.hstack([logs[origin] for logs in blocks])
 
 
 def _distinct_values(leaf: Leaf) -> Values | None:

@@ -125,9 +125,8 @@ class Mixture:
 
     def _redo(self, total: Floats, doubtful: Mask, values: Floats) -> None:
         if np.isneginf(values.min()):  # sums of nothing but impossible terms are already right
-            doubtful &= (
-                self._matrix(np.ones(len(self.rows))) @ np.isfinite(values).astype(float) > 0
-            )
+            possible = np.isfinite(values).astype(float)
+            doubtful &= self._matrix(np.ones(len(self.rows))) @ possible > 0
         rows = np.flatnonzero(doubtful.any(axis=1))
         outcomes = np.flatnonzero(doubtful.any(axis=0))
         entries = np.flatnonzero(_places(rows, self.shape[0])[self.rows] >= 0)

@@ -26,10 +26,8 @@ class Multisets:
         self.lists_letters = n < letters
         self._ranks: list[Ints] = []
         for _ in range(min(n, letters - 1)):
-            first = not self._ranks
-            self._ranks.append(
-                np.arange(max(letters, n + 1)) if first else np.cumsum(self._ranks[-1])
-            )
+            ranks = np.cumsum(self._ranks[-1]) if self._ranks else np.arange(max(letters, n + 1))
+            self._ranks.append(ranks)
 
     def at(self, index: Ints) -> tuple[Ints, Floats]:
         """Sorted letters [outcomes, n] or counts [outcomes, letters], and their log orderings."""

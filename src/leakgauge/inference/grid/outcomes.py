@@ -40,17 +40,14 @@ class GridOutcomes(Outcomes):
     def _item_alphabet(self) -> Alphabet:
         """Each letter is all that one item showed, and has a mass in each class."""
         classes = max(population.classes for population in self.compiled.populations)
-        if (
-            self.size * classes > limits.CHANNEL_CELLS
-            or self.size * self.terms > limits.EXACT_TERMS
-        ):
-            raise too_many(np.log10(self.size * self.terms), "terms or more")
+        least = self.size * self.terms
+        if self.size * classes > limits.CHANNEL_CELLS or least > limits.EXACT_TERMS:
+            raise too_many(np.log10(least), "terms or more")
         tables = []
         for block in slices(self.size, self.block):
             evidence, log_weights = self._one_item(np.arange(block.start, block.stop))
             item = Filter(self.compiled, len(log_weights))
-            item.update(Scores.of(self.compiled, evidence, item.count).source)
-            item.finish_item()
+            item.add_items(Scores.of(self.compiled, evidence, item.count))
             tables.append([item.finished[role] + log_weights for role in Role])
         true, believed = map(np.hstack, zip(*tables, strict=True))
         possible = true.max(axis=0) > -np.inf

@@ -126,10 +126,9 @@ class GridSampler(Sampler):
             order = Order(self.population.likelihood, kernels, n, in_readings)
             evidence, ratio = draw_item(compiled, rng, order)
             ratios += mean_ratio([np.exp(log_ratio), ratio]).reshape(-1, count).sum(axis=0)
-            others.update(
-                Scores.of(compiled, evidence, len(kernels), compiled.shares_likelihood).source
+            others.add_items(
+                Scores.of(compiled, evidence, len(kernels), compiled.shares_likelihood)
             )
-            others.finish_item()
         return ratios / (items - 1)
 
     def caveats(self, rounds: list[int]) -> Iterator[str]:

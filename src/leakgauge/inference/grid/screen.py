@@ -19,6 +19,13 @@ _RANK = 30
 _FLOAT32_ERROR = (_RANK + 6) * 2.0**-23
 
 
+def _packed(rows: Floats, basis: Floats, last: Floats) -> tuple[_Singles, Floats]:
+    """Each row's coordinates, the length of its remainder and `last`; and its own length."""
+    coordinates, squares = rows @ basis, np.einsum("ij,ij->i", rows, rows)
+    remainder = np.sqrt(np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0))
+    return np.column_stack([coordinates, remainder, last]).astype(np.float32), np.sqrt(squares)
+
+
 @dataclass(frozen=True, eq=False)
 class Screen:
     leaf: Direct
@@ -26,7 +33,6 @@ class Screen:
     scale: Floats
     basis: Floats
     packed: _Singles
-    """[states, rank + 2], float32: coordinates, the remainder's length, and 1."""
     lengths: Floats
     offsets: Floats
 
@@ -41,16 +47,11 @@ class Screen:
         basis = np.linalg.qr(sample.T @ rng.standard_normal((len(sample), _RANK)))[0]
         basis = np.linalg.qr(sample.T @ np.linalg.qr(sample @ basis)[0])[0]
 
-        def project(_: None, rows: slice) -> tuple[_Singles, Floats, Floats]:
+        def project(rows: slice) -> tuple[_Singles, Floats, Floats]:
             slopes, offsets, _walls = leaf.slopes(rows)
-            whitened = slopes * scale
-            coordinates = whitened @ basis
-            squares = np.einsum("ij,ij->i", whitened, whitened)
-            remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
-            packed = np.column_stack([coordinates, np.sqrt(remainder), np.ones(len(squares))])
-            return packed.astype(np.float32), np.sqrt(squares), slopes @ centre - offsets
+            return *_packed(slopes * scale, basis, np.ones(len(slopes))), slopes @ centre - offsets
 
-        parts = workers.here(project, None, slices(leaf.frame.size, 2 * BLOCK // leaf.width))
+        parts = workers.here(project, slices(leaf.frame.size, 2 * BLOCK // leaf.width))
         packed, lengths, offsets = map(np.concatenate, zip(*parts, strict=True))
         return Screen(leaf, centre, scale, basis, packed, lengths, offsets)
 
@@ -63,12 +64,8 @@ class Screen:
         slopes, offsets, _ = self.leaf.slopes(rows)
         to_beat = np.einsum("ij,ij->i", slopes[index], features) - n * offsets[index]
         to_beat += least[near]
-        whitened = (features - n * self.centre) / self.scale
-        coordinates = whitened @ self.basis
-        squares = np.einsum("ij,ij->i", whitened, whitened)
-        remainder = np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0)
-        block = np.column_stack([coordinates, np.sqrt(remainder), -to_beat]).astype(np.float32)
-        rounding = _FLOAT32_ERROR * (self.lengths * np.sqrt(squares.max()) + np.abs(to_beat).max())
+        block, lengths = _packed((features - n * self.centre) / self.scale, self.basis, -to_beat)
+        rounding = _FLOAT32_ERROR * (self.lengths * lengths.max() + np.abs(to_beat).max())
         bonus = n * self.offsets + most + 4 * rounding
         states = np.flatnonzero(~(self._for_whole_block(block, near[len(near) // 2]) + bonus < 0))
         best = np.empty(len(states))

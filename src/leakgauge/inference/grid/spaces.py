@@ -29,16 +29,18 @@ def digits_of(index: Ints, sizes: Sequence[int]) -> list[Ints]:
     return found[::-1]
 
 
-class Product:
-    """Every combination of the nodes on each axis of each name."""
+class ProductSpace:
+    """Every combination of the nodes on each axis of each name, in some `form` of evidence."""
 
-    def __init__(self, axes: Mapping[str, Sequence[Nodes]]) -> None:
-        self.axes = axes
+    def __init__(
+        self, axes: Mapping[str, Sequence[Nodes]], form: Callable[[Readings], Evidence]
+    ) -> None:
+        self.axes, self.form = axes, form
         self.sizes = [len(axis.values) for group in axes.values() for axis in group]
         self.size = product_size(self.sizes)
         self.refinable = any(axis.refinable for group in axes.values() for axis in group)
 
-    def at(self, index: Ints) -> tuple[Readings, Floats]:
+    def readings(self, index: Ints) -> tuple[Readings, Floats]:
         digits = iter(digits_of(index, self.sizes))
         readings, log_weights = {}, np.zeros(len(index))
         for name, group in self.axes.items():
@@ -47,17 +49,9 @@ class Product:
             log_weights += sum(axis.log_weights[pick] for axis, pick in picks)
         return readings, log_weights
 
-
-class ProductSpace:
-    """Each point of a product, in some `form` of evidence."""
-
-    def __init__(self, product: Product, form: Callable[[Readings], Evidence]) -> None:
-        self.product, self.form = product, form
-        self.size, self.refinable = product.size, product.refinable
-
     def at(self, index: Ints) -> tuple[Evidence, Floats]:
         """These outcomes, and the log of how many each stands for."""
-        readings, log_weights = self.product.at(index)
+        readings, log_weights = self.readings(index)
         return self.form(readings), log_weights
 
 

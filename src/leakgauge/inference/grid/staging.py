@@ -71,17 +71,14 @@ def build_instrument(
     for cut in [stepped, set()] if stepped else [stepped]:
         stages = _Stages.of(world, names, kinds, _uncountable(world, names, kinds) - cut)
         for depth in depths:
+            most = limits.STATES // (1 if depth == depths[-1] else 8)
             try:
-                built = stages.build(
-                    states, depth, limits.STATES // (1 if depth == depths[-1] else 8)
-                )
+                if built := stages.build(states, depth, most):
+                    return built
             except InputError as error:
                 # A draw never goes so far into a reading's tails that an argument turns invalid.
                 if not (cut or isinstance(error, TooLargeError)):
                     raise
-                continue
-            if built:
-                return built
     everything = _sources(world, names, kinds) & set(world.outputs)
     built = _Stages.of(world, names, kinds, everything).build(states, np.inf, limits.STATES)
     assert built is not None
@@ -193,9 +190,8 @@ class _Stages:
             stages.append(Mixture.of(rows, group, logs, (frame.size, len(kept))))
             frame = grown.take(kept)
         own = {name: self.kinds[name] for name in self.names}
-        return Instrument(
-            own, len(first), tuple(stages), self._leaves(frame), followed, blur
-        ), inputs
+        leaves = self._leaves(frame)
+        return Instrument(own, len(first), tuple(stages), leaves, followed, blur), inputs
 
     def _leaves(self, frame: Frame) -> tuple[Leaf, ...]:
         lengths = {name: kind.length for name, kind in self.kinds.items()}

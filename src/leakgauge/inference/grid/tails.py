@@ -59,11 +59,9 @@ def contradiction_scores(compiled: Compiled, schedule: Schedule) -> Scores:
     classes, evenly = truth.class_of_variant[variants], np.ones(count, bool)
     for _ in range(items - 1):
         kernels, _ = truth.within_class.draw(rng.random(count), classes, evenly)
-        others.update(Scores.of(compiled, measured(kernels), count).source)
-        others.finish_item()
-    return Scores.of(compiled, measured(truth.kernel_of_variant[variants]), count).among(
-        others.finished
-    )
+        others.add_items(Scores.of(compiled, measured(kernels), count))
+    first = Scores.of(compiled, measured(truth.kernel_of_variant[variants]), count)
+    return first.among(others.finished)
 
 
 def log_ratio(compiled: Compiled, schedule: Schedule) -> Ratio:

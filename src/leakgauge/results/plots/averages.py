@@ -7,24 +7,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from leakgauge.results.plots import Panel
-from leakgauge.results.plots.canvas import (
+from leakgauge.results.plots import (
     BLACK,
     BLUE,
     GREEN,
     GREY,
     RED,
-    bars,
+    Panel,
     column,
-    count_axis,
     errors,
     grouped,
-    legend,
-    line,
-    plain,
-    style,
-    value_axis,
+    panels_by,
 )
+from leakgauge.results.plots.canvas import bars, count_axis, legend, line, plain, style, value_axis
 from leakgauge.results.rows import AssessRow, SweepRow, ValueRow
 
 _TERMS: dict[str, dict[str, Any]] = {
@@ -76,11 +71,7 @@ def _terms(rows: Sequence[AssessRow], along: str, unit: str, axes: Axes) -> None
 
 
 def value_panels(rows: Sequence[ValueRow], unit: str) -> list[Panel]:
-    groups = grouped(rows, "protocol", "secret").items()
-    return [
-        Panel(f"{protocol}: by value of {secret}", partial(_values, group, unit))
-        for (protocol, secret), group in groups
-    ]
+    return panels_by(rows, ["protocol", "secret"], "{}: by value of {}", _values, unit)
 
 
 def _values(rows: Sequence[ValueRow], unit: str, axes: Axes) -> None:
@@ -109,16 +100,12 @@ def sweep_panels(rows: Sequence[SweepRow], unit: str) -> list[Panel]:
     varied = [name for name in rows[0].settings if len({row.settings[name] for row in rows}) > 1]
     varied = varied or list(rows[0].settings)[:1]
     if len(varied) == 1:
-        return [
-            Panel(f"learning about {secret}", partial(_lines, group, varied[0], unit))
-            for (secret,), group in grouped(rows, "secret").items()
-        ]
+        return panels_by(rows, ["secret"], "learning about {}", _lines, varied[0], unit)
     panels: dict[str, list[SweepRow]] = {}
     for row in rows:
         rest = "".join(f", {name} = {row.settings[name]:g}" for name in varied[2:])
-        panels.setdefault(
-            f"{row.protocol}: {row.secret}, {counted(row.measurements, row.items)}{rest}", []
-        ).append(row)
+        title = f"{row.protocol}: {row.secret}, {counted(row.measurements, row.items)}{rest}"
+        panels.setdefault(title, []).append(row)
     return [
         Panel(title, partial(_heat_map, group, varied[:2], unit)) for title, group in panels.items()
     ]

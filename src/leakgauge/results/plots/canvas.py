@@ -5,10 +5,10 @@ import math
 import os
 import textwrap
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -23,15 +23,12 @@ from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
 from leakgauge.numerics import Floats, Values, label_of
 from leakgauge.process import own_warning_filters
-from leakgauge.results.plots import Panel
+from leakgauge.results.plots import BLACK, BLUE, GREEN, RED, Panel, column, errors
 from leakgauge.results.table import printable
 
-# Okabe and Ito's palette, which survives colour blindness; markers and dashes repeat the message.
-BLUE, RED, GREEN, BLACK, GREY = "#0072B2", "#D55E00", "#009E73", "#000000", "#999999"
 _COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", BLACK)
 MOST_PANELS = 24
 _MARKERS = "os^DvPX*"
-_T = TypeVar("_T")
 _drawing = threading.RLock()
 
 
@@ -65,24 +62,6 @@ def style(index: int, **changes: Any) -> dict[str, Any]:
         "markersize": 4,
         **changes,
     }
-
-
-def grouped(rows: Iterable[_T], *names: str) -> dict[tuple[Any, ...], list[_T]]:
-    groups: dict[tuple[Any, ...], list[_T]] = {}
-    for row in rows:
-        groups.setdefault(tuple(getattr(row, name) for name in names), []).append(row)
-    return groups
-
-
-def column(rows: Sequence[Any], name: str) -> Floats:
-    """A field's values, with NaN where they cannot be drawn."""
-    values = np.array([getattr(row, name) for row in rows], float)
-    return np.where(np.isfinite(values), values, np.nan)
-
-
-def errors(rows: Sequence[Any], name: str) -> Floats:
-    """Half the width of the 95% interval."""
-    return np.array([1.96 * row.stderr.get(name, 0.0) for row in rows])
 
 
 def line(axes: Axes, x: Values, rows: Sequence[Any], name: str, **look: Any) -> None:

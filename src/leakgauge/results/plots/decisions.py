@@ -8,49 +8,33 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from leakgauge.results.arrays import LearningCurve, Rocs, Searches
-from leakgauge.results.plots import Panel
-from leakgauge.results.plots.canvas import (
+from leakgauge.results.plots import (
     BLACK,
     BLUE,
     GREEN,
     GREY,
     RED,
+    Panel,
     column,
-    count_axis,
     errors,
     grouped,
-    label_point,
-    legend,
-    plain,
-    style,
+    panels_by,
 )
+from leakgauge.results.plots.canvas import count_axis, label_point, legend, plain, style
 from leakgauge.results.rows import BoundsRow, BudgetRow, CompareRow, EstimateRow
 
 
 def comparison_panels(rows: Sequence[CompareRow], curves: Rocs, leak_name: str) -> list[Panel]:
-    panels = []
-    for (hoax,), group in grouped(rows, "hoax").items():
-        panels += [
-            Panel(f"hoax {hoax}: detection against leak", partial(_trade_off, group, leak_name)),
-            Panel(f"hoax {hoax}: the best test's ROC", partial(_roc, group, curves)),
-        ]
-    return panels
+    trade_offs = panels_by(rows, ["hoax"], "hoax {}: detection against leak", _trade_off, leak_name)
+    rocs = panels_by(rows, ["hoax"], "hoax {}: the best test's ROC", _roc, curves)
+    return [panel for pair in zip(trade_offs, rocs, strict=True) for panel in pair]
 
 
 def _trade_off(rows: Sequence[CompareRow], leak_name: str, axes: Axes) -> None:
-    best = sorted(
-        (r for r in rows if r.pareto and r.leak is not None),
-        key=lambda r: (r.leak, r.best_detection),
-    )
-    axes.step(
-        column(best, "leak"),
-        column(best, "best_detection"),
-        where="post",
-        color=GREY,
-        linewidth=3,
-        alpha=0.4,
-        label="Pareto front",
-    )
+    front = [row for row in rows if row.pareto and row.leak is not None]
+    front.sort(key=lambda row: (row.leak, row.best_detection))
+    x, y = column(front, "leak"), column(front, "best_detection")
+    axes.step(x, y, where="post", color=GREY, linewidth=3, alpha=0.4, label="Pareto front")
     for index, ((protocol,), series) in enumerate(grouped(rows, "protocol").items()):
         x, y = column(series, "leak"), column(series, "best_detection")
         look = style(index, markersize=6, linestyle="none", label=plain(protocol))
@@ -91,31 +75,16 @@ def _roc(rows: Sequence[CompareRow], curves: Rocs, axes: Axes) -> None:
 
 
 def bounds_panels(rows: Sequence[BoundsRow], unit: str) -> list[Panel]:
-    return [
-        Panel(f"bounds on learning about {secret}", partial(_bounds, group, unit))
-        for (secret,), group in grouped(rows, "secret").items()
-    ]
+    return panels_by(rows, ["secret"], "bounds on learning about {}", _bounds, unit)
 
 
 def _bounds(rows: Sequence[BoundsRow], unit: str, axes: Axes) -> None:
-    y = np.arange(len(rows))
-    least = column(rows, "least")
-    most = column(rows, "most")
+    y, least, most = np.arange(len(rows)), column(rows, "least"), column(rows, "most")
     if np.isfinite(most).any():
-        axes.hlines(
-            y,
-            least,
-            most,
-            color=BLUE,
-            linewidth=7,
-            alpha=0.45,
-            label=f"least to most, doubt {rows[0].doubt:g}",
-        )
-    for name, marker, colour in (
-        ("total", "o", BLACK),
-        ("ceiling", "<", RED),
-        ("capacity", "x", GREEN),
-    ):
+        label = f"least to most, doubt {rows[0].doubt:g}"
+        axes.hlines(y, least, most, color=BLUE, linewidth=7, alpha=0.45, label=label)
+    marks = {"total": ("o", BLACK), "ceiling": ("<", RED), "capacity": ("x", GREEN)}
+    for name, (marker, colour) in marks.items():
         if np.isfinite(column(rows, name)).any():
             axes.plot(column(rows, name), y, marker, color=colour, markersize=5, label=name)
     labels = (
@@ -130,10 +99,7 @@ def _bounds(rows: Sequence[BoundsRow], unit: str, axes: Axes) -> None:
 
 
 def budget_panels(rows: Sequence[BudgetRow], curves: Searches, unit: str) -> list[Panel]:
-    return [
-        Panel(f"budget for {secret}", partial(_budget, group, curves, unit))
-        for (secret,), group in grouped(rows, "secret").items()
-    ]
+    return panels_by(rows, ["secret"], "budget for {}", _budget, curves, unit)
 
 
 def _budget(rows: Sequence[BudgetRow], curves: Searches, unit: str, axes: Axes) -> None:

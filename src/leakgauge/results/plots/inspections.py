@@ -8,24 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from leakgauge.results.arrays import Distributions, Trajectories
-from leakgauge.results.plots import Panel
-from leakgauge.results.plots.canvas import (
-    BLACK,
-    BLUE,
-    GREEN,
-    GREY,
-    RED,
-    column,
-    count_axis,
-    grouped,
-    legend,
-    plain,
-    value_axis,
-)
+from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, Panel, column, grouped
+from leakgauge.results.plots.canvas import count_axis, legend, value_axis
 from leakgauge.results.rows import ObserveRow
 
 MEASURES = {"learning": "learning", "entropy_drop": "entropy drop"}
 _MOST_CASES = 10_000
+_LOOKS = {
+    "learning": (BLUE, "-", "o"),
+    "class_learning": (GREEN, "-.", "^"),
+    "entropy_drop": (RED, "--", "s"),
+}
 
 
 def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None:
@@ -73,17 +66,9 @@ def draw_distributions(name: str, found: Distributions, axes: Axes) -> None:
     curves += [("posterior", found.posterior, BLUE, "-")] if found.posterior is not None else []
     for place, (label, chances, colour, dashes) in enumerate(curves):
         if len(x) <= 8:
-            width = 0.8 / len(curves)
-            hatch = ("//", "", "..")[place]
-            axes.bar(
-                x + width * (place - (len(curves) - 1) / 2),
-                chances,
-                width,
-                color=colour,
-                hatch=hatch,
-                edgecolor="white",
-                label=label,
-            )
+            width, hatch = 0.8 / len(curves), ("//", "", "..")[place]
+            beside = x + width * (place - (len(curves) - 1) / 2)
+            axes.bar(beside, chances, width, color=colour, hatch=hatch, ec="white", label=label)
         else:
             axes.step(x, chances, where="mid", color=colour, linestyle=dashes, label=label)
     if found.actual is not None:
@@ -110,23 +95,11 @@ def observation_panels(
 
 def _history(rows: Sequence[ObserveRow], several: bool, unit: str, axes: Axes) -> None:
     steps = np.arange(1, len(rows) + 1)
-    looks = (
-        ("learning", BLUE, "-", "o"),
-        ("class_learning", GREEN, "-.", "^"),
-        ("entropy_drop", RED, "--", "s"),
-    )
-    for name, colour, dashes, marker in looks:
+    for name, (colour, dashes, marker) in _LOOKS.items():
         if np.isfinite(values := column(rows, name)).any():
-            label = plain(name.replace("_", " "))
-            axes.plot(
-                steps,
-                values,
-                color=colour,
-                linestyle=dashes,
-                marker=marker if len(rows) <= 40 else None,
-                markersize=4,
-                label=label,
-            )
+            pattern = dashes + marker * (len(rows) <= 40)
+            label = name.replace("_", " ")
+            axes.plot(steps, values, pattern, color=colour, markersize=4, label=label)
     count_axis(axes, steps, "measurements, over all items" if several else "measurements")
     axes.set_ylabel(f"learning ({unit})")
     legend(axes)
