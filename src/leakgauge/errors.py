@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from os import PathLike
 
 
 class InputError(ValueError):
     """Bad input: `where` names the place, `message` the cause and the fix."""
 
-    def __init__(self, where: str, message: str) -> None:
-        super().__init__(where, message)
-        self.where = where
-        self.message = message
+    def __init__(self, where: str | PathLike[str], message: str) -> None:
+        self.where, self.message = str(where), message
+        super().__init__(self.where, message)
 
     def __str__(self) -> str:
         return f"{self.where}: {self.message}" if self.where else self.message

@@ -1,9 +1,8 @@
 """Log-space arithmetic and array helpers. Nothing here knows what a study is."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from functools import wraps
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from scipy.special import gammaln, xlogy
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+Rng: TypeAlias = np.random.Generator
 Values: TypeAlias = NDArray[Any]
 """What a variable or a reading takes: numbers or labels."""
 
@@ -22,19 +22,8 @@ BLOCK = 1 << 17
 
 NATS_PER = {"bits": math.log(2), "nats": 1.0}
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
-
-
-def quiet(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Let log(0) and overflow give infinities, which here are results, without a warning."""
-
-    @wraps(function)
-    def wrapped(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        with np.errstate(all="ignore"):
-            return function(*args, **kwargs)
-
-    return wrapped
+quiet = np.errstate(all="ignore")
+"""A decorator: log(0) and overflow give infinities, which here are results, without a warning."""
 
 
 def slices(size: int, step: int) -> Iterator[slice]:
@@ -85,8 +74,9 @@ def divergence(log_p: Floats, log_q: Floats) -> float:
     return max(0.0, float(np.exp(log_p[allowed]) @ (log_p[allowed] - log_q[allowed])))
 
 
-def entropy(log_p: Floats) -> float:
-    return float(-np.exp(log_p) @ finite_or_zero(log_p))
+def entropy(log_p: Floats, log_q: Floats | None = None) -> float:
+    """With `log_q`, the cross entropy over the values that it allows."""
+    return float(-np.exp(log_p) @ finite_or_zero(log_p if log_q is None else log_q))
 
 
 def log_ratio(a: Floats, b: Floats) -> Floats:
@@ -171,26 +161,3 @@ def locate(values: Values, wanted: Values) -> Ints:
     high = order[np.minimum(above, len(values) - 1)]
     below_fits = same(values[low], wanted) & (values[high] != wanted)
     return np.where(below_fits, low, np.where(same(values[high], wanted), high, -1))
-
-
-def merge_close(values: Floats, errors: Floats) -> Floats:
-    """Give values that are within rounding error of each other one shortest decimal."""
-    order = np.argsort(values, kind="stable")
-    ordered, slack = values[order], errors[order]
-    starts = np.append(True, np.diff(ordered) > slack[1:] + slack[:-1])
-    chosen = ordered[starts]
-    slack = np.maximum.reduceat(slack, np.flatnonzero(starts))
-    with np.errstate(all="ignore"):
-        scale = 10.0 ** np.clip(-np.ceil(np.log10(slack)) - 1, 0, 22)
-        short = np.round(chosen * scale) / scale
-    merged = np.empty_like(values)
-    merged[order] = np.where(np.abs(short - chosen) <= slack, short, chosen)[np.cumsum(starts) - 1]
-    return merged + 0.0  # no negative zero
-
-
-def cell_edges(values: Floats) -> Floats:
-    """The edges of cells that reach halfway between sorted values; the end cells are symmetric."""
-    if len(values) == 1:
-        return np.repeat(values, 2)
-    middles = values[:-1] / 2 + values[1:] / 2
-    return np.concatenate([[2 * values[0] - middles[0]], middles, [2 * values[-1] - middles[-1]]])

@@ -4,6 +4,10 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
 
 EXPRESSION_FILE = "<leakgauge expression>"
 _HARMLESS = (
@@ -46,3 +50,13 @@ def _own_filters() -> Iterator[None]:
 
 own_warning_filters = SharedSetting(_own_filters)
 """In place of `catch_warnings`, and around libraries that call it: it is not safe in threads."""
+
+
+def keep_freed_memory() -> None:
+    """Until it has freed a larger one, glibc maps each large array anew, at half our speed."""
+    np.empty(30 * 2**20, np.uint8)
+
+
+_controller = cache(ThreadpoolController)
+one_blas_thread = SharedSetting(lambda: _controller().limit(limits=1, user_api="blas"))
+"""Threaded BLAS would fight our own threads, and its sums depend on how many there are."""

@@ -20,7 +20,6 @@ from leakgauge.analysis.terms import infinity_warnings, terms_of
 from leakgauge.inference import Backend, Effort, Estimate, method_of
 from leakgauge.measures.learning import Term
 from leakgauge.model.scenario import Schedule
-from leakgauge.numerics import quiet
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.details import Budget
 from leakgauge.results.result import defined
@@ -121,7 +120,6 @@ class _Search:
                 return found
         return None
 
-    @quiet
     def _first_within(self, low: int, high: int) -> int | None:
         top = self.at(high)
         if low == high:

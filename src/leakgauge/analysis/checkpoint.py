@@ -32,9 +32,7 @@ class Checkpoint:
         if path is not None:
             if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
                 table = "--csv" if in_terminal() else "the result's to_csv()"
-                raise InputError(
-                    str(path), f"would hold JSON. End it in .json; {table} gives a table."
-                )
+                raise InputError(path, f"would hold JSON. End it in .json; {table} gives a table.")
             check_writable(path)
             try:
                 self.fingerprint = fingerprint(self.identity)
@@ -56,7 +54,7 @@ class Checkpoint:
                 return rows if revision == _REVISION else list(revision1.reviewed(rows, self.study))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             fault = "exists, and is not the file of a sweep."
-        raise InputError(str(self.path), f"{fault} Name another file, or remove this one.")
+        raise InputError(self.path, f"{fault} Name another file, or remove this one.")
 
     def _fault(self, stored: Mapping[str, Any], revision: int) -> str:
         found, wanted = stored["fingerprint"], self.fingerprint

@@ -13,13 +13,7 @@ from leakgauge.analysis.request import checked_choice, checked_whole
 from leakgauge.caller import option
 from leakgauge.errors import InputError, shown
 from leakgauge.files.layout import Layout
-from leakgauge.files.samples import (
-    Column,
-    Samples,
-    SampleSource,
-    are_learnable,
-    read_samples,
-)
+from leakgauge.files.samples import Column, Samples, SampleSource, are_learnable, read_samples
 from leakgauge.inference import MONTE_CARLO
 from leakgauge.learners.features import Features
 from leakgauge.learners.folds import FOLDS, SHARES, held_out

@@ -25,7 +25,7 @@ def example(name: str | None = None, folder: str | os.PathLike[str] = ".") -> Re
         name = checked_choice("example", name.removesuffix(".toml"), studies)
         studies, target = {name: studies[name]}, Path(folder) / f"{name}.toml"
         if os.path.lexists(target):
-            raise InputError(str(target), "exists already. Move it, or work in another folder.")
+            raise InputError(target, "exists already. Move it, or work in another folder.")
         write_whole(target, studies[name].read_bytes())
         caption = f"Wrote {target}. Next: leakgauge assess {target}"
     titles = {key: tomllib.loads(path.read_text("utf-8"))["title"] for key, path in studies.items()}

@@ -6,25 +6,19 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from leakgauge import inference
 from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.request import Request, Selection, StudyLike, opened
 from leakgauge.caller import option
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
-from leakgauge.inference import (
-    EXACT,
-    MONTE_CARLO,
-    Backend,
-    Readings,
-    fitted_for_inspections,
-    inspection_errors,
-)
+from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Readings
 from leakgauge.measures.inspection import Conclusion
 from leakgauge.model.scenario import Schedule
 from leakgauge.model.values import position_of
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, is_text, label_of, quiet
+from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, is_text, label_of
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.arrays import Distributions
 from leakgauge.results.details import Observation
@@ -73,7 +67,7 @@ def observe(
             backend = request.for_inspections(
                 protocol, request.secrets, cover="anything", keep=echoes
             )
-        backend = fitted_for_inspections(backend, request.effort, record.size)
+        backend = inference.fitted_for_inspections(backend, request.effort, record.size)
         readings = {
             name: _in_cells(variables.get(name), record.readings(name, kind.length, kind.text))
             for name, kind in backend.kinds.items()
@@ -143,7 +137,6 @@ class _Inspection:
             last[secret.name] = Distributions(secret.values, truth, prior, posterior, actual)
         return tuple(rows), last
 
-    @quiet
     def _followed(self, backend: Backend) -> _Followed:
         items, secrets = list(self.items.values()), len(backend.secrets)
         order, ends, start = np.concatenate(items), np.cumsum([len(rows) for rows in items]), 0
@@ -177,7 +170,7 @@ class _Inspection:
             return None
         seed = self.request.effort.seed
         is_late = np.arange(self.record.size) >= self.backend.horizon
-        spread = inspection_errors(
+        spread = inference.inspection_errors(
             self.backend, lambda copy: self._followed(copy).measures, seed, _CHANNEL_COPIES, True
         )
         return np.asarray(np.hypot(spread, finite_or_zero(measures) * is_late))

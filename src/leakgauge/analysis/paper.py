@@ -24,7 +24,7 @@ def paper(
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
-            str(folder), f"cannot be made ({error.strerror}). Name another folder."
+            folder, f"cannot be made ({error.strerror}). Name another folder."
         ) from None
     with styled("default"):
         for number, figure in enumerate(paper_figures(*results), 1):

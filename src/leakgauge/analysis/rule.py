@@ -6,19 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakgauge import limits
+from leakgauge import inference, limits
 from leakgauge.errors import InputError
-from leakgauge.inference import (
-    EXACT,
-    Backend,
-    Effort,
-    Estimate,
-    Query,
-    Refusal,
-    answer,
-    attempt,
-    backend_for,
-)
+from leakgauge.inference import EXACT, Backend, Effort, Estimate, Query, Refusal
 from leakgauge.measures.best_test import Power
 from leakgauge.measures.rejection import Rejection, with_least_error
 from leakgauge.model.rule import Rule
@@ -57,7 +47,9 @@ class Verdicts:
         if max(counts) > 1:
             self._check_means(backend, world)
         measure = self._measure(backend, limits.DEPTH)
-        rates = (answer(backend, Query(measure, Schedule(n), self.effort)) for n in counts)
+        rates = (
+            inference.answer(backend, Query(measure, Schedule(n), self.effort)) for n in counts
+        )
         return [self._finished(rate, backend) for rate in rates]
 
     def false_alarms(self, counts: Sequence[int]) -> Iterator[FalseAlarms]:
@@ -68,7 +60,7 @@ class Verdicts:
             if rate.method == EXACT and rate.mean[0] < 1e8 * math.exp(-depth):
                 backend = self._backend(truth, "anything")
                 deep = self._measure(backend, limits.FALSE_ALARM_DEPTH)
-                found = attempt(backend, Query(deep, Schedule(n), summing))
+                found = inference.attempt(backend, Query(deep, Schedule(n), summing))
                 if not isinstance(found, Refusal):
                     rate, depth = self._finished(found, backend), deep.depth
             yield FalseAlarms(**vars(rate), left_out=math.exp(-depth))
@@ -77,7 +69,9 @@ class Verdicts:
         def seeing(names: Collection[str]) -> Backend:
             seen = [name for name in self.scenario.revealed if name in names]
             where = self.scenario.where
-            return backend_for(Scenario(where, (world, world), seen, cover=cover, keep=seen))
+            return inference.backend_for(
+                Scenario(where, (world, world), seen, cover=cover, keep=seen)
+            )
 
         backend = seeing(self.accept.names)
         # Its sources may be revealed, and then nothing needs estimating.

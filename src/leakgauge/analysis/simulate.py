@@ -5,24 +5,16 @@ from dataclasses import dataclass
 from typing import Any, Literal, Unpack, overload
 
 import numpy as np
-from numpy.random import Generator
 
-from leakgauge import limits
+from leakgauge import inference, limits
 from leakgauge.analysis.request import Request, Spreading, StudyLike, checked_whole, opened
 from leakgauge.analysis.statistics import FIELDS, summarised
 from leakgauge.analysis.terms import IMPOSSIBLE, REFUTED
 from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.inference import (
-    MONTE_CARLO,
-    UNSEEN,
-    Backend,
-    Secret,
-    fitted_for_inspections,
-    inspection_errors,
-)
+from leakgauge.inference import MONTE_CARLO, UNSEEN, Backend, Secret
 from leakgauge.measures.paths import Paths, paths_of
 from leakgauge.model.scenario import Schedule
-from leakgauge.numerics import Floats, Ints, finite_or_zero, is_text, quiet
+from leakgauge.numerics import Floats, Ints, Rng, finite_or_zero, is_text
 from leakgauge.parallel.streams import Stream, generator
 from leakgauge.results.arrays import Trajectories
 from leakgauge.results.details import Simulation
@@ -79,7 +71,7 @@ def simulate(
             secrets = _followed(request, protocol, items, bool(options.get("secret")))
             _check_size(cases * schedule.length * len(secrets), by_case)
             backend = request.for_inspections(protocol, secrets)
-            backend = fitted_for_inspections(backend, request.effort, schedule.readings)
+            backend = inference.fitted_for_inspections(backend, request.effort, schedule.readings)
             run = _Run(request, backend, schedule)
             rng = generator(*request.effort.seed, Stream.CASES)
             errors = np.zeros(len(secrets)) if by_case else run.channel_errors(cases)
@@ -113,7 +105,7 @@ class _Run:
     backend: Backend
     schedule: Schedule
 
-    def followed(self, backend: Backend, cases: int, rng: Generator) -> Iterator[Trajectories]:
+    def followed(self, backend: Backend, cases: int, rng: Rng) -> Iterator[Trajectories]:
         effort, items, nats = self.request.effort, self.schedule.items, self.request.nats
         inspections = backend.inspections(self.schedule, cases, rng, effort)
         paths = paths_of(inspections, self.schedule.length, effort.workers)
@@ -130,9 +122,8 @@ class _Run:
             followed = self.followed(copy, cases, generator(*seed, Stream.BOOTSTRAP_CASES))
             return np.array([summarised(found)[:, :, 0] for found in followed])
 
-        return inspection_errors(self.backend, means, seed, _CHANNEL_COPIES, sharp=False)
+        return inference.inspection_errors(self.backend, means, seed, _CHANNEL_COPIES, sharp=False)
 
-    @quiet
     def summaries(self, secret: Secret, found: Trajectories, channel_error: Floats) -> Floats:
         """Those of `summarised`, with the errors that the spread of the cases does not show."""
         summaries = summarised(found)

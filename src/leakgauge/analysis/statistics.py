@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from leakgauge.numerics import Floats, quiet
+from leakgauge.numerics import Floats
 from leakgauge.results.arrays import Trajectories
 
 FIELDS = (
@@ -51,7 +51,6 @@ class Sample:
         return r, _stderr(x * y - r / 2 * (x * x + y * y))
 
 
-@quiet
 def summarised(found: Trajectories) -> Floats:
     """[steps, fields, 2]: the value and the standard error of each of the `FIELDS`."""
     rows = []

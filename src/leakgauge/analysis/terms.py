@@ -5,20 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakgauge import limits
-from leakgauge.inference import (
-    EXACT,
-    Backend,
-    Effort,
-    Estimate,
-    Query,
-    Refusal,
-    Secret,
-    Tally,
-    answer,
-    attempt,
-    fitted,
-)
+from leakgauge import inference, limits
+from leakgauge.inference import EXACT, Backend, Effort, Estimate, Query, Refusal, Secret, Tally
 from leakgauge.measures.learning import NEVER_NEGATIVE, OF_WRONG_BELIEF, Learning, Term
 from leakgauge.model.scenario import BELIEF, Schedule
 from leakgauge.numerics import Floats, finite_or_zero
@@ -40,7 +28,7 @@ def terms_of(backend: Backend, schedule: Schedule, effort: Effort) -> Estimate:
     """Each `Term` of each secret in turn, in nats."""
     linked = backend.linked(schedule)
     learning = Learning(schedule.items // linked.items, backend.shares_likelihood)
-    estimate = answer(backend, query := Query(learning, linked, effort))
+    estimate = inference.answer(backend, query := Query(learning, linked, effort))
     terms = estimate.mean.reshape(-1, len(Term)).copy()
     terms[:, OF_WRONG_BELIEF] += backend.scatter(schedule)
     if estimate.method != EXACT and backend.may_refute(linked):
@@ -67,12 +55,14 @@ def _floor(secret: Secret, terms: Floats, method: str) -> float:
 
 def _infinities(backend: Backend, learning: Learning, query: Query[Estimate]) -> Iterator[Floats]:
     """Draws may miss a rare, impossible outcome. If a few readings can give it, so can many."""
-    for scored in fitted(backend, query.effort).witnesses(query.schedule):
+    for scored in inference.fitted(backend, query.effort).witnesses(query.schedule):
         yield Tally.of(learning.of_block(scored, are_drawn=False), np.zeros(1)).infinite
     n, items = query.schedule.at_most(2)
     for few, share in {Schedule(n): 0.1, Schedule(1, items): 0.1, Schedule(1): 1.0}.items():
         summing = query.effort.summing(share * limits.WITNESS_TERMS)
-        if not isinstance(found := attempt(backend, Query(learning, few, summing)), Refusal):
+        if not isinstance(
+            found := inference.attempt(backend, Query(learning, few, summing)), Refusal
+        ):
             yield found.mean - finite_or_zero(found.mean)
 
 

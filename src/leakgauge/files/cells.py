@@ -56,9 +56,9 @@ def read_cells(
         valueless = [place for place in valueless if place[0] > skip]
         return Cells(rows, WORKBOOK, max(first, skip + 1), valueless=valueless)
     if suffix in _OTHER_FORMATS:
-        raise InputError(str(path), "is of a type that is not read here. Save it as CSV or .xlsx.")
+        raise InputError(path, "is of a type that is not read here. Save it as CSV or .xlsx.")
     if sheet is not None:
-        raise InputError(str(path), "has no sheets. Remove 'sheet', or use an .xlsx file.")
+        raise InputError(path, "has no sheets. Remove 'sheet', or use an .xlsx file.")
     text = decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
     separator, doubts = layout.delimiter, list[str]()
     if declared := _DECLARED_SEPARATOR.match(text):

@@ -16,13 +16,13 @@ def column_spectrum(sheet: Sheet, name: str, length: int) -> Spectrum:
     as_rows = f"For a measurement in each row, give the header {name}[0] to {name}[{length - 1}]."
     if sheet.width == length > 1 and (sheet.header is None or len(sheet.rows) != length):
         raise InputError(
-            str(sheet.path),
+            sheet.path,
             f"has as many columns as {name} has channels, and no column {name}[0]. {as_rows} "
             "For a spectrum down a column, give the counts alone, or a header above them.",
         )
     own = _counts_column(sheet, name)
     if (items := sheet.find("item")) is not None and items != own:
-        raise InputError(str(sheet.path), f"has a column 'item', and no {name}[0]. {as_rows}")
+        raise InputError(sheet.path, f"has a column 'item', and no {name}[0]. {as_rows}")
     sheet.check_complete()
     axes = list(range(own)) or list(range(1, min(2, sheet.width)))
     positions = [sheet.numbers(axis) for axis in axes]
@@ -37,7 +37,7 @@ def column_spectrum(sheet: Sheet, name: str, length: int) -> Spectrum:
             )
     if len(counts) != length:
         raise InputError(
-            str(sheet.path),
+            sheet.path,
             f"has {len(counts):,} rows of counts from row {sheet.lines[0]} on, and {name} has "
             f"{length:,} channels in the study. Give a spectrum with the study's binning, and pass "
             f"over any settings with {sheet.layout.say('skip', None)}. {as_rows}",

@@ -23,23 +23,23 @@ def read_bytes(path: Path, most: int) -> bytes:
         files = filter(Path.is_file, path.parent.glob("*"))
         nearby = [file.name for file in files if path.suffix.lower() in ("", file.suffix.lower())]
         advice = suggest(path.name, sorted(nearby)) if nearby else "Check the path."
-        raise InputError(str(path), f"there is no such file. {advice}") from None
+        raise InputError(path, f"there is no such file. {advice}") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise InputError(str(path), f"cannot be read ({reason}). Name a readable file.") from None
+        raise InputError(path, f"cannot be read ({reason}). Name a readable file.") from None
     check_size(path, max(size, len(data)), most)
     return data
 
 
 def check_size(path: Path, size: int, most: int) -> None:
     if size > most:
-        raise TooLargeError(str(path), f"is larger than the limit of {most // 10**6} MB. Trim it.")
+        raise TooLargeError(path, f"is larger than the limit of {most // 10**6} MB. Trim it.")
 
 
 def check_cells(path: Path, cells: int) -> None:
     if cells > limits.TABLE_CELLS:
         raise TooLargeError(
-            str(path), f"has more cells than the limit of {limits.TABLE_CELLS:,}. Trim it."
+            path, f"has more cells than the limit of {limits.TABLE_CELLS:,}. Trim it."
         )
 
 
@@ -49,7 +49,7 @@ def decode(data: bytes, path: Path) -> str:
     # Judged on one byte, no text looks odd, so valid UTF-8 is never passed over for cp1252.
     match = from_bytes(data, steps=1, chunk_size=1, threshold=1.0, cp_isolation=_ENCODINGS).best()
     if match is None or "\0" in (text := str(match)):
-        raise InputError(str(path), "is not text that can be read. Save it as UTF-8.")
+        raise InputError(path, "is not text that can be read. Save it as UTF-8.")
     return text.removeprefix("\ufeff")
 
 
@@ -69,7 +69,7 @@ def write_whole(path: Path, data: bytes) -> None:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(
-            str(path), f"cannot be written ({reason}). Name a file in a writable folder with room."
+            path, f"cannot be written ({reason}). Name a file in a writable folder with room."
         ) from None
 
 
@@ -121,4 +121,4 @@ def check_writable(path: Path) -> None:
     folder = os.path.dirname(os.path.realpath(path))
     can_create = os.path.isdir(folder) and os.access(folder, os.W_OK)
     if os.path.isdir(path) or not (can_create or os.access(path, os.W_OK)):
-        raise InputError(str(path), "cannot be written. Name a file in a writable folder.")
+        raise InputError(path, "cannot be written. Name a file in a writable folder.")

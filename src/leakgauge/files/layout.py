@@ -3,6 +3,7 @@
 import json
 import numbers
 from dataclasses import dataclass
+from pathlib import Path
 
 from leakgauge import limits
 from leakgauge.caller import argument, option
@@ -47,11 +48,11 @@ class Layout:
             return f"{key} = ..."
         return f"{key} = {json.dumps(value)}" if self.in_study else option(key, value)
 
-    def check_unused(self, where: object, kind: str, keys: tuple[str, ...] = KEYS) -> None:
+    def check_unused(self, where: str | Path, kind: str, keys: tuple[str, ...] = KEYS) -> None:
         for key in keys:
             if (value := getattr(self, key)) is not None:
                 raise InputError(
-                    str(where), f"{self.say(key, value)} does not apply to {kind}. Remove it."
+                    where, f"{self.say(key, value)} does not apply to {kind}. Remove it."
                 )
 
 

@@ -40,9 +40,7 @@ class Vector(NamedTuple):
 class TableRecord:
     def __init__(self, sheet: Sheet) -> None:
         if sheet.header is None:
-            raise InputError(
-                str(sheet.path), "has no header. Add a first row with the revealed names."
-            )
+            raise InputError(sheet.path, "has no header. Add a first row with the revealed names.")
         self.sheet, self.header, self.size = sheet, sheet.header, len(sheet.rows)
         self._used: dict[int, str] = {}
         self._doubts = list(doubts.of_top(sheet))
@@ -153,7 +151,7 @@ def read_record(
             return found
         else:
             raise InputError(
-                str(path),
+                path,
                 "is a table of measurements, and several files must all be spectra. "
                 "Join tables into one.",
             )
@@ -177,13 +175,13 @@ def _read_file(
         if is_known and vector is not None and not sheet.channels(vector.name):
             return column_spectrum(sheet, vector.name, vector.length)
         if not is_known and not _has_any(sheet, names):
-            raise InputError(str(path), "has no header with the revealed names.")
+            raise InputError(path, "has no header with the revealed names.")
         return TableRecord(sheet)
     except InputError as error:
         if is_known or isinstance(error, TooLargeError):
             raise
         raise InputError(
-            str(path), f"is of no known type. {_KNOWN_TYPES} Tried as a table: {error}"
+            path, f"is of no known type. {_KNOWN_TYPES} Tried as a table: {error}"
         ) from None
 
 
@@ -194,14 +192,14 @@ def _has_any(sheet: Sheet, names: Collection[str]) -> bool:
 def _spectrum(data: bytes, path: Path, vector: Vector | None) -> Spectrum:
     if vector is None:
         raise InputError(
-            str(path),
+            path,
             "spectrum files give one vector, and the protocol reveals something else. "
             "Use a table with a column for each revealed name and channel.",
         )
     spectrum = read_spectrum(data, path)
     if len(spectrum.counts) != vector.length:
         raise InputError(
-            str(path),
+            path,
             f"has {len(spectrum.counts):,} channels, and {vector.name} has {vector.length:,} in "
             "the study. Give a spectrum with the study's binning.",
         )

@@ -91,7 +91,7 @@ def _long_samples(sheet: Sheet, secret: Column, wanted: list[Column]) -> Samples
     columns = _chosen(sheet, wanted, own)
     if own in columns or not columns:
         raise InputError(
-            str(sheet.path),
+            sheet.path,
             f"the observation must be columns other than the secret's, {sheet.name(own)}. "
             f"Name them with {option('observed')}.",
         )

@@ -98,7 +98,7 @@ class Sheet:
             assert self.header is not None
             found = [column for column in found if self.header[column] == name]
             if len(found) != 1:
-                raise InputError(str(self.path), f"has several columns {shown(name)}. Rename them.")
+                raise InputError(self.path, f"has several columns {shown(name)}. Rename them.")
         return found[0] if found else None
 
     def column(self, name: str | int) -> int:
@@ -109,7 +109,7 @@ class Sheet:
             return int(name) - 1
         known = f"Its columns are {listed(self.header, 30)}" if self.header else "It has no header"
         raise InputError(
-            str(self.path),
+            self.path,
             f"has no column {shown(name)}. {known}; a number from 1 to {self.width} also works.",
         )
 
@@ -276,7 +276,7 @@ def _check_under_header(sheet: Sheet) -> None:
     if not sheet.rows:
         if lines := [n for rows in sheet.valueless.values() for n in rows if n > sheet.top]:
             raise InputError(f"{sheet.path}, row {min(lines)}", f"{NO_VALUE}.")
-        raise InputError(str(sheet.path), "has a header and no rows under it. Add the data.")
+        raise InputError(sheet.path, "has a header and no rows under it. Add the data.")
     for row, cells in enumerate(sheet.rows):
         if len(cells) > sheet.width:
             raise InputError(

@@ -70,8 +70,8 @@ def _empty(path: Path, layout: Layout, cells: Cells) -> InputError:
     if cells.valueless:
         return InputError(f"{path}, row {cells.valueless[0][0]}", f"{NO_VALUE}.")
     if layout.skip:
-        return InputError(str(path), f"is empty after {layout.say('skip', layout.skip)}. Lower it.")
-    return InputError(str(path), "is empty. Check that it is the right file.")
+        return InputError(path, f"is empty after {layout.say('skip', layout.skip)}. Lower it.")
+    return InputError(path, "is empty. Check that it is the right file.")
 
 
 def _without_margin(rows: list[Row]) -> tuple[list[Row], int]:

@@ -65,7 +65,7 @@ def read_spectrum(data: bytes, path: Path, index: int | None = None) -> Spectrum
         starts = [*struct.unpack_from("<H", data, _FIRST_CHANNEL[suffix])] * len(spectra)
     if (index is None and len(spectra) > 1) or (index or 0) >= len(spectra):
         raise InputError(
-            str(path),
+            path,
             f"holds {len(spectra)} spectra. In [data], pick one with {{ file = ..., index = N }}, "
             f"N from 0 to {len(spectra) - 1}; for observe, save each in a file of its own.",
         )
@@ -76,7 +76,7 @@ def read_spectrum(data: bytes, path: Path, index: int | None = None) -> Spectrum
         raise _damaged(path, "some counts are negative or not numbers")
     if counts.max() > limits.SPECTRUM_COUNT:
         raise InputError(
-            str(path),
+            path,
             f"has a channel above {limits.SPECTRUM_COUNT:,} counts, which SandiaSpecUtils would "
             "round. Export the counts as CSV.",
         )
@@ -93,7 +93,7 @@ def renumbered(path: Path, start: int) -> str:
 
 
 def _damaged(path: Path, fault: str) -> InputError:
-    return InputError(str(path), f"the spectrum file is damaged: {fault}. Export it again.")
+    return InputError(path, f"the spectrum file is damaged: {fault}. Export it again.")
 
 
 def _checked_spe(data: bytes, path: Path, spectra: list[Floats]) -> tuple[list[Floats], list[int]]:

@@ -37,18 +37,16 @@ def load(path: str | os.PathLike[str]) -> Study:
 
 def _parsed(text: str, path: Path) -> dict[str, Any]:
     if _DEEP_KEY.search(text):  # tomllib's time and memory grow with the square of a key's depth
-        raise TooLargeError(
-            str(path), f"has a key nested more than {limits.KEY_DEPTH} deep. Remove it."
-        )
+        raise TooLargeError(path, f"has a key nested more than {limits.KEY_DEPTH} deep. Remove it.")
     try:
         return tomllib.loads(text)
     except RecursionError:
         raise TooLargeError(
-            str(path), "nests lists or tables too deeply. Two levels are enough."
+            path, "nests lists or tables too deeply. Two levels are enough."
         ) from None
     except ValueError as error:
         raise InputError(
-            str(path),
+            path,
             f"is not valid TOML: {error}. Look there, and on the line above, for a missing quote, "
             "bracket or comma; expressions and labels go in quotes.",
         ) from None
@@ -80,10 +78,10 @@ def _read(entry: DataFile, path: Path) -> Loaded:
         **dict.fromkeys(PARSERS, ("index",)),
     }
     if suffix not in options:
-        raise InputError(str(path), f"is of no known type. Use one of {listed(options)}.")
+        raise InputError(path, f"is of no known type. Use one of {listed(options)}.")
     for key in ("column", "sheet", "index", *KEYS):
         if getattr(entry, key) is not None and key not in options[suffix]:
-            raise InputError(str(path), f"'{key}' does not apply to a {suffix} file. Remove it.")
+            raise InputError(path, f"'{key}' does not apply to a {suffix} file. Remove it.")
     data = read_bytes(path, limits.DATA_BYTES)
     if suffix in PARSERS:
         counts, warnings = read_spectrum(data, path, entry.index)

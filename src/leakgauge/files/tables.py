@@ -148,10 +148,10 @@ def read_array(data: bytes, path: Path) -> Table:
         values = np.load(io.BytesIO(data), allow_pickle=False)
         return Table(as_numbers(np.atleast_1d(values), "a vector or a matrix of numbers"))
     except InputError as error:
-        raise type(error)(str(path), error.message) from None
+        raise type(error)(path, error.message) from None
     except (ValueError, TypeError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(
-            str(path), f"is no array of numbers ({error}). Save one with numpy.save."
+            path, f"is no array of numbers ({error}). Save one with numpy.save."
         ) from None
 
 

@@ -49,7 +49,7 @@ def _check_shape(sheet: Sheet, columns: list[int]) -> None:
     say = sheet.layout.say
     if len(columns) < 2:
         raise InputError(
-            str(sheet.path),
+            sheet.path,
             f"gives one column, and {option('wide', True)} needs one for each of two or more "
             f"classes. Add one, or say what separates them, as with {say('separator', ';')}.",
         )

@@ -44,7 +44,7 @@ def read_workbook(
         raise
     except (CalamineError, *_ZIP_FAULTS, *_XML_FAULTS) as error:
         raise InputError(
-            str(path), f"is not a readable workbook ({error}). Save it again as .xlsx or CSV."
+            path, f"is not a readable workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
 
 
@@ -76,7 +76,7 @@ def _named(book: CalamineWorkbook, path: Path, name: str) -> CalamineSheet:
     for known in book.sheet_names:
         if known.strip().casefold() == name.strip().casefold():
             return book.get_sheet_by_name(known)
-    raise InputError(str(path), f"has no sheet {shown(name)}. {suggest(name, book.sheet_names)}")
+    raise InputError(path, f"has no sheet {shown(name)}. {suggest(name, book.sheet_names)}")
 
 
 def _first(
@@ -91,7 +91,7 @@ def _first(
                 return sheet
             if len(valueless_cells(data, about.name)) > 1:
                 return sheet
-    raise InputError(str(path), "has no visible sheet with a table. Add the data.")
+    raise InputError(path, "has no visible sheet with a table. Add the data.")
 
 
 def _check_extent(data: bytes, path: Path) -> None:

@@ -8,14 +8,13 @@ from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer, Measure
 from leakgauge.inference.scored import Readings, Scored, Secret
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
 from leakgauge.model.scenario import TRUTH, Scenario, Schedule
-from leakgauge.numerics import Ints
+from leakgauge.numerics import Ints, Rng
 from leakgauge.parallel.streams import Seed
 from leakgauge.parallel.workers import Workers
 
@@ -143,9 +142,7 @@ class Backend(ABC):
         """Outcomes, too rare to draw, that may be impossible in the second world."""
 
     @abstractmethod
-    def inspections(
-        self, schedule: Schedule, cases: int, rng: Generator, effort: Effort
-    ) -> Inspections:
+    def inspections(self, schedule: Schedule, cases: int, rng: Rng, effort: Effort) -> Inspections:
         """The cases come from `rng`, as pairs from equally likely strata."""
 
     @abstractmethod

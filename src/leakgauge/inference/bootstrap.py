@@ -14,7 +14,7 @@ from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, p
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
 from leakgauge.model.scenario import Schedule
-from leakgauge.numerics import Floats, finite_or_zero, quiet
+from leakgauge.numerics import Floats, finite_or_zero
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 _FIRST_DRAWS = 2**14
@@ -67,7 +67,6 @@ def fitted_for_inspections(backend: Backend, effort: Effort, readings: int) -> B
     return replace(found, warnings=(*backend.warnings, note, *_warnings(found, readings)))
 
 
-@quiet
 def inspection_errors(
     backend: Backend, compute: Callable[[Backend], Floats], seed: Seed, copies: int, sharp: bool
 ) -> Floats:
@@ -79,7 +78,6 @@ def inspection_errors(
     return finite_or_zero(np.sqrt(sum(squares) / (copies + sharp)))
 
 
-@quiet
 def with_channel_error(
     backend: Backend, query: Query[Answer], compute: Callable[[Backend, Query[Answer]], Answer]
 ) -> Answer:

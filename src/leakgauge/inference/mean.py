@@ -11,7 +11,7 @@ import numpy as np
 from leakgauge.inference.estimate import MONTE_CARLO, UNSEEN, Estimate, Refusal, products
 from leakgauge.inference.measure import Measure, Weights
 from leakgauge.inference.scored import Scored, Secret
-from leakgauge.numerics import Floats, finite_or_zero, quiet
+from leakgauge.numerics import Floats, finite_or_zero
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class Tally:
     spread: Floats
 
     @staticmethod
-    @quiet
     def of(block: Contribution, weights: Floats, drawn: Weights | None = None) -> "Tally":
         values, infinite, spread = block.values, np.zeros(len(block.values)), np.zeros(3)
         if not np.isfinite(values).all():
@@ -53,16 +52,13 @@ class Tally:
             spread = np.array([products(dv, dv), products(dv, ds), products(ds, ds)])
         return Tally(values.sum(axis=1), shares.sum(axis=1), infinite, spread)
 
-    @quiet
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*map(operator.add, vars(self).values(), vars(other).values()))
 
     @property
-    @quiet
     def mean(self) -> Floats:
         return self.values / self.shares + self.infinite
 
-    @quiet
     def covariance(self) -> Floats:
         """That of the mean, which is a ratio, by the delta method."""
         mean, (vv, vs, ss) = finite_or_zero(self.mean), self.spread

@@ -14,7 +14,7 @@ from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part, Weights
 from leakgauge.inference.scored import Scored
 from leakgauge.model.scenario import Role
-from leakgauge.numerics import quiet, slices
+from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
 _TERMS_PER_TASK = 1e6
@@ -37,7 +37,6 @@ class Sampler(ABC):
         yield from ()
 
 
-@quiet
 def _drawn(job: tuple[Sampler, Measure[Part, Any]], task: tuple[Seed, int, list[slice]]) -> Part:
     (sampler, measure), (seed, draws, blocks) = job, task
     return measure.joined(measure.drawn(*sampler.drawn(seed, draws, block)) for block in blocks)
@@ -62,7 +61,6 @@ class MonteCarlo(Plan[Answer]):
             f"{limits.SAMPLED_TERMS:.2g}. Use fewer measurements, items or values."
         )
 
-    @quiet
     def run(self) -> Answer:
         measure, effort, backend = self.query.measure, self.query.effort, self.backend
         samplers = {role: self.sampler_of(role) for role in measure.drawn_from}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.numerics import Floats, Ints, finite_or_zero, quiet
+from leakgauge.numerics import Floats, Ints, finite_or_zero
 
 _FLOOR = -600.0
 """Relative weights are floored here: they add nothing to a sum, and denormals are slow."""
@@ -33,7 +33,6 @@ class Atoms:
 class Posterior:
     """`logs - log_total` is log P(s | o). `weights / total` is each atom's share in a mean."""
 
-    @quiet
     def __init__(self, atoms: Atoms) -> None:
         self.logs = atoms.log_likelihood + atoms.log_prior.reshape(len(atoms.values), -1)
         if atoms.log_evidence is None:

@@ -9,16 +9,8 @@ import numpy as np
 
 from leakgauge.inference.posterior import Atoms
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
-from leakgauge.numerics import (
-    Floats,
-    Values,
-    cell_edges,
-    divergence,
-    entropy,
-    finite_or_zero,
-    is_text,
-    label_of,
-)
+from leakgauge.model.values import cell_edges
+from leakgauge.numerics import Floats, Values, divergence, entropy, is_text, label_of
 
 Readings = Mapping[str, Values]
 """[readings, length] for each revealed name."""
@@ -68,7 +60,7 @@ class Secret:
     @property
     def prior_surprise(self) -> float:
         """The mean of -log q(s) under the truth, without the values that the belief rules out."""
-        return float(-np.exp(self.logs[TRUTH]) @ finite_or_zero(self.logs[BELIEF]))
+        return entropy(*self.logs)
 
     @cached_property
     def prior_entropy(self) -> float:

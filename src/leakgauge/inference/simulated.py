@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.random import Generator
 
-from leakgauge.numerics import Floats
+from leakgauge.numerics import Floats, Rng
 from leakgauge.parallel.streams import Seed
 from leakgauge.parallel.workers import Workers
 
@@ -46,7 +45,7 @@ class SimulatedChannel(ABC):
         unseen = np.full((len(counts), 1), 0.5 / draws)
         return replace(self, counts=counts, chances=chances, unseen=unseen)
 
-    def perturbed(self, rng: Generator) -> Self:
+    def perturbed(self, rng: Rng) -> Self:
         """A channel that the same draws could have come from."""
         weights = np.maximum(rng.gamma(self.counts + 0.5), 1e-300)
         unseen = rng.gamma(0.5, 1 / self.draws, self.unseen.shape) + 1e-300

@@ -14,7 +14,7 @@ from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part
 from leakgauge.inference.scored import Scored
 from leakgauge.model.scenario import TRUTH
-from leakgauge.numerics import Floats, finite_or_zero, quiet, slices
+from leakgauge.numerics import Floats, finite_or_zero, slices
 
 _SETTLED = 1e-9
 _PROMISED = 5e-7
@@ -40,7 +40,6 @@ class Outcomes(ABC):
         return float(self.size) * self.breadth
 
 
-@quiet
 def _listed(job: tuple[Outcomes, Measure[Part, Any]], block: slice) -> Part:
     outcomes, measure = job
     return measure.listed(*outcomes.scored(block))
@@ -80,7 +79,6 @@ class Summation(Plan[Answer]):
                 return
             yield outcomes
 
-    @quiet
     def run(self) -> Answer | Refusal:
         measure, answers, changes = self.query.measure, list[Answer](), [np.inf]
         for outcomes in self._levels():

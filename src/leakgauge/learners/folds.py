@@ -7,7 +7,7 @@ import numpy as np
 
 from leakgauge.learners.candidates import LEARNERS
 from leakgauge.learners.features import Features
-from leakgauge.numerics import BLOCK, Floats, Ints, quiet, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, slices
 
 FOLDS = 5
 PRIOR_ALONE = "prior alone"
@@ -102,7 +102,6 @@ def _score(
     return found
 
 
-@quiet
 def held_out(x: Features, secrets: Ints, fold: int) -> HeldOut:
     """The rows must be in random order."""
     size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold

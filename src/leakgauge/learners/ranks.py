@@ -1,12 +1,11 @@
 """Tests for a leak that hold at any size of sample, and need far fewer rows than a learner does."""
 
 import numpy as np
-from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.special import betainc, betaln
 
 from leakgauge.learners.features import Features
-from leakgauge.numerics import Ints, Values
+from leakgauge.numerics import Ints, Rng, Values
 
 
 def explained(values: Values, secrets: Ints) -> float:
@@ -15,7 +14,7 @@ def explained(values: Values, secrets: Ints) -> float:
     return float((sums**2 / np.maximum(np.bincount(secrets), 1)).sum())
 
 
-def least_rank_p(columns: Values, secrets: Ints, rng: Generator) -> float:
+def least_rank_p(columns: Values, secrets: Ints, rng: Rng) -> float:
     """Bell and Doksum's test of each of the columns [columns, rows], with Bonferroni's correction.
 
     Normal draws are dealt out in the order of a column's values. With no leak they stay independent
@@ -51,7 +50,7 @@ def least_split_p(columns: Values, secrets: Ints) -> float:
     return float(tails * np.exp(min(n * loss - log_ways, 0)))
 
 
-def no_leak_p(x: Features, secrets: Ints, rng: Generator) -> float:
+def no_leak_p(x: Features, secrets: Ints, rng: Rng) -> float:
     """Does the secret move a column, its spread, or a principal component of the columns?"""
     directions = np.linalg.eigh((x.standard.T @ x.standard).astype(float))[1][:, -len(x) :]
     # One order of summing for all rows, so that equal rows stay tied.

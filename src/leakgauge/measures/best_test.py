@@ -10,7 +10,7 @@ from leakgauge import limits
 from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Scored, Secret, Weights
 from leakgauge.measures.channel import OverChannel
 from leakgauge.model.scenario import HOAX, TRUTH
-from leakgauge.numerics import Floats, finite_or_zero, quiet
+from leakgauge.numerics import Floats, finite_or_zero
 
 ROC_RATES = np.unique(np.concatenate([np.geomspace(1e-4, 1, 81), np.linspace(0, 1, 51)]))
 
@@ -23,7 +23,6 @@ class Roc:
         self.log_ratios = log_ratios[order]
         self.alarms, self.detections = (np.append(0, np.cumsum(x[order])) for x in (genuine, hoax))
 
-    @quiet
     def at(self, rates: Floats) -> tuple[Floats, Floats]:
         """The power at each false-alarm rate, and the curve's slope there."""
         last = len(self.log_ratios) - 1

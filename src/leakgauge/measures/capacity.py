@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from leakgauge.measures.channel import Channel, chances_of
 from leakgauge.measures.simplex import Problem, maximise
-from leakgauge.numerics import Floats, Ints, quiet
+from leakgauge.numerics import Floats, Ints
 
 
 class _MutualInformation(Problem):
@@ -26,7 +26,6 @@ class _MutualInformation(Problem):
         return replace(self, rows=self.rows[rows], weights=self.weights[rows])
 
 
-@quiet
 def capacity(channel: Channel) -> tuple[float, float]:
     """With how much higher it may be."""
     logs = channel.true[channel.true.max(axis=1) > -np.inf]

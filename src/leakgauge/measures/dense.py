@@ -13,7 +13,7 @@ import numpy as np
 from leakgauge.errors import InputError
 from leakgauge.inference import Atoms, Contribution, Tally
 from leakgauge.measures.learning import NEVER_NEGATIVE, Term, outcome_terms
-from leakgauge.numerics import BLOCK, Floats, Ints, Mask, entropy, finite_or_zero, quiet, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, entropy, finite_or_zero, slices
 from leakgauge.parallel.workers import Workers
 
 _SAFE = 1e-150
@@ -58,7 +58,6 @@ class _Rows:
         return np.log(self.matrix[:, columns] / self.totals[:, None])
 
 
-@quiet
 def dense_terms(
     channel: Floats, assumed: Floats | None, p: Floats, q: Floats, workers: Workers
 ) -> Floats:
@@ -67,7 +66,6 @@ def dense_terms(
     log_p, log_q = np.log(p), np.log(q)
     prior_entropy, rows = entropy(log_q), np.arange(len(p))
 
-    @quiet
     def in_logs(columns: Ints) -> Tally:
         logs = true.logs(columns)
         other = logs if believed is true else believed.logs(columns)
@@ -92,7 +90,6 @@ def _in_linear(rows: _Rows, p: Floats, q: Floats, workers: Workers) -> tuple[Flo
     log_totals, log_q = np.log(rows.totals), finite_or_zero(np.log(q))
     weights = np.stack([p, q, p * log_totals, p * log_q, q * (log_q - log_totals)]) / rows.totals
 
-    @quiet
     def column_sums(columns: slice) -> Floats:
         found = []
         for part in slices(columns.stop - columns.start, BLOCK // len(p)):

@@ -5,23 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge import limits
-from leakgauge.inference import (
-    Backend,
-    Effort,
-    Estimate,
-    Measure,
-    Query,
-    Ratio,
-    Refusal,
-    Scored,
-    attempt,
-)
+from leakgauge import inference, limits
+from leakgauge.inference import Backend, Effort, Estimate, Measure, Query, Ratio, Refusal, Scored
 from leakgauge.model.scenario import TRUTH, Schedule
-from leakgauge.numerics import Floats, quiet
+from leakgauge.numerics import Floats
 
 
-@quiet
 def _widest_in(scored: Scored, depth: float = np.inf) -> float:
     """Among the outcomes that some value gives with more than exp(-depth)."""
     true = scored.atoms(0, TRUTH)
@@ -63,7 +52,9 @@ def epsilon(backend: Backend, schedule: Schedule, effort: Effort) -> float | Ref
         if hidden < 4 * depth:
             return Refusal("it must reach further into the tails than hidden outputs are followed.")
         measure = _WidestRatio(depth=depth, trusted_depth=depth if hidden < np.inf else np.inf)
-        if isinstance(found := attempt(backend, Query(measure, schedule, effort)), Refusal):
+        if isinstance(
+            found := inference.attempt(backend, Query(measure, schedule, effort)), Refusal
+        ):
             return found
         before, widest = widest, float(found.mean[0])
         if widest == np.inf or widest - before < 1e-9:

@@ -5,7 +5,7 @@ import numpy as np
 from leakgauge.inference import Posterior, Scored
 from leakgauge.measures.span import shortest_span
 from leakgauge.model.scenario import BELIEF, TRUTH
-from leakgauge.numerics import Floats, Ints, finite_or_zero, quiet
+from leakgauge.numerics import Floats, Ints, finite_or_zero
 
 _TIE = 1e-10
 
@@ -18,7 +18,6 @@ class Conclusion:
         self.posterior = Posterior(self.atoms)
         self.possible = self.posterior.log_evidence > -np.inf
 
-    @quiet
     def learning(self, actual: Ints, outcomes: Ints) -> Floats:
         """k(s, o) of Eq. 12, for each pair of a value and an outcome."""
         values = self.atoms.values
@@ -28,7 +27,6 @@ class Conclusion:
         )
         return logs - self.posterior.log_evidence[outcomes]
 
-    @quiet
     def class_learning(self) -> Floats:
         """The mean of k(s, o) over the true distribution of s (Eq. 9)."""
         log_p = self.secret.logs[TRUTH][self.atoms.values]

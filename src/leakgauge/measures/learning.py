@@ -17,7 +17,7 @@ import numpy as np
 
 from leakgauge.inference import Atoms, Contribution, Mean, Posterior, Scored, Secret
 from leakgauge.model.scenario import TRUTH
-from leakgauge.numerics import Floats, Ints, entropy, finite_or_zero, quiet
+from leakgauge.numerics import Floats, Ints, entropy, finite_or_zero
 
 
 class Term(IntEnum):
@@ -42,7 +42,6 @@ OF_WRONG_BELIEF = [Term.CORRECTIVE, Term.MISMATCH]
 NEVER_NEGATIVE = [Term.NATURAL, Term.REMAINING, *OF_WRONG_BELIEF]
 
 
-@quiet
 def outcome_terms(p: Atoms, q: Atoms, prior_entropy: float) -> Contribution:
     """log p(o), and each `Term` [terms, outcomes] in nats."""
     true, believed = Posterior(p), Posterior(q)
@@ -77,7 +76,6 @@ class Learning(Mean):
     needs_every_value = False
     may_skip = True
 
-    @quiet
     def contribution(self, scored: Scored) -> Contribution:
         found = [
             outcome_terms(*scored.both(place), secret.prior_entropy)

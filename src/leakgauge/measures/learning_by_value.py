@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leakgauge.inference import Atoms, Contribution, Mean, Posterior, Scored, Secret
-from leakgauge.numerics import Floats, finite_or_zero, quiet
+from leakgauge.numerics import Floats, finite_or_zero
 
 
 class LearningByValue(Mean):
@@ -13,7 +13,6 @@ class LearningByValue(Mean):
 
     splits_mass = True
 
-    @quiet
     def contribution(self, scored: Scored) -> Contribution:
         p, q = scored.both(0)
         allowed = p.log_prior > -np.inf

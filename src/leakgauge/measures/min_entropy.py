@@ -10,7 +10,7 @@ import numpy as np
 
 from leakgauge.inference import Contribution, Mean, Scored, Secret
 from leakgauge.model.scenario import TRUTH
-from leakgauge.numerics import Floats, logsumexp, quiet
+from leakgauge.numerics import Floats, logsumexp
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,6 @@ class BestGuess(Mean):
 
     is_smooth = False
 
-    @quiet
     def contribution(self, scored: Scored) -> Contribution:
         true = scored.atoms(0, TRUTH)
         log_mass = logsumexp(true.log_likelihood + true.log_prior[:, None])

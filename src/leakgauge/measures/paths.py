@@ -6,7 +6,7 @@ import numpy as np
 
 from leakgauge.inference import Inspections
 from leakgauge.measures.inspection import Conclusion
-from leakgauge.numerics import Floats, Ints, quiet, slices
+from leakgauge.numerics import Floats, Ints, slices
 from leakgauge.parallel.workers import Workers
 
 
@@ -34,7 +34,6 @@ def paths_of(inspections: Inspections, steps: int, workers: Workers) -> Paths:
     return paths
 
 
-@quiet
 def _followed(job: tuple[Inspections, int], block: slice) -> Paths:
     inspections, steps = job
     paths = Paths.blank(actual := inspections.actual[:, block], steps)

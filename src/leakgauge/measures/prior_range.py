@@ -6,7 +6,7 @@ import numpy as np
 
 from leakgauge.measures.channel import Channel, chances_of
 from leakgauge.measures.simplex import Problem, maximise
-from leakgauge.numerics import Floats, Ints, finite_or_zero, logsumexp, quiet
+from leakgauge.numerics import Floats, Ints, finite_or_zero, logsumexp
 
 
 class PriorRange(NamedTuple):
@@ -30,7 +30,6 @@ class _BestMixture(Problem):
         return gradient  # expectation-maximisation
 
 
-@quiet
 def prior_range(
     channel: Channel, log_p: Floats, log_q: Floats, doubt: float, candidates: Ints
 ) -> PriorRange:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.numerics import Floats, Ints, quiet
+from leakgauge.numerics import Floats, Ints
 
 GAP = 5e-8
 """In nats: under 1e-7 bits."""
@@ -37,7 +37,6 @@ class Problem:
         return np.maximum(r @ self.rows, 1e-140)
 
 
-@quiet
 def maximise(problem: Problem) -> tuple[float, float]:
     """The best value found, and a bound on how much higher the optimum is."""
     size = len(problem.rows)

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from leakgauge.numerics import Floats, Ints, quiet
+from leakgauge.numerics import Floats, Ints
 
 SPAN_MASS = 0.3
 
 
-@quiet
 def shortest_span(
     chances: Floats, mode: Ints, values: Floats, left: Floats, right: Floats
 ) -> Floats:

@@ -10,7 +10,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import normalised, parse
 from leakgauge.model.world import namespace_of
-from leakgauge.numerics import NATS_PER, Ints, finite_or_zero, is_text, quiet
+from leakgauge.numerics import NATS_PER, Ints, finite_or_zero, is_text
 
 UNDEFINED = "The utility is undefined here: its formula has no value at these totals."
 
@@ -20,7 +20,6 @@ def secrets_in_utility(study: Study) -> list[str]:
     return [secret for secret in study.all_secrets if normalised(secret) in names]
 
 
-@quiet
 def utility_of(
     study: Study, secrets: Sequence[Secret], estimate: Estimate, places: Ints
 ) -> tuple[float, float]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from leakgauge.errors import InputError
 from leakgauge.model.frame import Frame
-from leakgauge.model.values import Grid
+from leakgauge.model.values import Grid, cell_edges
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Floats, cell_edges, logsumexp, quiet
+from leakgauge.numerics import Floats, logsumexp
 
 TOO_COARSE, UNCHECKED = "are too coarse for", "it is not known whether"
 UNRESOLVED = "do not resolve the density"
@@ -19,7 +19,6 @@ _MISPLACED_MASS = 0.05
 """Higher, since the middles of a smooth density are better in a sum than they are one by one."""
 
 
-@quiet
 def density_warning(variable: VariableLaw, parents: Frame) -> str | None:
     """`parents` are some typical states of the variables that it depends on."""
     parents = parents.take(parents.equivalent(variable.expressions)[0])

@@ -9,19 +9,9 @@ import numpy as np
 from leakgauge.errors import InputError, shown
 from leakgauge.model.evaluate import Evaluation
 from leakgauge.model.namespace import Namespace
+from leakgauge.model.rounding import merge_close
 from leakgauge.model.syntax import Expression, operands
-from leakgauge.numerics import (
-    BLOCK,
-    Floats,
-    Ints,
-    Mask,
-    Values,
-    distinct,
-    is_text,
-    merge_close,
-    quiet,
-    slices,
-)
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Values, distinct, is_text, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +57,6 @@ class Frame:
         errors = np.broadcast_to(self.rounding(expression), values.shape)
         return merge_close(values.ravel(), errors.ravel()).reshape(values.shape)
 
-    @quiet
     def require(
         self, valid: Mask, values: Values, expression: Expression, role: str, advice: str
     ) -> None:
@@ -120,7 +109,6 @@ class Frame:
             else:
                 stack.extend(Expression(part.where, node) for node in operands(part.tree))
 
-    @quiet
     def _in_blocks(
         self, expression: Expression, method: Callable[[Evaluation, ast.expr], Values]
     ) -> Values:

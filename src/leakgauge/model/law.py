@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed
@@ -13,7 +12,7 @@ from leakgauge.model.families import FAMILIES, Arguments, Family
 from leakgauge.model.families.choices import Categorical, Fixed
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression, bind, called
-from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, quiet, ranges
+from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, is_text, locate, ranges
 
 _TAILS = (-6.5, -4.5, -2.5, 2.5, 4.5, 6.5)
 """In standard deviations of the sum of a reading's entries."""
@@ -63,7 +62,6 @@ class Law:
         shapes = [one.raw(expression).shape for expression in self.expressions]
         return max((shape[1] for shape in shapes if len(shape) == 2), default=None)
 
-    @quiet
     def arguments(self, frame: Frame) -> Arguments:
         """Checked arguments, each [states or 1, length or 1]."""
         if not self.is_random:
@@ -105,12 +103,11 @@ class Law:
         labels = frame.space.vector_labels(self.expressions[0].tree, self.where)
         return np.arange(float(count)) if labels is None else labels
 
-    def draw(self, rng: Generator, frame: Frame) -> Values:
+    def draw(self, rng: Rng, frame: Frame) -> Values:
         """One reading for each state, [states, length or 1]."""
         return labelled(self.family.draw(rng, self._spread_arguments(frame)), self.outcomes(frame))
 
-    @quiet
-    def draw_tilted(self, rng: Generator, frame: Frame, tilted: Mask) -> tuple[Values, Floats]:
+    def draw_tilted(self, rng: Rng, frame: Frame, tilted: Mask) -> tuple[Values, Floats]:
         """The same, with the ratio of `Family.tilt`. Half of the tilted rows go into a tail."""
         family, args = self.family, self._spread_arguments(frame)
         drawn, sds = family.draw(rng, args), np.array(_TAILS) / args[0].shape[1] ** 0.5
@@ -125,8 +122,7 @@ class Law:
             ratio = (ratio + np.exp(logs[1:] - logs[0]).mean(axis=0)) / 2
         return labelled(drawn, self.outcomes(frame)), ratio
 
-    @quiet
-    def ends(self, rng: Generator, frame: Frame, high: Floats, depth: float) -> Values:
+    def ends(self, rng: Rng, frame: Frame, high: Floats, depth: float) -> Values:
         """Those of `Family.ends`."""
         ends = self.family.ends(rng, self._spread_arguments(frame), high, depth)
         return labelled(ends, self.outcomes(frame))
@@ -134,13 +130,11 @@ class Law:
     def _spread_arguments(self, frame: Frame) -> Arguments:
         return tuple(np.broadcast_arrays(*map(frame.spread, self.arguments(frame))))
 
-    @quiet
     def log_density(self, frame: Frame, readings: Values) -> Floats:
         """The log density of each state's own reading."""
         positions = unlabelled(readings, self.outcomes(frame))
         return self.family.log_joint(positions, self.arguments(frame))
 
-    @quiet
     def branches(self, frame: Frame, depth: float, most: int) -> tuple[Ints, Values, Floats]:
         """Every value of a discrete scalar in every state: the state, the value, its log mass."""
         args = self.arguments(frame)

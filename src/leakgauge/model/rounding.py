@@ -92,3 +92,17 @@ class Rounding:
                 if earlier in needed and (method, earlier) not in self.remembered:
                     self.remembered[method, earlier] = method(self, definition.tree)
         return self.remembered[method, name]
+
+
+def merge_close(values: Floats, errors: Floats) -> Floats:
+    """Give values that are within rounding error of each other one shortest decimal."""
+    order = np.argsort(values, kind="stable")
+    ordered, slack = values[order], errors[order]
+    starts = np.append(True, np.diff(ordered) > slack[1:] + slack[:-1])
+    chosen = ordered[starts]
+    slack = np.maximum.reduceat(slack, np.flatnonzero(starts))
+    scale = 10.0 ** np.clip(-np.ceil(np.log10(slack)) - 1, 0, 22)
+    short = np.round(chosen * scale) / scale
+    merged = np.empty_like(values)
+    merged[order] = np.where(np.abs(short - chosen) <= slack, short, chosen)[np.cumsum(starts) - 1]
+    return merged + 0.0  # no negative zero

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
@@ -13,7 +12,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.parts import SCOPES
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import Floats, Ints, Values, locate, quiet
+from leakgauge.numerics import Floats, Ints, Rng, Values, locate
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +88,7 @@ def root_log_weights(world: World, values: Mapping[str, Values]) -> Floats:
     return total
 
 
-@quiet
-def drawn_states(world: World, names: set[str], count: int, rng: Generator) -> Frame:
+def drawn_states(world: World, names: set[str], count: int, rng: Rng) -> Frame:
     """A Latin hypercube of these variables."""
     frame = Frame(world.space, {}, count)
     for name in filter(names.__contains__, world.variables):

@@ -16,7 +16,7 @@ from leakgauge.model.functions import in_every_entry
 from leakgauge.model.law import Law
 from leakgauge.model.spans import Spans, UnboundedError, is_smooth, smooth_names
 from leakgauge.model.syntax import Expression
-from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, quiet, ranges
+from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, ranges
 
 _FAR = 1e150
 _FEW_STEPS = 512
@@ -38,7 +38,6 @@ def stepped_parts(
     return None if any(part.bare_name == name for part in found) else found
 
 
-@quiet
 def steps_of(
     frame: Frame, name: str, parts: Sequence[Expression], low: Floats, high: Floats, most: int
 ) -> tuple[Ints, Floats] | None:
@@ -88,7 +87,6 @@ class Pieces:
     """Whether they cover every reading, and not only those down to the depth that was asked."""
 
 
-@quiet
 def pieces_of(
     law: Law, frame: Frame, name: str, later: Iterable[Expression], depth: float, most: int
 ) -> Pieces | None:

@@ -142,3 +142,11 @@ def position_of(values: Grid | Rows | Values, points: Values, wanted: Values) ->
     if isinstance(values, Grid) and values.cells and wanted.dtype.kind == "f":
         return values.cell_of(wanted)
     return locate(points, wanted)
+
+
+def cell_edges(values: Floats) -> Floats:
+    """The edges of cells that reach halfway between sorted values; the end cells are symmetric."""
+    if len(values) == 1:
+        return np.repeat(values, 2)
+    middles = values[:-1] / 2 + values[1:] / 2
+    return np.concatenate([[2 * values[0] - middles[0]], middles, [2 * values[-1] - middles[-1]]])

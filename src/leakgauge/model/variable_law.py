@@ -13,18 +13,8 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law, rescaled
 from leakgauge.model.syntax import Expression, bind, called, literal, parse
 from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_number
-from leakgauge.model.values import Grid, Rows, position_of
-from leakgauge.numerics import (
-    Floats,
-    Ints,
-    Values,
-    cell_edges,
-    is_text,
-    locate,
-    logsumexp,
-    quiet,
-    ranges,
-)
+from leakgauge.model.values import Grid, Rows, cell_edges, position_of
+from leakgauge.numerics import Floats, Ints, Values, is_text, locate, logsumexp, ranges
 
 
 def as_variable_law(given: Any) -> Any:
@@ -101,7 +91,6 @@ class VariableLaw:
         return self._law.expressions if self._law else ()
 
     @cached_property
-    @quiet
     def is_density(self) -> bool:
         """Whether it is a continuous distribution, other than the plain `uniform()`."""
         if self.expression is not None:
@@ -165,7 +154,6 @@ class VariableLaw:
         states, places = np.nonzero(logs > -np.inf)
         return states, self.points[places], logs[states, places]
 
-    @quiet
     def _normalised(self, frame: Frame) -> tuple[Floats, Floats]:
         logs, outside = self.unnormalised(frame)
         source = self.expression or literal(0, self.where)

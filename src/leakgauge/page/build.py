@@ -43,7 +43,7 @@ def report(
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     if output is not None:
         if Path(output).suffix.lower() not in (".html", ".htm"):
-            raise InputError(str(output), "is not the name of a page. End it in .html.")
+            raise InputError(output, "is not the name of a page. End it in .html.")
         check_writable(Path(output))
     with opened(study, options, measurements=measurements, items=items) as request:
         findings = find(request, doubt, false_alarm, options)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from leakgauge.caller import in_terminal, option, speaking_in_flags
 from leakgauge.errors import InputError, needs_extra, shown
-from leakgauge.parallel.tuning import keep_freed_memory, one_blas_thread
-from leakgauge.process import SharedSetting, own_warning_filters
+from leakgauge.numerics import quiet
+from leakgauge.process import SharedSetting, keep_freed_memory, one_blas_thread, own_warning_filters
 
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30
@@ -46,6 +46,7 @@ def _packed(dumps: Callable[[Any], bytes], shared: Any) -> bytes:
         ) from None
 
 
+@quiet
 def _run(key: str, packed: bytes | None, function: Callable[..., Any], task: Any) -> Any:
     if (unpacked := _unpacked.get(key)) is None:
         if packed is None:

@@ -3,7 +3,8 @@
 from enum import IntEnum
 
 import numpy as np
-from numpy.random import Generator
+
+from leakgauge.numerics import Rng
 
 Seed = tuple[int, ...]
 """The user's seed, followed by the streams and counters that lead to one block of work."""
@@ -23,11 +24,11 @@ class Stream(IntEnum):
     SHARPEST = 9
 
 
-def generator(*seed: int) -> Generator:
+def generator(*seed: int) -> Rng:
     # The length goes in too, since NumPy pads a short seed with zeros.
-    return Generator(np.random.SFC64([*seed, len(seed)]))
+    return Rng(np.random.SFC64([*seed, len(seed)]))
 
 
-def probe() -> Generator:
+def probe() -> Rng:
     """For looking a study over in the same way, whatever the seed."""
     return generator(0)

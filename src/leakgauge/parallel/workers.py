@@ -13,10 +13,12 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
+from leakgauge.numerics import quiet
 from leakgauge.parallel.progress import tracked
 from leakgauge.parallel.remote import Borrowed, Pending, Remote, connect
-from leakgauge.parallel.tuning import keep_freed_memory, one_blas_thread
-from leakgauge.process import own_warning_filters
+from leakgauge.process import keep_freed_memory, one_blas_thread, own_warning_filters
 
 _Shared = TypeVar("_Shared")
 _Task = TypeVar("_Task")
@@ -25,7 +27,7 @@ _HELD_BY_THREADS = 2**26
 
 
 class Workers:
-    """Use it in a `with` block."""
+    """Use it in a `with` block. There, and in each task, arithmetic is `quiet`."""
 
     def __init__(self, jobs: int | None = None, executor: Executor | str | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -44,6 +46,7 @@ class Workers:
                 self._remote = connect(self._executor)
                 self._exit.callback(self._remote.close)
             self._threads = ThreadPoolExecutor(self.jobs)
+        self._exit.enter_context(np.errstate(all="ignore"))
         self._exit.enter_context(one_blas_thread)
         self._exit.enter_context(own_warning_filters)
         if self._threads is not self._executor:
@@ -95,7 +98,9 @@ class Workers:
         alone = self.jobs == 1 and self._threads is not self._executor
         if alone or min(len(listed), window) <= 1:
             return tracked(map(function, listed), len(listed), label)
-        results = _in_order(lambda task: self._threads.submit(function, task), listed, window)
+        results = _in_order(
+            lambda task: self._threads.submit(quiet(function), task), listed, window
+        )
         return tracked(results, len(listed), label)
 
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
@@ -30,7 +29,7 @@ from leakgauge.inference.scored import Readings, Scored
 from leakgauge.inference.summation import Summation
 from leakgauge.model.scenario import TRUTH, Role, Scenario, Schedule
 from leakgauge.model.states import count_states
-from leakgauge.numerics import Ints
+from leakgauge.numerics import Ints, Rng
 from leakgauge.parallel.streams import Seed
 
 _BLUR_WORTH_SAYING = 1e-5
@@ -134,9 +133,7 @@ class GridBackend(Backend):
         compiled = self.compiled.with_simulated(change)
         return replace(self, compiled=compiled, simulated=compiled.simulated)
 
-    def inspections(
-        self, schedule: Schedule, cases: int, rng: Generator, effort: Effort
-    ) -> Inspections:
+    def inspections(self, schedule: Schedule, cases: int, rng: Rng, effort: Effort) -> Inspections:
         states = stratified_states(self.compiled.populations[TRUTH], cases, rng)
         skipping = self._screening(effort) if schedule.items == 1 else None
         return GridInspections(self.compiled, schedule, states, effort.seed, skipping)

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.caller import option
@@ -25,7 +24,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.states import drawn_states
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import BLOCK, Floats, Ints, Values, logsumexp, quiet, round_up, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values, logsumexp, round_up, slices
 from leakgauge.parallel.streams import probe
 from leakgauge.parallel.workers import Workers
 
@@ -90,7 +89,6 @@ def too_coarse(found: Sequence[Coarseness], n: int, items: int) -> list[str]:
     return list(warnings.values())
 
 
-@quiet
 def coarseness_of(
     worlds: Sequence[World], revealed: Sequence[str], secret: Collection[str]
 ) -> tuple[Coarseness, ...]:
@@ -139,7 +137,7 @@ def _nudged(variable: VariableLaw, column: Values) -> Floats:
 
 
 def _distances(
-    world: World, states: Frame, variable: VariableLaw, revealed: Sequence[str], rng: Generator
+    world: World, states: Frame, variable: VariableLaw, revealed: Sequence[str], rng: Rng
 ) -> Iterator[tuple[str, Floats, float]]:
     """How far the readings, and each variable drawn from this one, move when it is nudged.
 
@@ -177,7 +175,7 @@ def _fitted(leaf: Simulated) -> Simulated:
         return leaf.fitted(draws, (0,), workers)
 
 
-def _between(instrument: Instrument, inputs: Ints, rng: Generator) -> Floats:
+def _between(instrument: Instrument, inputs: Ints, rng: Rng) -> Floats:
     """The distance from the first row of inputs to each of the others."""
     terms = instrument.breadth * sum(leaf.width for leaf in instrument.leaves) * inputs.shape[1]
     each = int(np.clip(4 * _TERMS / terms, 8, 128))

@@ -15,12 +15,11 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Cover, Role, Scenario
 from leakgauge.model.states import States, list_states, root_log_weights
 from leakgauge.model.world import World
-from leakgauge.numerics import Ints, Mask, Values, distinct, is_text, locate, quiet
+from leakgauge.numerics import Ints, Mask, Values, distinct, is_text, locate
 
 _DEPTHS = (limits.HIDDEN_DEPTH, 3000.0, 700.0, 150.0, limits.DEPTH)
 
 
-@quiet
 def compile_grid(scenario: Scenario) -> tuple[Compiled, bool, tuple[str, ...]]:
     """The arrays, whether the second world allows all of the truth, and any warning."""
     groups = independent_groups(scenario.worlds, scenario.informative)

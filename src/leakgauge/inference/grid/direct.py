@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
@@ -19,11 +18,11 @@ from leakgauge.numerics import (
     Floats,
     Ints,
     Mask,
+    Rng,
     Values,
     distinct,
     finite_or_zero,
     is_text,
-    quiet,
     slices,
 )
 
@@ -84,7 +83,6 @@ class Direct:
     def log_density(self, readings: Readings, relative: bool = False) -> Floats:
         return self.score(readings[self.name], 1, relative)
 
-    @quiet
     def score(self, x: Values, n: int, relative: bool, rows: Ints | None = None) -> Floats:
         """The log density [states, outcomes] of sums of n readings.
 
@@ -150,7 +148,6 @@ class Direct:
     def _held_slopes(self) -> tuple[Floats, Floats, Floats | None]:
         return self._slopes(slice(None))
 
-    @quiet
     def _slopes(self, rows: Rows) -> tuple[Floats, Floats, Floats | None]:
         count = self.frame.take(rows).size
         args = (np.broadcast_to(arg, (count, self.width)) for arg in self.arguments(rows))
@@ -169,7 +166,7 @@ class Direct:
         return family, tuple(np.broadcast_arrays(*args))
 
     def draw(
-        self, rng: Generator, states: Ints, tilted: Mask | None = None, n: int = 1
+        self, rng: Rng, states: Ints, tilted: Mask | None = None, n: int = 1
     ) -> tuple[Readings, Floats | None]:
         """For each of these states, the sum of n readings; and the ratio of `Family.tilt`."""
         family, args = self._drawing(states, n)
@@ -183,7 +180,7 @@ class Direct:
         rows = slice(None) if self.is_held else self.typical
         return self.law.family.rare_events(self.arguments(rows))
 
-    def extreme(self, rng: Generator, states: Ints, high: Floats, depth: float) -> Readings:
+    def extreme(self, rng: Rng, states: Ints, high: Floats, depth: float) -> Readings:
         family, args = self._drawing(states, 1)
         return {self.name: labelled(family.ends(rng, args, high, depth), self.outcomes)}
 
@@ -200,7 +197,6 @@ class Direct:
     def corners(self, states: Ints) -> Floats:
         return self.law.family.corners(self.arguments(states)) if self._held else np.empty(0)
 
-    @quiet
     def windows(self, name: str, states: Ints, n: int, depth: float) -> Windows | Values:
         """Where the sum of n readings can fall in these states: limits, or a list of values."""
         if self.outcomes is not None:

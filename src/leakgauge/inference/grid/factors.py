@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.errors import InputError
@@ -26,7 +25,7 @@ from leakgauge.inference.grid.spaces import HistogramSpace, ProductSpace
 from leakgauge.inference.grid.tilting import Order
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import TRUTH, Role
-from leakgauge.numerics import BLOCK, Floats, Mask, Values, quiet
+from leakgauge.numerics import BLOCK, Floats, Mask, Rng, Values
 from leakgauge.parallel.streams import probe
 
 _SMALL_ALPHABET = 64
@@ -177,7 +176,6 @@ class Factor:
         return Cost(width, terms) if self.sums else Cost(n * width, n * terms)
 
     @cached_property
-    @quiet
     def tails_are_valid(self) -> bool:
         """Not so for poisson(y) of a Normal y, which only holds as far as draws ever go."""
         rng, high = probe(), np.arange(12) % 3 / 2
@@ -203,8 +201,7 @@ class Factor:
         """Whether letters are drawn one by one, rather than as one multinomial."""
         return self.table is not None and n <= 4 * self.table.size
 
-    @quiet
-    def draw(self, rng: Generator, order: Order) -> tuple[Evidence, Floats | None]:
+    def draw(self, rng: Rng, order: Order) -> tuple[Evidence, Floats | None]:
         """Evidence from each input, in its smallest form; and how much likelier it is if tilted."""
         likelihood, inputs, n, tilted, _ = order
         if self.sums:

@@ -11,11 +11,10 @@ from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
-from leakgauge.numerics import BLOCK, Floats, Ints, distinct, logsumexp, quiet, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, distinct, logsumexp, slices
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 
-@quiet
 def _each_row(compiled: Compiled, readings: Readings, rows: Ints, likelihood: Role) -> Floats:
     """The log density [kernels, rows] of each of these rows on its own."""
     first = index = np.arange(len(rows))
@@ -56,7 +55,6 @@ class Plausibility:
         self.compiled, self.seed = compiled, seed
         self._typical: dict[int, tuple[float, float]] = {}
 
-    @quiet
     def worst_row(self, readings: Readings, rows: Ints) -> int | None:
         """The least likely row if the readings are implausible, else None."""
         weights = self.compiled.populations[TRUTH].log_kernels

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.errors import InputError
@@ -24,10 +23,10 @@ from leakgauge.numerics import (
     Floats,
     Ints,
     Mask,
+    Rng,
     Values,
     distinct,
     logsumexp_by,
-    quiet,
     ranges,
     same,
     slices,
@@ -52,7 +51,7 @@ class Chain:
         return sum(self.lengths[name] or 1 for name in self.laws)
 
     def draw(
-        self, rng: Generator, states: Ints, tilted: Mask | None = None
+        self, rng: Rng, states: Ints, tilted: Mask | None = None
     ) -> tuple[Readings, Floats | None]:
         """Readings for each of these states, and the ratio of `Family.tilt`."""
         counts = [0] * len(self.laws) if tilted is None else self._rare_events
@@ -67,7 +66,7 @@ class Chain:
 
         return self._along(states, read), None if tilted is None else mean_ratio(ratios)
 
-    def extreme(self, rng: Generator, states: Ints, high: Floats, depth: float) -> Readings:
+    def extreme(self, rng: Rng, states: Ints, high: Floats, depth: float) -> Readings:
         return self._along(states, lambda law, frame: law.ends(rng, frame, high, depth))
 
     def _along(self, states: Ints, read: Callable[[Law, Frame], Values]) -> Readings:
@@ -91,7 +90,6 @@ class Chain:
         return found
 
     @cached_property
-    @quiet
     def _rare_events(self) -> list[int]:
         """Any tail of a reading may hold one, such as a threshold that a later output has."""
         return [
@@ -202,12 +200,12 @@ class Simulated(SimulatedChannel):
         return np.log(np.where(matches.any(axis=0), chances, self.unseen))
 
     def draw(
-        self, rng: Generator, states: Ints, tilted: Mask | None = None
+        self, rng: Rng, states: Ints, tilted: Mask | None = None
     ) -> tuple[Readings, Floats | None]:
         picked = rng.multinomial(1, self.chances[states]).argmax(axis=1)
         return {name: values[picked] for name, values in self.letters.items()}, None
 
-    def extreme(self, rng: Generator, states: Ints, high: Floats, depth: float) -> Readings:
+    def extreme(self, rng: Rng, states: Ints, high: Floats, depth: float) -> Readings:
         return self.draw(rng, states)[0]
 
     def windows(self, name: str, states: Ints, n: int, depth: float) -> Floats:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.inference.backend import Inspections, Step
 from leakgauge.inference.grid.compiled import Compiled, Population
@@ -15,11 +14,11 @@ from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.grid.tilting import Order
 from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
-from leakgauge.numerics import BLOCK, Ints, slices
+from leakgauge.numerics import BLOCK, Ints, Rng, slices
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 
-def stratified_states(truth: Population, cases: int, rng: Generator) -> Ints:
+def stratified_states(truth: Population, cases: int, rng: Rng) -> Ints:
     """True states, two from each of equally likely strata, so that rare ones get their share."""
     order = np.argsort(truth.variant_of_state, kind="stable")
     edges, case = np.cumsum(np.exp(truth.logs[order])), np.arange(cases)
@@ -57,7 +56,7 @@ class GridInspections(Inspections):
         rng = generator(*self.seed, Stream.INSPECTIONS, cases.start)
         return (self._by_sum if self.keeps_sums else self._by_filter)(rng, self.variants[cases])
 
-    def _by_filter(self, rng: Generator, variants: Ints) -> Iterator[Step]:
+    def _by_filter(self, rng: Rng, variants: Ints) -> Iterator[Step]:
         compiled, truth, count = self.compiled, self.compiled.populations[TRUTH], len(variants)
         so_far, cases = Filter(compiled, count, [BELIEF]), np.arange(count)
         kernels, classes = truth.kernel_of_variant[variants], truth.class_of_variant[variants]
@@ -72,7 +71,7 @@ class GridInspections(Inspections):
             if is_by_item:
                 so_far.finish_item()
 
-    def _by_sum(self, rng: Generator, variants: Ints) -> Iterator[Step]:
+    def _by_sum(self, rng: Rng, variants: Ints) -> Iterator[Step]:
         """The running sum is scored afresh, since few kernels matter to it."""
         kernels, sums = self.compiled.populations[TRUTH].kernel_of_variant[variants], np.zeros(1)
         for step in range(self.schedule.measurements):

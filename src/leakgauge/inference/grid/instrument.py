@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.inference.backend import Kind
 from leakgauge.inference.grid.direct import Direct
@@ -14,7 +13,7 @@ from leakgauge.inference.grid.mixture import Logs, Mixture
 from leakgauge.inference.grid.nodes import Windows
 from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
 from leakgauge.inference.scored import Readings
-from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Values, locate, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, locate, slices
 
 Leaf = Direct | Dependent | Simulated
 
@@ -103,9 +102,7 @@ class Instrument:
     def rare_events(self) -> int:
         return events_among(self._rare_events)
 
-    def draw(
-        self, rng: Generator, inputs: Ints, tilted: Mask | None = None
-    ) -> tuple[Readings, Floats]:
+    def draw(self, rng: Rng, inputs: Ints, tilted: Mask | None = None) -> tuple[Readings, Floats]:
         """A reading for each input, and how much likelier it is in a tilted draw."""
         counts = [0] * (1 + len(self.leaves)) if tilted is None else self._rare_events
         hidden, *shown = shared_out(rng, tilted, counts)
@@ -120,14 +117,14 @@ class Instrument:
             ratios.append(ratio)
         return readings, mean_ratio(ratios)
 
-    def extreme(self, rng: Generator, inputs: Ints, high: Floats, depth: float) -> Readings:
+    def extreme(self, rng: Rng, inputs: Ints, high: Floats, depth: float) -> Readings:
         """Readings as `Family.ends` makes them, from hidden values that are picked evenly."""
         for stage in self.stages:
             inputs, _ = stage.draw(rng.random(len(inputs)), inputs, np.ones(len(inputs), bool))
         found = (leaf.extreme(rng, inputs, high, depth) for leaf in self.leaves)
         return {name: x for readings in found for name, x in readings.items()}
 
-    def typical_logs(self, rng: Generator, origin: int, count: int) -> Floats:
+    def typical_logs(self, rng: Rng, origin: int, count: int) -> Floats:
         """The log density, in one input, of readings drawn from it."""
         readings, _ = self.draw(rng, np.full(count, origin))
         if leaf := self.only_leaf:

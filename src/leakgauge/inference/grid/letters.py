@@ -5,14 +5,13 @@ the whole is so.
 """
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.inference.grid.evidence import Alphabet, Histograms, Letters
 from leakgauge.inference.grid.tilting import Order
-from leakgauge.numerics import Floats, Ints, logsumexp
+from leakgauge.numerics import Floats, Ints, Rng, logsumexp
 
 
-def draw_letters(rng: Generator, table: Alphabet, order: Order) -> tuple[Letters, Floats]:
+def draw_letters(rng: Rng, table: Alphabet, order: Order) -> tuple[Letters, Floats]:
     marks, shares = order.one_tilted(rng), np.sort(rng.random((len(order.inputs), order.n)))
     if order.mirrored:
         shares[1::2] = 1 - shares[::2]
@@ -21,7 +20,7 @@ def draw_letters(rng: Generator, table: Alphabet, order: Order) -> tuple[Letters
     return Letters(table, letters), np.exp(log_ratios)
 
 
-def draw_histograms(rng: Generator, table: Alphabet, order: Order) -> tuple[Histograms, Floats]:
+def draw_histograms(rng: Rng, table: Alphabet, order: Order) -> tuple[Histograms, Floats]:
     first, _ = draw_letters(rng, table, order._replace(n=1))
     logs = table.logs[order.likelihood][order.inputs]
     chances = np.exp(logs - logsumexp(logs, axis=1)[:, None])
@@ -30,7 +29,7 @@ def draw_histograms(rng: Generator, table: Alphabet, order: Order) -> tuple[Hist
     return Histograms(table, counts), np.where(counts > 0, even * np.exp(-logs), 0)
 
 
-def _multinomial(rng: Generator, n: int, chances: Floats) -> Ints:
+def _multinomial(rng: Rng, n: int, chances: Floats) -> Ints:
     """NumPy gives the last letter whatever rounding leaves over, so the likeliest goes last."""
     rows, likeliest = np.arange(len(chances)), chances.argmax(axis=1)
     padded = np.pad(chances, ((0, 0), (0, 1)))

@@ -7,16 +7,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.model.families.base import SELDOM
-from leakgauge.numerics import (
-    BLOCK,
-    Floats,
-    Ints,
-    Mask,
-    finite_or_zero,
-    logsumexp_by,
-    quiet,
-    slices,
-)
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, finite_or_zero, logsumexp_by, slices
 
 # Linear terms are floored, since denormals are slow. A sum near the floor is redone in logs.
 _FLOOR = -350.0
@@ -99,7 +90,6 @@ class Mixture:
         dense[part.rows, part.columns + (wanted[0] < 0)] = part.logs
         return dense[:, index]
 
-    @quiet
     def apply(self, logs: Logs) -> Floats:
         """log(weights @ exp(logs)), without underflow. The result may be `logs.values` itself."""
         if len(self.rows) <= self.shape[0] and np.diff(self.rows).all():
@@ -167,7 +157,6 @@ class Mixture:
         """The most entries of any row that draws might miss."""
         return int(np.bincount(self.rows[self.logs < np.log(SELDOM)], minlength=1).max())
 
-    @quiet
     def draw(self, share: Floats, rows: Ints, flat: Mask | None = None) -> tuple[Ints, Floats]:
         """The column at a random `share` of each row: by weight, or evenly where `flat` is set.
 

@@ -9,7 +9,7 @@ from numpy.polynomial import legendre
 
 from leakgauge import limits
 from leakgauge.inference.estimate import Refusal
-from leakgauge.numerics import Floats, Ints, Values, distinct, is_text, quiet, ranges, same
+from leakgauge.numerics import Floats, Ints, Values, distinct, is_text, ranges, same
 
 _ALWAYS_LITERAL = 2048
 _SMOOTH = 8.0
@@ -137,7 +137,6 @@ def _whole_numbers(
     return Nodes(np.append(values, extra)[:, None], log_weights, bool((step > 1).any()))
 
 
-@quiet
 def _quadrature(
     low: Floats, high: Floats, scale: Floats, extra: Floats, resolution: Resolution
 ) -> Nodes:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Evidence
@@ -12,24 +11,17 @@ from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.grid.strata import Strata
-from leakgauge.inference.grid.tilting import (
-    TILTED,
-    Order,
-    events_among,
-    mean_ratio,
-    shared_out,
-    weight_of,
-)
+from leakgauge.inference.grid.tilting import TILTED, Order, events_among, mean_ratio, shared_out
 from leakgauge.inference.measure import Weights
 from leakgauge.inference.monte_carlo import Sampler
 from leakgauge.model.scenario import Role, Schedule
-from leakgauge.numerics import BLOCK, Floats, Ints, Mask, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, slices
 from leakgauge.parallel.streams import Seed, generator
 
 _IF_WORSE = "If the inspector's model is far worse {}, the standard error is too small."
 
 
-def draw_item(compiled: Compiled, rng: Generator, order: Order) -> tuple[list[Evidence], Floats]:
+def draw_item(compiled: Compiled, rng: Rng, order: Order) -> tuple[list[Evidence], Floats]:
     """What each factor shows, where the order's inputs are kernels; and the ratio of the tilt."""
     factors, (likelihood, kernels, n, tilted, mirrored) = compiled.factors, order
     counts = [0 if tilted is None else factor.rare_events(likelihood) for factor in factors]
@@ -105,13 +97,13 @@ class GridSampler(Sampler):
         order = Order(self.population.likelihood, kernels, n, first, self.twins > 1)
         evidence, ratio = draw_item(compiled, rng, order)
         others = Filter(compiled, count)
-        of_others = None if later is None else self._draw_others(rng, others, variants, later)
+        of_rest = None if later is None else self._draw_others(rng, others, variants, later)
         scores = Scores.of(compiled, evidence, count, compiled.shares_likelihood)
         scores = scores.among(others.finished).after(self.skipping, near=kernels)
-        of_tilts = np.broadcast_to(weight_of(mean_ratio([ratio, of_others])), count)
+        of_tilts = np.broadcast_to(1 / (1 - TILTED + TILTED * mean_ratio([ratio, of_rest])), count)
         return scores, Weights(np.repeat(of_strata, self.twins), of_tilts, self.twins)
 
-    def _draw_others(self, rng: Generator, others: Filter, variants: Ints, tilted: Mask) -> Floats:
+    def _draw_others(self, rng: Rng, others: Filter, variants: Ints, tilted: Mask) -> Floats:
         """Put the items after the first into the filter. Gives the ratio of their tilt."""
         compiled, (n, items), count = self.compiled, self.schedule, len(variants)
         breadth = max(each.kernels + each.classes for each in compiled.populations)

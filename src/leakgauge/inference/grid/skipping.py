@@ -10,7 +10,7 @@ from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.evidence import Evidence, Sums
 from leakgauge.inference.grid.screen import Screen
 from leakgauge.model.scenario import TRUTH
-from leakgauge.numerics import Floats, Ints, logsumexp_by, quiet
+from leakgauge.numerics import Floats, Ints, logsumexp_by
 
 _NEGLIGIBLE = 1e-13
 """The most posterior mass that the kernels skipped for an outcome can hold together."""
@@ -32,7 +32,6 @@ class Skipping:
     screen: Screen | None = None
 
     @staticmethod
-    @quiet
     def of(compiled: Compiled) -> "Skipping | None":
         log_p, log_q = (population.log_kernels for population in compiled.populations)
         if not compiled.shares_likelihood or len(log_p) < 64:

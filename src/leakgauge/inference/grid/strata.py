@@ -6,16 +6,14 @@ variant that spans a stratum is certain to be met.
 """
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.screen import Screen
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
-from leakgauge.numerics import Floats, Ints, finite_or_zero, quiet
+from leakgauge.numerics import Floats, Ints, Rng, finite_or_zero
 
 
 class Strata:
-    @quiet
     def __init__(self, compiled: Compiled, role: Role, screen: Screen | None) -> None:
         population = compiled.populations[role]
         self.variants = np.arange(population.variants)
@@ -27,7 +25,7 @@ class Strata:
         self.edges = edges / edges[-1]
         self._lines: dict[int, tuple[Floats, Floats]] = {}
 
-    def draw(self, rng: Generator, draws: int, block: slice) -> tuple[Ints, Floats]:
+    def draw(self, rng: Rng, draws: int, block: slice) -> tuple[Ints, Floats]:
         """The variants for one block of a round, and their importance weights."""
         ends, weights = self._line(draws // 2)
         points = np.arange(block.start, block.stop) // 2 + rng.random(block.stop - block.start)

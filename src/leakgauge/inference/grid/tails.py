@@ -1,7 +1,6 @@
 """What happens far out in the tails, where no draw goes."""
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
 from leakgauge.inference.backend import Ratio
@@ -10,7 +9,7 @@ from leakgauge.inference.grid.evidence import Sequences
 from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.model.scenario import TRUTH, Schedule
-from leakgauge.numerics import Floats, Ints, quiet
+from leakgauge.numerics import Floats, Ints, Rng
 from leakgauge.parallel.streams import probe
 
 
@@ -21,7 +20,7 @@ def _affordable(compiled: Compiled, items: int) -> float:
 
 
 def _extremes(
-    compiled: Compiled, rng: Generator, kernels: Ints, depth: float, high: Floats
+    compiled: Compiled, rng: Rng, kernels: Ints, depth: float, high: Floats
 ) -> list[Sequences]:
     """`high` [factors, outcomes, n] is the chance that an entry is at its top, not its bottom."""
     evidence, n = [], high.shape[2]
@@ -33,7 +32,6 @@ def _extremes(
     return evidence
 
 
-@quiet
 def tail_scores(compiled: Compiled, depth: float) -> Scores:
     """One measurement in each of some true kernels, at both ends of what it can give."""
     rng, kernels = probe(), np.unique(compiled.populations[TRUTH].kernel_of_variant)
@@ -43,7 +41,6 @@ def tail_scores(compiled: Compiled, depth: float) -> Scores:
     return Scores.of(compiled, _extremes(compiled, rng, kernels, depth, high), 2 * count)
 
 
-@quiet
 def contradiction_scores(compiled: Compiled, schedule: Schedule) -> Scores:
     """Inspections made of rare states and rare readings, which may be impossible only together."""
     rng, truth, room = probe(), compiled.populations[TRUTH], _affordable(compiled, schedule.items)

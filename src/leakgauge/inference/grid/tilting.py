@@ -9,10 +9,9 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.model.scenario import Role
-from leakgauge.numerics import Floats, Ints, Mask
+from leakgauge.numerics import Floats, Ints, Mask, Rng
 
 TILTED = 1 / 16
 
@@ -27,7 +26,7 @@ class Order(NamedTuple):
     mirrored: bool = False
     """Whether every second draw is the antithetic twin of the one before."""
 
-    def one_tilted(self, rng: Generator) -> Mask | None:
+    def one_tilted(self, rng: Rng) -> Mask | None:
         """Of the measurements of each draw in turn, one is marked where the draw is tilted."""
         if self.tilted is None:
             return None
@@ -35,7 +34,7 @@ class Order(NamedTuple):
         return np.ravel(picked & self.tilted[:, None])
 
 
-def shared_out(rng: Generator, tilted: Mask | None, counts: list[int]) -> list[Mask | None]:
+def shared_out(rng: Rng, tilted: Mask | None, counts: list[int]) -> list[Mask | None]:
     """Give each tilted draw to one of the parts, of which these are the numbers of rare events."""
     eligible = np.flatnonzero(counts)
     if tilted is None or not len(eligible):
@@ -53,8 +52,3 @@ def mean_ratio(ratios: list[Floats | None]) -> Floats:
 def events_among(counts: list[int]) -> int:
     """One over the least share of the tilted draws that goes to any rare event of these parts."""
     return int(np.count_nonzero(counts)) * max(counts, default=0)
-
-
-def weight_of(ratio: Floats) -> Floats:
-    """The importance weight of an outcome that is `ratio` times likelier in a tilted draw."""
-    return 1 / (1 - TILTED + TILTED * ratio)

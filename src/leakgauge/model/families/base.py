@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge import limits
-from leakgauge.numerics import Floats, Ints, Mask, Values, quiet
+from leakgauge.numerics import Floats, Ints, Mask, Rng, Values
 
 Arguments: TypeAlias = tuple[Values, ...]
 """Numbers; only a plain expression's can be labels."""
@@ -56,7 +55,7 @@ def if_seldom(
     return np.where((chance > 0) & (chance < SELDOM), reading, otherwise)
 
 
-def pick_evenly(rng: Generator, options: Mask) -> Ints:
+def pick_evenly(rng: Rng, options: Mask) -> Ints:
     """For each row of a mask, one of its columns that are set."""
     picks: Ints = (options * (1 + rng.random(options.shape))).argmax(axis=1)
     return picks
@@ -94,7 +93,7 @@ class Family:
         terms = self.log_mass(x, args)
         return terms[..., 0] if terms.shape[-1] == 1 else terms.sum(axis=-1)
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         """One reading for each row of the arguments, which have equal shapes."""
         raise NotImplementedError
 
@@ -102,15 +101,12 @@ class Family:
         """[alternatives, states, entries]: readings that draws might miss, or NaN for none."""
         return np.full((1, 1, 1), np.nan)
 
-    @quiet
     def rare_events(self, args: Arguments) -> int:
         """The most rare readings that any state has."""
         rare = self.rare_readings(tuple(np.broadcast_arrays(*args)))
         return int(np.count_nonzero(~np.isnan(rare), axis=(0, 2)).max())
 
-    def tilt(
-        self, rng: Generator, x: Values, args: Arguments, tilted: Mask
-    ) -> tuple[Values, Floats]:
+    def tilt(self, rng: Rng, x: Values, args: Arguments, tilted: Mask) -> tuple[Values, Floats]:
         """Put one rare reading, picked evenly, into each `tilted` row of the draws x.
 
         Also gives how much likelier each row is when drawn in that way.
@@ -131,7 +127,7 @@ class Family:
         """Arguments that move each entry by about so many standard deviations, if any can."""
         return None
 
-    def ends(self, rng: Generator, args: Arguments, high: Floats, depth: float) -> Values:
+    def ends(self, rng: Rng, args: Arguments, high: Floats, depth: float) -> Values:
         """For each row, a reading in which an entry is at its top with the chance `high`.
 
         The others are at their bottom. Choices among outcomes are made evenly.

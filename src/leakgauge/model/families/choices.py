@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.model.families import large_draws
 from leakgauge.model.families.base import (
@@ -17,7 +16,7 @@ from leakgauge.model.families.base import (
     pick_evenly,
 )
 from leakgauge.model.families.counts import Binomial
-from leakgauge.numerics import Floats, Ints, Mask, Values, log_ratio, poisson_log_mass, same
+from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, log_ratio, poisson_log_mass, same
 
 
 class Categorical(Family):
@@ -32,7 +31,7 @@ class Categorical(Family):
         picked = np.take_along_axis(args[0], np.maximum(x, 0).astype(int), axis=-1)
         return np.where(x >= 0, np.log(picked), -np.inf)
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         positions: Ints = rng.multinomial(1, args[0]).argmax(axis=1)
         return positions[:, None]
 
@@ -57,15 +56,13 @@ class Multinomial(Family):
         valid = is_count(x).all(axis=-1) & (x.sum(axis=-1) == trials)
         return np.where(valid, counts - poisson_log_mass(trials, trials), -np.inf)
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         return large_draws.multinomial(rng, args[0][:, 0], args[1])
 
     def rare_readings(self, args: Arguments) -> Floats:
         return if_seldom(args[0] * args[1], 1.0)[None]
 
-    def tilt(
-        self, rng: Generator, x: Values, args: Arguments, tilted: Mask
-    ) -> tuple[Values, Floats]:
+    def tilt(self, rng: Rng, x: Values, args: Arguments, tilted: Mask) -> tuple[Values, Floats]:
         """One of the trials goes to a rare entry, and the others fall as ever."""
         rare = ~np.isnan(self.rare_readings(args)[0])
         counts = rare.sum(axis=1)
@@ -99,10 +96,10 @@ class Fixed(Family):
     def log_joint(self, x: Values, args: Arguments) -> Floats:
         return np.where(same(args[0], x).all(axis=-1), 0.0, -np.inf)
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         return args[0]
 
-    def ends(self, rng: Generator, args: Arguments, high: Floats, depth: float) -> Values:
+    def ends(self, rng: Rng, args: Arguments, high: Floats, depth: float) -> Values:
         return args[0]
 
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:

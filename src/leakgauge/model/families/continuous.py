@@ -3,11 +3,10 @@
 from typing import ClassVar
 
 import numpy as np
-from numpy.random import Generator
 from scipy.special import betainc, betaln, log_ndtr, ndtr, xlog1py, xlogy
 
 from leakgauge.model.families.base import POSITIVE, REAL, Arguments, Family
-from leakgauge.numerics import Floats, same
+from leakgauge.numerics import Floats, Rng, same
 
 
 class _Symmetric(Family):
@@ -50,7 +49,7 @@ class Normal(_Symmetric):
         logs: Floats = -0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
         return logs
 
-    def draw(self, rng: Generator, args: Arguments) -> Floats:
+    def draw(self, rng: Rng, args: Arguments) -> Floats:
         return args[0] + args[1] * rng.standard_normal(args[0].shape)
 
     def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
@@ -88,7 +87,7 @@ class Laplace(_Symmetric):
         logs: Floats = -np.abs(x - mean) / scale - np.log(2 * scale)
         return logs
 
-    def draw(self, rng: Generator, args: Arguments) -> Floats:
+    def draw(self, rng: Rng, args: Arguments) -> Floats:
         return rng.laplace(args[0], args[1])
 
     def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-from numpy.random import Generator
 
 from leakgauge.model.families import large_draws
 from leakgauge.model.families.base import (
@@ -22,6 +21,7 @@ from leakgauge.model.families.poisson_draws import draw_poisson
 from leakgauge.numerics import (
     Floats,
     Mask,
+    Rng,
     Values,
     binomial_log_mass,
     log_ratio,
@@ -53,7 +53,7 @@ class Poisson(Family):
     def log_mass(self, x: Values, args: Arguments) -> Floats:
         return _on_counts(is_count(x), poisson_log_mass(x, args[0]))
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         return draw_poisson(rng, args[0])
 
     def rare_readings(self, args: Arguments) -> Floats:
@@ -89,7 +89,7 @@ class Binomial(Family):
         trials, p = self._both(args)
         return _on_counts(is_count(x) & (x <= trials), binomial_log_mass(x, trials - x, p, 1 - p))
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         trials, p = self._both(args)
         return large_draws.binomial(rng, trials, p)
 
@@ -153,7 +153,7 @@ class NegativeBinomial(Family):
         binomial = binomial_log_mass(x, r, mean / (mean + r), r / (mean + r))
         return _on_counts(is_count(x), binomial - np.log1p(x / r))
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         mean, r = args
         return large_draws.poisson(rng, large_draws.gamma(rng, r, mean))
 
@@ -161,9 +161,7 @@ class NegativeBinomial(Family):
         mean, r = args
         return if_seldom(r * np.log1p(mean / r), 1.0)[None]
 
-    def tilt(
-        self, rng: Generator, x: Values, args: Arguments, tilted: Mask
-    ) -> tuple[Values, Floats]:
+    def tilt(self, rng: Rng, x: Values, args: Arguments, tilted: Mask) -> tuple[Values, Floats]:
         """A rare count may be huge, so half of them are drawn in proportion to their size."""
         (mean, r), rare = args, ~np.isnan(self.rare_readings(args)[0])
         counts, by_size = rare.sum(axis=1), rng.random(len(x)) < 0.5
@@ -212,7 +210,7 @@ class DiscreteLaplace(Family):
         log_mass = np.log(np.tanh(epsilon / 2)) - epsilon * np.abs(x - center)
         return _on_counts(x == np.rint(x), log_mass)
 
-    def draw(self, rng: Generator, args: Arguments) -> Values:
+    def draw(self, rng: Rng, args: Arguments) -> Values:
         center, epsilon = args
         up, down = np.floor(rng.standard_exponential((2, *center.shape)) / epsilon)
         steps: Floats = up - down

@@ -6,16 +6,13 @@ probabilities are off by about 1 / variance.
 """
 
 import numpy as np
-from numpy.random import Generator
 
-from leakgauge.numerics import Floats, Values
+from leakgauge.numerics import Floats, Rng, Values
 
 _LARGE = 1e9
 
 
-def _skewed(
-    rng: Generator, mean: Floats, variance: Floats, third_over_second: Floats | float
-) -> Floats:
+def _skewed(rng: Rng, mean: Floats, variance: Floats, third_over_second: Floats | float) -> Floats:
     """The Cornish-Fisher expansion, from the first three cumulants."""
     z, whole = rng.standard_normal(mean.shape), np.floor(mean)
     return whole + np.rint(
@@ -23,13 +20,13 @@ def _skewed(
     )
 
 
-def poisson(rng: Generator, rates: Floats) -> Values:
+def poisson(rng: Rng, rates: Floats) -> Values:
     if not (large := rates > _LARGE).any():
         return rng.poisson(rates)
     return np.where(large, _skewed(rng, rates, rates, 1.0), rng.poisson(np.where(large, 0, rates)))
 
 
-def binomial(rng: Generator, trials: Floats, p: Floats) -> Values:
+def binomial(rng: Rng, trials: Floats, p: Floats) -> Values:
     if not (large := trials > _LARGE).any():
         return rng.binomial(trials.astype(np.int64), p)
     # The rarer side, in two thinnings. The first leaves so many that it is nearly Normal.
@@ -41,7 +38,7 @@ def binomial(rng: Generator, trials: Floats, p: Floats) -> Values:
     return np.where(p > 0.5, trials - drawn, drawn)
 
 
-def multinomial(rng: Generator, trials: Floats, p: Floats) -> Values:
+def multinomial(rng: Rng, trials: Floats, p: Floats) -> Values:
     """`p` is [rows, entries]. NumPy would give the last entry all that rounding leaves over."""
     if trials.max() <= _LARGE / 1000:
         return rng.multinomial(trials.astype(np.int64), p)
@@ -56,7 +53,7 @@ def multinomial(rng: Generator, trials: Floats, p: Floats) -> Values:
     return np.hstack([multinomial(rng, n, share) for n, share in zip(counts, shares, strict=True)])
 
 
-def gamma(rng: Generator, shape: Floats, mean: Floats) -> Floats:
+def gamma(rng: Rng, shape: Floats, mean: Floats) -> Floats:
     """A large shape takes Wilson and Hilferty's cube of a Normal draw."""
     drawn = rng.gamma(shape, mean / shape)
     if not (large := shape > _LARGE).any():

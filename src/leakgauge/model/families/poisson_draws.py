@@ -7,11 +7,10 @@ tabulated distribution, mostly with one look-up. The remainder is a thinned Pois
 from functools import cache
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 
 from leakgauge.model.families import large_draws
-from leakgauge.numerics import Floats, Values, poisson_log_mass
+from leakgauge.numerics import Floats, Rng, Values, poisson_log_mass
 
 _STEPS = 8
 _TOP = 96
@@ -35,7 +34,7 @@ def _tables() -> tuple[Floats, NDArray[np.uint8]]:
     return (cumulative + levels[:, None]).ravel(), quick
 
 
-def draw_poisson(rng: Generator, rates: Floats) -> Values:
+def draw_poisson(rng: Rng, rates: Floats) -> Values:
     if rates.size < 4096 or np.median(rates[0]) >= _TOP:
         return large_draws.poisson(rng, rates)
     cumulative, quick = _tables()

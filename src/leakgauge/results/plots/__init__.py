@@ -20,6 +20,14 @@ class Panel(NamedTuple):
     title: str
     draw: Callable[["Axes"], None]
 
+    @staticmethod
+    def for_each(
+        names: list[str], rows: Iterable[Any], title: str, draw: Callable[..., None], *more: Any
+    ) -> list["Panel"]:
+        """One for each group of rows with equal fields `names`, which fill the title in."""
+        groups = grouped(rows, *names).items()
+        return [Panel(title.format(*key), partial(draw, group, *more)) for key, group in groups]
+
 
 def grouped(rows: Iterable[_T], *names: str) -> dict[tuple[Any, ...], list[_T]]:
     groups: dict[tuple[Any, ...], list[_T]] = {}
@@ -37,11 +45,3 @@ def column(rows: Sequence[Any], name: str) -> Floats:
 def errors(rows: Sequence[Any], name: str) -> Floats:
     """Half the width of the 95% interval."""
     return np.array([1.96 * row.stderr.get(name, 0.0) for row in rows])
-
-
-def panels_by(
-    rows: Iterable[Any], names: list[str], title: str, draw: Callable[..., None], *more: Any
-) -> list[Panel]:
-    """One for each group of rows, whose fields `names` fill the title in."""
-    groups = grouped(rows, *names).items()
-    return [Panel(title.format(*key), partial(draw, group, *more)) for key, group in groups]

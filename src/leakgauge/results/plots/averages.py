@@ -7,18 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from leakgauge.results.plots import (
-    BLACK,
-    BLUE,
-    GREEN,
-    GREY,
-    RED,
-    Panel,
-    column,
-    errors,
-    grouped,
-    panels_by,
-)
+from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, Panel, column, errors, grouped
 from leakgauge.results.plots.canvas import bars, count_axis, legend, line, plain, style, value_axis
 from leakgauge.results.rows import AssessRow, SweepRow, ValueRow
 
@@ -71,7 +60,7 @@ def _terms(rows: Sequence[AssessRow], along: str, unit: str, axes: Axes) -> None
 
 
 def value_panels(rows: Sequence[ValueRow], unit: str) -> list[Panel]:
-    return panels_by(rows, ["protocol", "secret"], "{}: by value of {}", _values, unit)
+    return Panel.for_each(["protocol", "secret"], rows, "{}: by value of {}", _values, unit)
 
 
 def _values(rows: Sequence[ValueRow], unit: str, axes: Axes) -> None:
@@ -100,7 +89,7 @@ def sweep_panels(rows: Sequence[SweepRow], unit: str) -> list[Panel]:
     varied = [name for name in rows[0].settings if len({row.settings[name] for row in rows}) > 1]
     varied = varied or list(rows[0].settings)[:1]
     if len(varied) == 1:
-        return panels_by(rows, ["secret"], "learning about {}", _lines, varied[0], unit)
+        return Panel.for_each(["secret"], rows, "learning about {}", _lines, varied[0], unit)
     panels: dict[str, list[SweepRow]] = {}
     for row in rows:
         rest = "".join(f", {name} = {row.settings[name]:g}" for name in varied[2:])

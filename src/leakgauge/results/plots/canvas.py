@@ -158,9 +158,7 @@ def rendered(figure: Figure, kind: str) -> bytes:
 
 def check_target(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(
-            str(path), "is not a known kind of plot. End the name in .png, .svg or .pdf."
-        )
+        raise InputError(path, "is not a known kind of plot. End the name in .png, .svg or .pdf.")
     check_writable(path)
 
 

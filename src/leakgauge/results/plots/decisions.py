@@ -8,25 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from leakgauge.results.arrays import LearningCurve, Rocs, Searches
-from leakgauge.results.plots import (
-    BLACK,
-    BLUE,
-    GREEN,
-    GREY,
-    RED,
-    Panel,
-    column,
-    errors,
-    grouped,
-    panels_by,
-)
+from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, Panel, column, errors, grouped
 from leakgauge.results.plots.canvas import count_axis, label_point, legend, plain, style
 from leakgauge.results.rows import BoundsRow, BudgetRow, CompareRow, EstimateRow
 
 
 def comparison_panels(rows: Sequence[CompareRow], curves: Rocs, leak_name: str) -> list[Panel]:
-    trade_offs = panels_by(rows, ["hoax"], "hoax {}: detection against leak", _trade_off, leak_name)
-    rocs = panels_by(rows, ["hoax"], "hoax {}: the best test's ROC", _roc, curves)
+    trade_offs = Panel.for_each(
+        ["hoax"], rows, "hoax {}: detection against leak", _trade_off, leak_name
+    )
+    rocs = Panel.for_each(["hoax"], rows, "hoax {}: the best test's ROC", _roc, curves)
     return [panel for pair in zip(trade_offs, rocs, strict=True) for panel in pair]
 
 
@@ -75,7 +66,7 @@ def _roc(rows: Sequence[CompareRow], curves: Rocs, axes: Axes) -> None:
 
 
 def bounds_panels(rows: Sequence[BoundsRow], unit: str) -> list[Panel]:
-    return panels_by(rows, ["secret"], "bounds on learning about {}", _bounds, unit)
+    return Panel.for_each(["secret"], rows, "bounds on learning about {}", _bounds, unit)
 
 
 def _bounds(rows: Sequence[BoundsRow], unit: str, axes: Axes) -> None:
@@ -99,7 +90,7 @@ def _bounds(rows: Sequence[BoundsRow], unit: str, axes: Axes) -> None:
 
 
 def budget_panels(rows: Sequence[BudgetRow], curves: Searches, unit: str) -> list[Panel]:
-    return panels_by(rows, ["secret"], "budget for {}", _budget, curves, unit)
+    return Panel.for_each(["secret"], rows, "budget for {}", _budget, curves, unit)
 
 
 def _budget(rows: Sequence[BudgetRow], curves: Searches, unit: str, axes: Axes) -> None:
