@@ -90,7 +90,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_command_and_example_has_its_place():
     commands, gallery = ((ROOT / f"docs/{n}.md").read_text() for n in ("commands", "gallery"))
-    assert all(f"`{c.callback.__name__}" in commands for c in app.registered_commands)
+    assert all(f"`{c.name}" in commands for c in app.registered_commands)
     assert all(f"leakgauge example {name}\n" in gallery for name in bundled())
 
 

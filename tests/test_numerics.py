@@ -13,7 +13,7 @@ from studies import assessed, stored, study_of
 
 import leakgauge as lg
 from leakgauge.model.families.poisson_draws import draw_poisson
-from leakgauge.numerics import binomial_log_mass, poisson_log_mass
+from leakgauge.model.families.masses import binomial_log_mass, poisson_log_mass
 
 
 @pytest.fixture(autouse=True)

@@ -24,7 +24,8 @@ if _TYPE_CHECKING:
     from leakgauge.analysis.sweep import SweepInterrupted, sweep
     from leakgauge.errors import InputError, TooLargeError
     from leakgauge.files.study import load
-    from leakgauge.model.study import Protocol, Study, Variable
+    from leakgauge.model.parts import Protocol, Variable
+    from leakgauge.model.study import Study
     from leakgauge.page.build import report
     from leakgauge.results.result import Result
 
@@ -56,9 +57,9 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "TooLargeError": "errors",
-    "Protocol": "model.study",
+    "Protocol": "model.parts",
     "Study": "model.study",
-    "Variable": "model.study",
+    "Variable": "model.parts",
     "Result": "results.result",
     "SweepInterrupted": "analysis.sweep",
     "load": "files.study",

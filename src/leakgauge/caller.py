@@ -1,7 +1,12 @@
-"""Advice in the caller's own words: flags in a terminal, and arguments in Python."""
+"""Check arguments, and advise in the caller's words: flags in a terminal, arguments in Python."""
 
-from collections.abc import Iterator
+import math
+import numbers
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from leakgauge.errors import InputError, shown, suggest
 
 _FLAGS = {"constants": "set", "executor": "scheduler"}
 _in_terminal = False  # not a context variable, which worker threads would not see
@@ -34,3 +39,23 @@ def option(name: str, value: object = None) -> str:
 def argument(name: str) -> str:
     """An argument's name, as the place of an error."""
     return name.replace("_", "-") if _in_terminal else name
+
+
+def checked_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    if isinstance(value, numbers.Real) and low <= float(value) <= high and math.isfinite(value):
+        return float(value)
+    wanted = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
+    raise InputError(argument(name), f"is {shown(value)}. Give a number {wanted}.")
+
+
+def checked_whole(name: str, value: Any, low: int, high: int = 2**63) -> int:
+    if isinstance(value, numbers.Integral) and low <= int(value) <= high:
+        return int(value)
+    wanted = f"from {low} to {high:,}" if high < 2**63 else f"of {low} or more"
+    raise InputError(name, f"is {shown(value)}. Give a whole number {wanted}.")
+
+
+def checked_choice(name: str, value: Any, known: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise InputError(name, f"there is no {shown(value)}. {suggest(str(value), known)}")
+    return value

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, xlogy
 
 # Docstrings give shapes as [rows, columns].
 Floats: TypeAlias = NDArray[np.float64]
@@ -79,48 +78,6 @@ def entropy(log_p: Floats, log_q: Floats | None = None) -> float:
     return float(-np.exp(log_p) @ finite_or_zero(log_p if log_q is None else log_q))
 
 
-def log_ratio(a: Floats, b: Floats) -> Floats:
-    """log(a / b), with all its digits when the two are close."""
-    change = (a - b) / b
-    logs = np.log1p(change)
-    return logs if change.min() > -0.999 else np.where(change > -0.999, logs, np.log(a) - np.log(b))
-
-
-def _log_mass_at_mean(x: Values) -> Floats:
-    """log Poisson(x; x), by Stirling's series where the plain form would cancel."""
-    inverse = 1 / (x * x)
-    series = 1 / 1260 - (1 / 1680 - inverse / 1188) * inverse
-    series = (1 / 12 - (1 / 360 - series * inverse) * inverse) / x
-    plain: Floats = xlogy(x, x) - x - gammaln(x + 1)
-    return np.where(x < 16, plain, -0.5 * np.log(2 * np.pi * x) - series)
-
-
-@quiet
-def poisson_log_mass(x: Values, rate: Floats) -> Floats:
-    """Loader's saddle-point form, which keeps its digits at any rate. `x` is real and >= 0."""
-    gap = x - rate
-    deviance: Floats = np.asarray(x * (np.log(x) - np.log(rate)) - gap)
-    if not np.all(x):
-        np.copyto(deviance, rate, where=x == 0)
-    v = np.asarray(gap / (x + rate))
-    near = np.abs(v) < 0.1
-    v, gap = v[near], np.asarray(gap)[near]
-    square = v * v
-    series: Floats | float = 1 / 17
-    for odd in range(15, 1, -2):
-        series = 1 / odd + square * series
-    deviance[near] = gap * v + 2 * np.broadcast_to(x, near.shape)[near] * v * square * series
-    return _log_mass_at_mean(x) - deviance
-
-
-@quiet
-def binomial_log_mass(hits: Values, misses: Floats, p: Floats, not_p: Floats) -> Floats:
-    """Two Poisson counts given their sum. Taking `not_p` keeps its digits when p is near 1."""
-    trials = hits + misses
-    both = poisson_log_mass(hits, trials * p) + poisson_log_mass(misses, trials * not_p)
-    return both - _log_mass_at_mean(trials)
-
-
 def distinct(columns: Iterable[Values], size: int) -> tuple[Ints, Ints]:
     """Group equal rows, in sorted order: each group's first row, and each row's group."""
     code, span = np.zeros(size, np.int64), 1
@@ -147,8 +104,7 @@ def same(a: Values, b: Values) -> Mask:
         return np.asarray(a.astype(str) == b.astype(str))
     size = np.abs(a)
     slack = np.minimum(32 * EPS * size, np.where(size <= 2.0**53, 0.25, 1e300))
-    close: Mask = np.abs(a - b) <= slack
-    return close
+    return np.asarray(np.abs(a - b) <= slack)
 
 
 def locate(values: Values, wanted: Values) -> Ints:

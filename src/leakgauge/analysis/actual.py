@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from leakgauge.analysis.request import Request, checked_choice
+from leakgauge.analysis.request import Request
+from leakgauge.caller import checked_choice
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record
 from leakgauge.inference import Secret
@@ -19,11 +20,7 @@ from leakgauge.numerics import Ints, Values, is_text, label_of, same
 
 
 def actual_variables(
-    request: Request,
-    protocol: str,
-    record: Record,
-    items: Sequence[Ints],
-    given: Mapping[str, Any],
+    request: Request, protocol: str, record: Record, items: Sequence[Ints], given: Mapping[str, Any]
 ) -> dict[str, Values]:
     """Each item's value of each variable that is given, or that has a column."""
     truth = request.worlds(protocol)[0]
@@ -77,14 +74,10 @@ def actual_secret(
     if any(name in truth.variables and name not in known for part in parts for name in part.names):
         return None
     frame, found = Frame(truth.space, known, items), []
-    columns = [frame.spread(frame.merged(part)) for part in parts]
-    for item in range(items):
-        fits = np.all(
-            [same(part, c[item : item + 1]) for part, c in zip(secret.parts, columns, strict=True)],
-            axis=0,
-        )
+    for row in zip(*(frame.spread(frame.merged(part))[:, None] for part in parts), strict=True):
+        fits = np.all(list(map(same, secret.parts, row)), axis=0)
         if not fits.any() or secret.logs[BELIEF][fits.argmax()] == -np.inf:
-            value = ", ".join(label_of(column[item].item()) for column in columns)
+            value = ", ".join(label_of(part.item()) for part in row)
             raise InputError(
                 "actual",
                 f"the prior rules out {secret.name} = {value}, so the learning is 0/0. "

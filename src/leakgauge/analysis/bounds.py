@@ -6,9 +6,9 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from leakgauge.analysis.request import Counts, Options, Request, StudyLike, checked_number, opened
+from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.terms import rows_of, terms_of
-from leakgauge.caller import option
+from leakgauge.caller import checked_number, option
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference import Backend, Query, Refusal, answer, backend_for, method_of
 from leakgauge.measures.capacity import capacity
@@ -157,11 +157,8 @@ class _Bounds:
         found = prior_range(channel, self.log_p, self.log_q, self.doubt, candidates)
         self.values["least"], self.values["most"] = found.least, found.most
         self.most_at = None if found.most_at is None else secret.values[found.most_at]
-        self.values["capacity"], capacity_gap = capacity(channel)
-        for field, gap, way in (
-            ("least", found.gap, "lower"),
-            ("capacity", capacity_gap, "higher"),
-        ):
+        self.values["capacity"], room = capacity(channel)
+        for field, gap, way in (("least", found.gap, "lower"), ("capacity", room, "higher")):
             if gap > GAP:
                 self.warnings.append(
                     f"The search for {field} stopped early: "

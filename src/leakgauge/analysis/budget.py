@@ -8,15 +8,9 @@ from typing import Unpack
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.analysis.request import (
-    Counts,
-    Options,
-    StudyLike,
-    checked_number,
-    checked_whole,
-    opened,
-)
+from leakgauge.analysis.request import Counts, Options, StudyLike, opened
 from leakgauge.analysis.terms import infinity_warnings, terms_of
+from leakgauge.caller import checked_number, checked_whole
 from leakgauge.inference import Backend, Effort, Estimate, method_of
 from leakgauge.measures.learning import Term
 from leakgauge.model.scenario import Schedule
@@ -47,34 +41,10 @@ def budget(
             backend = request.backend(protocol, [secret])
             for count in request.counts(protocol, "items"):
                 search = _Search(backend, count, limit * nats, request.effort)
-                first = search.first_excess(most)
-                last = most if first is None else first - 1
-                at_last = search.at(last) if last else Estimate.exact(np.zeros(1))
-                warnings = (
-                    *backend.warnings_at(Schedule(first or most, count)),
-                    *at_last.warnings,
-                    *search.at(first or most).warnings,
-                    *infinity_warnings(at_last.mean[_TOTAL]),
-                    *search.doubts(),
-                )
-                rows.append(
-                    BudgetRow(
-                        protocol=protocol,
-                        secret=secret,
-                        items=count,
-                        limit=limit,
-                        max_measurements=None if first is None else last,
-                        total=defined(at_last.mean[_TOTAL] / nats),
-                        method=method_of(each.method for each in search.tried.values()),
-                        stderr={"total": float(at_last.stderr[_TOTAL] / nats)},
-                        warnings=tuple(dict.fromkeys(warnings)),
-                    )
-                )
+                rows.append(search.row(protocol, limit, most, nats))
                 tried = sorted(search.tried)
-                curves[protocol, secret, count] = (
-                    np.array(tried),
-                    np.array([search.tried[n].mean[_TOTAL] / nats for n in tried]),
-                )
+                totals = [search.tried[n].mean[_TOTAL] / nats for n in tried]
+                curves[protocol, secret, count] = np.array(tried), np.array(totals)
         caption = (
             f"The most measurements, up to {most:,}, "
             f"that keep the total within {limit:g} {request.unit}."
@@ -96,6 +66,25 @@ class _Search:
     limit: float
     effort: Effort
     tried: dict[int, Estimate] = field(default_factory=dict)
+
+    def row(self, protocol: str, limit: float, most: int, nats: float) -> BudgetRow:
+        first = self.first_excess(most)
+        last = most if first is None else first - 1
+        at_last = self.at(last) if last else Estimate.exact(np.zeros(1))
+        warnings = [*self.backend.warnings_at(Schedule(first or most, self.items))]
+        warnings += [*at_last.warnings, *self.at(first or most).warnings]
+        warnings += [*infinity_warnings(at_last.mean[_TOTAL]), *self.doubts()]
+        return BudgetRow(
+            protocol=protocol,
+            secret=self.backend.secrets[0].name,
+            items=self.items,
+            limit=limit,
+            max_measurements=None if first is None else last,
+            total=defined(at_last.mean[_TOTAL] / nats),
+            method=method_of(each.method for each in self.tried.values()),
+            stderr={"total": float(at_last.stderr[_TOTAL] / nats)},
+            warnings=tuple(dict.fromkeys(warnings)),
+        )
 
     def at(self, n: int) -> Estimate:
         """Sampled roughly at first, and to the tolerance only where the verdict is close."""
@@ -126,13 +115,11 @@ class _Search:
             return low if top.mean[_TOTAL] > self.limit + 1e-12 else None
         below = self.at(low - 1)
         total, natural, mismatch = top.mean[[_TOTAL, _NATURAL, _MISMATCH]]
-        error = math.hypot(top.stderr[_MISMATCH], below.stderr[_MISMATCH]) + (
-            top.stderr[_TOTAL] if mismatch else 0
-        )
+        error = math.hypot(top.stderr[_MISMATCH], below.stderr[_MISMATCH])
+        error += top.stderr[_TOTAL] if mismatch else 0
         by_terms = total + mismatch - below.mean[_MISMATCH] + _SIGMAS * error
-        ceiling = (
-            natural + _SIGMAS * top.stderr[_NATURAL] + self.backend.secrets[0].initial_inaccuracy
-        )
+        (secret,) = self.backend.secrets
+        ceiling = natural + _SIGMAS * top.stderr[_NATURAL] + secret.initial_inaccuracy
         if not total > self.limit + 1e-12 and np.fmin(by_terms, ceiling) <= self.limit + 1e-12:
             return None
         middle = (low + high) // 2

@@ -71,9 +71,7 @@ class Checkpoint:
                     "so its rows may be those of another study."
                 )
         also = " A value that a function reads counts as part of it." * bool(self.study.functions)
-        return (
-            "" if found == wanted else f"was made from another study or with other options.{also}"
-        )
+        return f"was made from another study or with other options.{also}" * bool(found != wanted)
 
     def save_if_due(self, result: Callable[[], Result[SweepRow]]) -> None:
         if (start := time.monotonic()) >= self.due:
@@ -88,7 +86,6 @@ class Checkpoint:
 
 
 def _row(record: Mapping[str, Any]) -> SweepRow:
-    infinite = {
-        k: float(v) for k, v in record.items() if v in ("inf", "-inf") and k not in _TEXT_FIELDS
-    }
+    numbers = record.keys() - _TEXT_FIELDS
+    infinite = {name: float(record[name]) for name in numbers if record[name] in ("inf", "-inf")}
     return SweepRow(**{**record, **infinite, "warnings": tuple(record["warnings"])})

@@ -8,10 +8,10 @@ from typing import Unpack
 import numpy as np
 
 from leakgauge.analysis.assumptions import density_warnings, fixed_keys
-from leakgauge.analysis.request import Counts, Options, Request, StudyLike, checked_number, opened
+from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.rule import Verdicts, with_rule
 from leakgauge.analysis.terms import infinity_warnings, terms_of
-from leakgauge.caller import option
+from leakgauge.caller import checked_number, option
 from leakgauge.errors import InputError, listed
 from leakgauge.inference import Backend, Estimate, Query, answer, backend_for, method_of
 from leakgauge.measures.best_test import ROC_RATES, BestTest
@@ -56,11 +56,8 @@ def compare(
                 f"{listed(request.secrets)}. "
                 f"Choose one with {option('secret')}, or add a utility to the study.",
             )
-        found = [
-            pair
-            for name in request.protocols
-            for pair in _Protocol(request, name, by_utility).rows(false_alarm)
-        ]
+        protocols = (_Protocol(request, name, by_utility) for name in request.protocols)
+        found = [pair for protocol in protocols for pair in protocol.rows(false_alarm)]
         rows, tolerance = [row for row, _ in found], request.tolerance
         integrated = any(request.worlds(name)[0].space.continuous for name in request.protocols)
         accuracy = _INTEGRATED_TO if integrated else _SUMMED_TO
@@ -119,6 +116,7 @@ class _Protocol:
                 parts = [part for part in (leak, alarm, caught, best) if part]
                 warnings = [*backend.warnings_at(Schedule(n)), *notes]
                 warnings += [warning for part in parts for warning in part.warnings]
+                errors = map(float, [*leak.stderr, best.stderr[0]])
                 row = CompareRow(
                     protocol=self.name,
                     hoax=hoax,
@@ -128,11 +126,7 @@ class _Protocol:
                     false_alarm=false_alarm,
                     best_detection=float(best.mean[0]),
                     method=method_of(part.method for part in parts),
-                    stderr={
-                        "leak": float(leak.stderr[0]),
-                        "total": float(leak.stderr[1]),
-                        "best_detection": float(best.stderr[0]),
-                    },
+                    stderr=dict(zip(("leak", "total", "best_detection"), errors, strict=True)),
                     warnings=tuple(dict.fromkeys(warnings)),
                 )
                 if alarm and caught:

@@ -37,9 +37,8 @@ def in_library(module: str | None) -> bool:
     """Whether a module's code is taken to stay the same, so that names can stand for it."""
     top = str(module).partition(".")[0]
     file = getattr(sys.modules.get(top), "__file__", None) or sys.base_prefix
-    return top in _LIBRARIES or (
-        top in sys.stdlib_module_names and file.startswith(sys.base_prefix)
-    )
+    is_standard = top in sys.stdlib_module_names and file.startswith(sys.base_prefix)
+    return is_standard or top in _LIBRARIES
 
 
 def library_name(value: Any) -> str | None:

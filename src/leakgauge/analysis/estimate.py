@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, rel_entr
 
 from leakgauge import limits
-from leakgauge.analysis.request import checked_choice, checked_whole
-from leakgauge.caller import option
+from leakgauge.caller import checked_choice, checked_whole, option
 from leakgauge.errors import InputError, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.samples import Column, Samples, SampleSource, are_learnable, read_samples
@@ -67,9 +66,8 @@ def estimate(
     with Workers(jobs) as workers:
         folds = list(workers.here(partial(held_out, features, shuffled), range(FOLDS), "fitting"))
         rank_p = no_leak_p(features, shuffled, generator(seed, 1))
-    curve, bounded, wrong = (
-        np.hstack([getattr(f, name) for f in folds]) for name in ("learning", "bounded", "wrong")
-    )
+    learners, *scores = zip(*folds, strict=True)
+    curve, bounded, wrong = map(np.hstack, scores)
     count, (value, error) = len(secrets), _mean(curve[-1])
     safe, safe_error = _mean(bounded)
     safe = min(safe, value) - 2 * math.log(count) / count  # for rare, costly rows not drawn
@@ -88,7 +86,7 @@ def estimate(
         p_value=max(float(p_value), _LEAST_P),
         bayes_risk=float(wrong.mean()),
         guess_risk=float(guess),
-        model=Counter(fold.learner for fold in folds).most_common(1)[0][0],
+        model=Counter(learners).most_common(1)[0][0],
         still_rising=bool(rising),
         method=MONTE_CARLO,
         stderr={

@@ -4,7 +4,7 @@ import os
 import tomllib
 from pathlib import Path
 
-from leakgauge.analysis.request import checked_choice
+from leakgauge.caller import checked_choice
 from leakgauge.errors import InputError
 from leakgauge.files.disk import write_whole
 from leakgauge.results.result import Result
@@ -12,9 +12,8 @@ from leakgauge.results.rows import ExampleRow
 
 
 def bundled() -> dict[str, Path]:
-    return {
-        path.stem: path for path in sorted((Path(__file__).parents[1] / "examples").glob("*.toml"))
-    }
+    folder = Path(__file__).parents[1] / "examples"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def example(name: str | None = None, folder: str | os.PathLike[str] = ".") -> Result[ExampleRow]:
@@ -33,10 +32,5 @@ def example(name: str | None = None, folder: str | os.PathLike[str] = ".") -> Re
         ExampleRow(name=key, title=title, method=None, stderr={}, warnings=())
         for key, title in titles.items()
     )
-    return Result(
-        rows=tuple(rows),
-        unit="bits",
-        seed=0,
-        caption=caption,
-        omitted=frozenset({"method", "stderr"}),
-    )
+    omitted = frozenset({"method", "stderr"})
+    return Result(rows=tuple(rows), unit="bits", seed=0, caption=caption, omitted=omitted)

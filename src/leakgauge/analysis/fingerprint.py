@@ -27,12 +27,8 @@ def _plain(foreign: Callable[[Any], Any], value: Any) -> Any:
         case np.ndarray():
             return value.tolist()
         case Table():
-            return [
-                hashlib.sha256(value.values.astype("<f8").tobytes()).hexdigest(),
-                value.values.shape,
-                value.rows,
-                value.columns,
-            ]
+            digest = hashlib.sha256(value.values.astype("<f8").tobytes()).hexdigest()
+            return [digest, value.values.shape, value.rows, value.columns]
         case Loaded():
             return value.value
         case Grid():

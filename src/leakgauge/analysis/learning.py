@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leakgauge.analysis.labels import aligned
-from leakgauge.analysis.request import checked_choice
 from leakgauge.analysis.terms import fields_of, infinity_warnings
+from leakgauge.caller import checked_choice
 from leakgauge.errors import InputError, listed
 from leakgauge.inference import EXACT
 from leakgauge.measures.dense import dense_terms

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -61,12 +62,11 @@ def observe(
         (protocol,) = request.protocols
         revealed = request.study.protocols[protocol].revealed
         variables = request.worlds(protocol)[0].variables
-        backend = request.for_inspections(protocol, request.secrets, cover="anything")
+        compiled = partial(request.for_inspections, protocol, request.secrets, cover="anything")
+        backend = compiled()
         record = read_record(data, layout, [*revealed, *variables, "item"], _only_vector(backend))
         if echoes := [name for name in revealed if name not in backend.kinds and record.has(name)]:
-            backend = request.for_inspections(
-                protocol, request.secrets, cover="anything", keep=echoes
-            )
+            backend = compiled(keep=echoes)
         backend = inference.fitted_for_inspections(backend, request.effort, record.size)
         readings = {
             name: _in_cells(variables.get(name), record.readings(name, kind.length, kind.text))

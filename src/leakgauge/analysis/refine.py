@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from leakgauge.errors import InputError
 from leakgauge.inference import method_of
 from leakgauge.model.densities import TOO_COARSE, UNCHECKED, UNRESOLVED
-from leakgauge.model.study import Protocol, Study, Variable
+from leakgauge.model.parts import Protocol, Variable
+from leakgauge.model.study import Study
 from leakgauge.model.values import Grid
 from leakgauge.results.result import defined
 from leakgauge.results.rows import AssessRow
@@ -27,7 +29,7 @@ def _has_cells(variable: Variable) -> bool:
 
 
 def refined(study: Study) -> Study:
-    def finer(owner: Study | Protocol) -> dict[str, Variable]:
+    def finer(owner: Study | Protocol) -> dict[str, Any]:
         found = dict(owner.variables)
         for name, variable in found.items():
             if not _has_cells(variable):
@@ -38,13 +40,11 @@ def refined(study: Study) -> Study:
                     f"{name} lists a probability for each cell, so its cells cannot be doubled. "
                     "Use a distribution.",
                 )
-            found[name] = variable.model_copy(update={"values": variable.values.doubled()})
-        return found
+            found[name] = variable.model_copy(update={"values": variable.values.finer(2)})
+        return {"variables": found}
 
-    protocols = {
-        n: p.model_copy(update={"variables": finer(p)}) for n, p in study.protocols.items()
-    }
-    return study.model_copy(update={"variables": finer(study), "protocols": protocols})
+    protocols = {name: p.model_copy(update=finer(p)) for name, p in study.protocols.items()}
+    return study.model_copy(update={**finer(study), "protocols": protocols})
 
 
 def with_grid_error(study: Study, row: AssessRow, finer: AssessRow, tolerance: float) -> AssessRow:

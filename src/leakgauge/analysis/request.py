@@ -1,7 +1,5 @@
 """The options that the questions share, checked once, and the scenarios that they select."""
 
-import math
-import numbers
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -14,7 +12,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.analysis.assumptions import assumption_warnings
-from leakgauge.caller import argument, in_terminal, option
+from leakgauge.caller import checked_choice, checked_number, checked_whole, in_terminal, option
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Effort, Secret, backend_for
@@ -51,26 +49,6 @@ class Options(Spreading, total=False):
     tolerance: float
 
 
-def checked_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
-    if isinstance(value, numbers.Real) and low <= float(value) <= high and math.isfinite(value):
-        return float(value)
-    wanted = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
-    raise InputError(argument(name), f"is {shown(value)}. Give a number {wanted}.")
-
-
-def checked_whole(name: str, value: Any, low: int, high: int = 2**63) -> int:
-    if isinstance(value, numbers.Integral) and low <= int(value) <= high:
-        return int(value)
-    wanted = f"from {low} to {high:,}" if high < 2**63 else f"of {low} or more"
-    raise InputError(name, f"is {shown(value)}. Give a whole number {wanted}.")
-
-
-def checked_choice(name: str, value: Any, known: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in known:
-        raise InputError(name, f"there is no {shown(value)}. {suggest(str(value), known)}")
-    return value
-
-
 def _chosen(name: str, given: str | Sequence[str] | None, known: Collection[str]) -> list[str]:
     wanted = [given] if isinstance(given, str) else given or known
     for each in wanted:
@@ -102,12 +80,8 @@ class Request:
         return self.effort.tolerance / self.nats
 
     def result_fields(self, caption: str) -> dict[str, Any]:
-        return {
-            "unit": self.unit,
-            "seed": self.effort.seed[0],
-            "title": self.study.title,
-            "caption": caption,
-        }
+        (seed,) = self.effort.seed
+        return {"unit": self.unit, "seed": seed, "title": self.study.title, "caption": caption}
 
     def counts(self, protocol: str, name: str) -> tuple[int, ...]:
         """The `measurements` or `items` that were asked for, or else the protocol's."""
@@ -205,7 +179,7 @@ def opened(
     method = checked_choice("method", given["method"], _METHODS)
     tolerance = checked_number("tolerance", given["tolerance"], 1e-12) * NATS_PER[unit]
     seed = checked_whole("seed", given["seed"], 0)
-    jobs = None if given["jobs"] is None else checked_whole("jobs", given["jobs"], 1, 1024)
+    jobs = None if given["jobs"] is None else checked_whole("jobs", given["jobs"], 1, limits.JOBS)
     most_terms = limits.EXACT_TERMS if method == EXACT else limits.AUTO_TERMS
     with Workers(jobs, given["executor"]) as workers:
         effort = Effort(method, tolerance, most_terms, (seed,), workers)

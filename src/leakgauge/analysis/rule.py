@@ -11,9 +11,8 @@ from leakgauge.errors import InputError
 from leakgauge.inference import EXACT, Backend, Effort, Estimate, Query, Refusal
 from leakgauge.measures.best_test import Power
 from leakgauge.measures.rejection import Rejection, with_least_error
-from leakgauge.model.rule import Rule
-from leakgauge.model.scenario import TRUTH, Cover, Scenario, Schedule
-from leakgauge.model.spans import smooth_names
+from leakgauge.model.intervals import smooth_names
+from leakgauge.model.scenario import TRUTH, Cover, Rule, Scenario, Schedule
 from leakgauge.model.syntax import is_condition, parse
 from leakgauge.model.world import World
 from leakgauge.results.rows import CompareRow

@@ -7,12 +7,13 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 
 from leakgauge import inference, limits
-from leakgauge.analysis.request import Request, Spreading, StudyLike, checked_whole, opened
+from leakgauge.analysis.request import Request, Spreading, StudyLike, opened
 from leakgauge.analysis.statistics import FIELDS, summarised
 from leakgauge.analysis.terms import IMPOSSIBLE, REFUTED
+from leakgauge.caller import checked_whole
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.inference import MONTE_CARLO, UNSEEN, Backend, Secret
-from leakgauge.measures.paths import Paths, paths_of
+from leakgauge.measures.inspection import Paths, paths_of
 from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats, Ints, Rng, finite_or_zero, is_text
 from leakgauge.parallel.streams import Stream, generator
@@ -25,6 +26,7 @@ _MAY_MISS_LOSSES = (
     "The inspector's model is not the true one, so a case too rare to be drawn could cost them "
     "without limit. For the mean over all cases, use assess."
 )
+_WITHOUT_CHANNEL_ERROR = "The standard errors leave out that of the simulated chances."
 _CHANNEL_COPIES = 12
 _CHANNEL_CASES = 512
 
@@ -75,7 +77,7 @@ def simulate(
             run = _Run(request, backend, schedule)
             rng = generator(*request.effort.seed, Stream.CASES)
             errors = np.zeros(len(secrets)) if by_case else run.channel_errors(cases)
-            followed = run.followed(backend, cases, rng)
+            followed = list(run.followed(backend, cases, rng))
             shuffle = rng.permutation(cases)  # so that any part of the cases is a fair sample
             for secret, found, error in zip(backend.secrets, followed, errors, strict=True):
                 trajectories[protocol, secret.name] = found
@@ -109,10 +111,8 @@ class _Run:
         effort, items, nats = self.request.effort, self.schedule.items, self.request.nats
         inspections = backend.inspections(self.schedule, cases, rng, effort)
         paths = paths_of(inspections, self.schedule.length, effort.workers)
-        each = zip(backend.secrets, inspections.actual, *paths, strict=True)
-        return (
-            _trajectories(secret, actual, Paths(*own), items, nats) for secret, actual, *own in each
-        )
+        for secret, actual, *own in zip(backend.secrets, inspections.actual, *paths, strict=True):
+            yield _trajectories(secret, actual, Paths(*own), items, nats)
 
     def channel_errors(self, cases: int) -> Floats:
         """[secrets, steps, fields]: the change when the same draws meet perturbed channels."""
@@ -133,9 +133,8 @@ class _Run:
             unseen = UNSEEN * secret.prior_surprise / self.request.nats / len(found.actual)
             errors[:, 0] = np.maximum(errors[:, 0], unseen * np.isfinite(values[:, 0]))
         early = max(sum(step.readings <= self.backend.horizon for step in self.schedule.steps), 1)
-        errors[early:] = np.hypot(
-            errors[early:], finite_or_zero(values[early:] - values[early - 1])
-        )
+        late = finite_or_zero(values[early:] - values[early - 1])
+        errors[early:] = np.hypot(errors[early:], late)
         return summaries
 
 
@@ -166,9 +165,7 @@ def _check_size(points: int, by_case: bool) -> None:
 
 def _warnings(learning: Floats, backend: Backend, by_case: bool) -> tuple[str, ...]:
     found = {
-        "The standard errors leave out that of the simulated chances.": (
-            by_case and backend.simulated
-        ),
+        _WITHOUT_CHANNEL_ERROR: by_case and backend.simulated,
         _MAY_MISS_LOSSES: not (by_case or backend.allows_truth),
         IMPOSSIBLE: np.isnan(learning).any(),
         REFUTED: np.isneginf(learning).any(),
@@ -223,9 +220,8 @@ def _case_rows(found: Trajectories, keys: list[dict[str, Any]]) -> Iterator[Case
     spans = np.full(found.learning.shape, np.nan) if found.span is None else found.span
     for case, actual in enumerate(found.actual.tolist()):
         arrays = (found.learning, found.entropy_drop, found.map, spans)
-        for key, learning, drop, guess, span in zip(
-            keys, *(x[case].tolist() for x in arrays), strict=True
-        ):
+        columns = (x[case].tolist() for x in arrays)
+        for key, learning, drop, guess, span in zip(keys, *columns, strict=True):
             yield CaseRow(
                 **key,
                 case=case + 1,

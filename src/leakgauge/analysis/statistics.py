@@ -53,11 +53,9 @@ class Sample:
 
 def summarised(found: Trajectories) -> Floats:
     """[steps, fields, 2]: the value and the standard error of each of the `FIELDS`."""
-    rows = []
+    rows, arrays = [], (found.learning, found.entropy_drop, found.map_error)
     for step in range(found.learning.shape[1]):
-        learning, drop, error = (
-            Sample(x[:, step]) for x in (found.learning, found.entropy_drop, found.map_error)
-        )
+        learning, drop, error = (Sample(x[:, step]) for x in arrays)
         span = Sample(np.full(1, np.nan) if found.span is None else found.span[:, step])
         centres = [learning.mean(), learning.median(), drop.mean(), drop.median()]
         correlations = [a.correlation(b) for b in (error, span) for a in (learning, drop)]

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import Unpack
 
@@ -53,7 +53,8 @@ def sweep(
         used = {name: _names_used(request, name) for name in request.protocols}
         # A protocol is assessed once for each combination of the constants that it uses.
         wanted: dict[_Task, list[_Point]] = {}
-        for point, name in product(points, request.protocols):
+        in_order = [(name, point) for point in points for name in request.protocols]
+        for name, point in in_order:
             relevant = tuple(pair for pair in point if pair[0] in used[name])
             wanted.setdefault((name, relevant), []).append(point)
         unused = (name for name in axes if not any(name in names for names in used.values()))
@@ -61,14 +62,10 @@ def sweep(
         done: dict[_Task, list[SweepRow]] = {}
 
         def result() -> Result[SweepRow]:
-            rows = (
-                done.get((name, point), ()) for point, name in product(points, request.protocols)
-            )
+            rows = tuple(row for task in in_order for row in done.get(task, ()))
             caption = f"Learning in {request.unit} at each setting of {', '.join(axes)}."
             omitted = omitted_fields(request.study)
-            return Result(
-                rows=tuple(chain(*rows)), omitted=omitted, **request.result_fields(caption)
-            )
+            return Result(rows=rows, omitted=omitted, **request.result_fields(caption))
 
         effort = request.effort
         asked: list[object] = [axes, counts, request.secrets, request.unit]
@@ -78,10 +75,8 @@ def sweep(
             done.setdefault((row.protocol, tuple(row.settings.items())), []).append(row)
         tasks = [task for task, group in wanted.items() if (task[0], group[-1]) not in done]
         alone = Workers(effort.workers.jobs if len(tasks) == 1 else 1)
-        job, notes = (
-            replace(request, effort=replace(effort, workers=alone)),
-            idle + checkpoint.warnings,
-        )
+        job = replace(request, effort=replace(effort, workers=alone))
+        notes = idle + checkpoint.warnings
         try:
             found = effort.workers.map(_rows_at, job, tasks, "sweeping")
             for task, rows in zip(tasks, found, strict=True):
@@ -112,9 +107,8 @@ def _axes(
                 f"is also given one value with {option('constants')}. Drop one of the two.",
             )
         try:
-            values = as_numbers(
-                list(given) if isinstance(given, Iterable) else [given], "a list of numbers"
-            )
+            listed = list(given) if isinstance(given, Iterable) else [given]
+            values = as_numbers(listed, "a list of numbers")
             check_distinct(values)
         except InputError as error:
             raise InputError(f"vary {name}", error.message) from None
@@ -132,9 +126,7 @@ def _axes(
 
 def _names_used(request: Request, protocol: str) -> set[str]:
     study = request.study
-    names = {
-        n for secret in study.all_secrets for part in request.parts(secret) for n in part.names
-    }
+    names = set(request.scenario(protocol, list(study.all_secrets)).secret_names)
     names |= parse(study.utility or "0", "utility").names
     names |= set(study.protocols[protocol].revealed)
     truth, belief = request.worlds(protocol)
@@ -153,13 +145,12 @@ def _rows_at(job: Request, task: _Task) -> list[SweepRow]:
                 SweepRow(
                     protocol=protocol,
                     secret=secret,
-                    measurements=n,
-                    items=m,
+                    **schedule._asdict(),
                     settings={},
                     error=str(error),
                     method=None,
                     stderr={},
                     warnings=(f"This point failed. {error}",),
                 )
-                for secret, (n, m) in product(job.secrets, request.schedules(protocol))
+                for secret, schedule in product(job.secrets, request.schedules(protocol))
             ]

@@ -75,13 +75,11 @@ def read_samples(
         samples = _long_samples(sheet, secret, wanted)
     except InputError as error:
         every = _others(sheet, None)
-        if isinstance(error, TooLargeError) or not (
-            every[1:] and may_be_wide(sheet, every[0], every[1:])
-        ):
+        if isinstance(error, TooLargeError) or not every[1:] or not may_be_wide(sheet, *every):
             raise
         raise InputError(error.where, f"{error.message} {_wide_advice()}") from None
     own = sheet.column(secret)
-    if may_be_wide(sheet, own, _others(sheet, own)):
+    if may_be_wide(sheet, own, *_others(sheet, own)):
         return _pointed_to_wide(samples, binned)
     return samples
 
@@ -102,13 +100,8 @@ def _long_samples(sheet: Sheet, secret: Column, wanted: list[Column]) -> Samples
         if is_guessed and not comes_again(sheet.rows, sheet.rows[0], own):
             warnings.append(doubts.about_header(sheet))
         warnings += doubts.of_labels(sheet, own, "secret")
-    return Samples(
-        where=str(sheet.path),
-        name=sheet.header[own] if sheet.header else f"column {own + 1}",
-        secret=secrets,
-        observed=observed,
-        warnings=tuple(warnings),
-    )
+    name = sheet.header[own] if sheet.header else f"column {own + 1}"
+    return Samples(str(sheet.path), name, secrets, observed, tuple(warnings))
 
 
 def _wide_samples(sheet: Sheet, wanted: list[Column]) -> Samples:

@@ -68,14 +68,10 @@ def _matrix(sheet: Sheet) -> Table:
     first, say = sheet.rows[0], sheet.layout.say
     if is_name(first[0]):
         _columns_from(sheet, 1)  # a cell that is no number is a fault under any header
-        skip = max(
-            line
-            for line, row in zip(sheet.lines[:TITLE_ROWS], sheet.rows, strict=False)
-            if is_name(row[0])
-        )
-        settings = f" If it is a setting, give {say('skip', skip)}." * looks_numeric(
-            sheet.rows[-1][0]
-        )
+        top = sheet.rows[:TITLE_ROWS]
+        skip = max(sheet.lines[n] for n, row in enumerate(top) if is_name(row[0]))
+        ends_in_numbers = looks_numeric(sheet.rows[-1][0])
+        settings = f" If it is a setting, give {say('skip', skip)}." * ends_in_numbers
         raise InputError(
             sheet.place(0),
             "starts with a label and goes on with numbers, so it may be data or a header. Give "

@@ -81,7 +81,7 @@ def _runs(sheet: Sheet, column: int) -> Sheet:
     return sheet.take(rows)
 
 
-def may_be_wide(sheet: Sheet, secret: int, others: list[int]) -> bool:
+def may_be_wide(sheet: Sheet, secret: int, *others: int) -> bool:
     """Whether the secret's column holds readings like another column's, and no class numbers."""
     own = _sampled(sheet, secret)
     if own is None:

@@ -84,9 +84,8 @@ def _rebalanced(values: Floats, drawn: Weights) -> Floats:
     near = np.where(places < 2, [places + 1, places + 2], [places - 1, places - 2])
     sums = weighted.reshape(len(values), -1, stratum).sum(axis=2)[:, near].sum(axis=1)
     totals = weights.reshape(-1, stratum).sum(axis=1)[near].sum(axis=0)
-    return np.asarray(
-        weighted + (1 - weights) * np.repeat(sums / np.maximum(totals, 0.5), stratum, axis=1)
-    )
+    nearby = np.repeat(sums / np.maximum(totals, 0.5), stratum, axis=1)
+    return np.asarray(weighted + (1 - weights) * nearby)
 
 
 class Mean(Measure[Tally, Estimate]):

@@ -10,8 +10,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.inference.estimate import Estimate, Refusal
 from leakgauge.inference.scored import Scored, Secret
-from leakgauge.model.rule import Rule
-from leakgauge.model.scenario import TRUTH, Role
+from leakgauge.model.scenario import TRUTH, Role, Rule
 from leakgauge.numerics import Floats
 
 Part = TypeVar("Part")

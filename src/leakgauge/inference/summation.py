@@ -1,9 +1,10 @@
 """The exact method: visit every outcome, and halve any steps until the answer stays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -55,15 +56,16 @@ class Summation(Plan[Answer]):
 
     def checked(self) -> "Summation[Answer] | Refusal":
         """Where steps are taken, it needs two levels at least, and costs what the finer does."""
-        self._first: list[Outcomes] = []
-        for level in (0, 1):
-            if isinstance(outcomes := self._affordable(level), Refusal):
-                return outcomes
-            self._first.append(outcomes)
-            if not (outcomes.refinable and self.query.measure.settles):
-                break
-        self.cost = self._first[-1].terms
+        self._first = [self._affordable(0)]
+        if isinstance(coarse := self._first[0], Outcomes) and self._is_refined(coarse):
+            self._first.append(self._affordable(1))
+        if isinstance(finer := self._first[-1], Refusal):
+            return finer
+        self.cost = finer.terms
         return self
+
+    def _is_refined(self, outcomes: Outcomes) -> bool:
+        return outcomes.refinable and self.query.measure.settles
 
     def _affordable(self, level: int) -> Outcomes | Refusal:
         if isinstance(outcomes := self.at_level(level), Refusal):
@@ -72,18 +74,13 @@ class Summation(Plan[Answer]):
             return Refusal.of_sum(np.log10(outcomes.terms), f"terms, and the limit is {most:.2g}")
         return self.query.measure.too_many(outcomes.size) or outcomes
 
-    def _levels(self) -> Iterator[Outcomes]:
-        yield from self._first
-        for level in range(2, limits.HALVINGS + 1):
-            if isinstance(outcomes := self._affordable(level), Refusal):
-                return
-            yield outcomes
-
     def run(self) -> Answer | Refusal:
         measure, answers, changes = self.query.measure, list[Answer](), [np.inf]
-        for outcomes in self._levels():
+        for outcomes in chain(self._first, map(self._affordable, range(2, limits.HALVINGS + 1))):
+            if isinstance(outcomes, Refusal):
+                break
             found = self._over(outcomes)
-            if isinstance(found, Refusal) or not (outcomes.refinable and measure.settles):
+            if isinstance(found, Refusal) or not self._is_refined(outcomes):
                 return found
             changes += [_change(coarser.mean, found.mean) for coarser in answers]
             # Across a corner, two levels can agree by chance; three do not.

@@ -74,11 +74,8 @@ def _discriminants(
     variance = np.einsum("ij,ij->j", noise, noise, dtype=float) / freedom + 1e-6
     if correlated:
         shrink = max(x.shape[1] / (x.shape[1] + freedom), 1e-4)
-        root = cholesky(
-            (1 - shrink) * (noise.T @ noise).astype(float) / freedom
-            + np.diag(shrink * variance + 1e-6),
-            lower=True,
-        )
+        covariance = (1 - shrink) * (noise.T @ noise).astype(float) / freedom
+        root = cholesky(covariance + np.diag(shrink * variance + 1e-6), lower=True)
         whitening = solve_triangular(root, np.eye(len(root)), lower=True).T
     else:
         whitening = np.diag(variance**-0.5)
@@ -103,9 +100,8 @@ def linear(x: Features, secrets: Ints, prior: Floats) -> Predictor:
             points = x.standard @ directions
             for rank in sorted({min(rank, means.shape[1]) for rank in (1, 2, 4, 8, 32)}):
                 centres = means[:, :rank]
-                found[kind, rank] = (
-                    points[:, :rank] @ centres.T + np.log(prior) - (centres**2).sum(axis=1) / 2
-                )
+                squares = (centres**2).sum(axis=1)
+                found[kind, rank] = points[:, :rank] @ centres.T + np.log(prior) - squares / 2
         return found
 
     return predict

@@ -37,9 +37,8 @@ class Features:
                 ranks += [(codes == level).astype(np.float32) for level in common]
                 standard += [_standardised(1.0 * (codes == level)) for level in common]
             elif len(levels) > 1:
-                ranks.append(
-                    ((np.cumsum(counts) - counts / 2) / len(column))[codes].astype(np.float32)
-                )
+                middles = (np.cumsum(counts) - counts / 2) / len(column)
+                ranks.append(middles[codes].astype(np.float32))
                 low, high = np.quantile(column, [0.002, 0.998], method="nearest")
                 standard.append(_standardised(np.clip(column, low, high) if low < high else column))
         nothing = [np.zeros(len(columns[0]), np.float32)]

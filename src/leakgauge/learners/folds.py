@@ -1,7 +1,7 @@
 """Choose, calibrate and fit a learner inside the training rows, then score the held-out ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ _FEW_ROWS = 200
 _SHARPNESS = (0.12, 0.25, 0.45, 0.7, 0.85, 1.0, 1.2, 1.6, 2.5)
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """q(s | o) = (1 - caution) * the learner's answer, sharpened + caution * the prior."""
 
     learner: str = PRIOR_ALONE
@@ -27,8 +26,7 @@ class Choice:
     caution: float = 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOut(NamedTuple):
     """For each row: k at each of the `SHARES`, k made safe for a bound, and a wrong guess."""
 
     learner: str
@@ -92,9 +90,8 @@ def _score(
     for part in slices(len(truths), min(4096, 4 * BLOCK // size)):
         ratios = np.ones((part.stop - part.start, size))
         if predict and (scores := predict(held[part]).get(choice.variant)) is not None:
-            ratios = (1 - choice.caution) * _sharpened(
-                scores, prior, choice.sharpness
-            ) / prior + choice.caution
+            chances = _sharpened(scores, prior, choice.sharpness)
+            ratios = (1 - choice.caution) * chances / prior + choice.caution
         learning = np.log(ratios[np.arange(len(ratios)), truths[part]])
         # Scaled to the held-out frequencies (InfoNCE), a wrong fitted prior cannot pass for a leak.
         bounded = learning - np.log(ratios @ frequencies / frequencies.sum())

@@ -29,10 +29,8 @@ class Roc:
         index = np.minimum(np.searchsorted(self.alarms, rates, side="right") - 1, last)
         index = np.where(rates > 0, index, min(np.isposinf(self.log_ratios).sum(), last))
         share = (rates - self.alarms[index]) / np.diff(self.alarms)[index]
-        power = (
-            self.detections[index]
-            + np.clip(np.nan_to_num(share), 0, 1) * np.diff(self.detections)[index]
-        )
+        gain = np.clip(np.nan_to_num(share), 0, 1) * np.diff(self.detections)[index]
+        power = self.detections[index] + gain
         return np.clip(power, rates, 1), np.exp(np.minimum(self.log_ratios[index], 700))
 
 

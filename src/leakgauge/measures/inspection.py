@@ -1,11 +1,14 @@
-"""What the inspector concludes from one particular outcome, for a block of outcomes."""
+"""What the inspector concludes from particular outcomes: a block, or each step of drawn cases."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from leakgauge.inference import Posterior, Scored
+from leakgauge.inference import Inspections, Posterior, Scored
 from leakgauge.measures.span import shortest_span
 from leakgauge.model.scenario import BELIEF, TRUTH
-from leakgauge.numerics import Floats, Ints, finite_or_zero
+from leakgauge.numerics import Floats, Ints, finite_or_zero, slices
+from leakgauge.parallel.workers import Workers
 
 _TIE = 1e-10
 
@@ -22,10 +25,8 @@ class Conclusion:
         """k(s, o) of Eq. 12, for each pair of a value and an outcome."""
         values = self.atoms.values
         places = np.minimum(np.searchsorted(values, actual), len(values) - 1)
-        logs = np.where(
-            values[places] == actual, self.atoms.log_likelihood[places, outcomes], -np.inf
-        )
-        return logs - self.posterior.log_evidence[outcomes]
+        logs, is_kept = self.atoms.log_likelihood[places, outcomes], values[places] == actual
+        return np.where(is_kept, logs, -np.inf) - self.posterior.log_evidence[outcomes]
 
     def class_learning(self) -> Floats:
         """The mean of k(s, o) over the true distribution of s (Eq. 9)."""
@@ -48,3 +49,39 @@ class Conclusion:
 
     def last_posterior(self) -> Floats:
         return np.asarray(np.exp(self.posterior.logs[:, -1] - self.posterior.log_total[-1]))
+
+
+class Paths(NamedTuple):
+    """Each is [secrets, steps, cases]. A mode is a place among the secret's values."""
+
+    learning: Floats
+    entropy_drop: Floats
+    mode: Ints
+    span: Floats
+
+    @staticmethod
+    def blank(actual: Ints, steps: int) -> "Paths":
+        shape = (len(actual), steps, actual.shape[1])
+        return Paths(np.empty(shape), np.empty(shape), np.empty(shape, "int32"), np.empty(shape))
+
+
+def paths_of(inspections: Inspections, steps: int, workers: Workers) -> Paths:
+    paths = Paths.blank(inspections.actual, steps)
+    blocks = list(slices(inspections.actual.shape[1], inspections.block))
+    parts = workers.map(_followed, (inspections, steps), blocks, "simulating", inspections.held)
+    for cases, part in zip(blocks, parts, strict=True):
+        for whole, piece in zip(paths, part, strict=True):
+            whole[..., cases] = piece
+    return paths
+
+
+def _followed(job: tuple[Inspections, int], block: slice) -> Paths:
+    inspections, steps = job
+    paths = Paths.blank(actual := inspections.actual[:, block], steps)
+    for step, scored, cases, columns in inspections.steps(block):
+        for place in range(len(actual)):
+            conclusion, at = Conclusion(scored, place), (place, step, cases)
+            paths.learning[at] = conclusion.learning(actual[place, cases], columns)
+            summary = (values[columns] for values in conclusion.summary())
+            paths.entropy_drop[at], paths.mode[at], paths.span[at] = summary
+    return paths

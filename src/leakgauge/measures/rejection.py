@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leakgauge.inference import EXACT, Contribution, Estimate, Kind, Mean, Scored
-from leakgauge.model.rule import Rule
-from leakgauge.model.scenario import TRUTH
+from leakgauge.model.scenario import TRUTH, Rule
 
 
 class Rejection(Mean):

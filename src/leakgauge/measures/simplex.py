@@ -86,9 +86,8 @@ def _interior_point(problem: Problem) -> Floats:
         barrier = 0.1 * max(r @ slack, min(gap, 1) / 10) / size
         scaled = problem.rows * np.sqrt(curvature) * r[:, None]  # in units of r, for conditioning
         system = scaled @ scaled.T + np.diag(r * slack)
-        push, level = np.linalg.solve(
-            system, np.column_stack([r * (gradient - r @ gradient) + barrier, r])
-        ).T
+        sides = np.column_stack([r * (gradient - r @ gradient) + barrier, r])
+        push, level = np.linalg.solve(system, sides).T
         step = r * (push - level * (r @ push) / (r @ level))
         change = (barrier - slack * step) / r - slack
         length, merit = _within(r, step), value + barrier * np.log(r).sum()

@@ -27,24 +27,18 @@ def shortest_span(
     at_mode = above[columns, mode] - peak[hard] * (right[mode] - centre) / widths[mode]
     low = np.maximum(at_mode - SPAN_MASS, 0)
     high = np.minimum(at_mode, 1 - SPAN_MASS)
-    owner, edge = np.nonzero(
-        (above > low[:, None] + 1e-9) & (above < high[:, None] + SPAN_MASS - 1e-9)
-    )
-    at_edge = above[owner, edge]
-    starts = np.concatenate(
-        [low, high, np.where(at_edge <= high[owner], at_edge, at_edge - SPAN_MASS)]
-    )
-    owner = np.concatenate([columns, columns, owner])
+    in_reach = (above > low[:, None] + 1e-9) & (above < high[:, None] + SPAN_MASS - 1e-9)
+    owner, at_edge = np.nonzero(in_reach)[0], above[in_reach]
+    from_edges = np.where(at_edge <= high[owner], at_edge, at_edge - SPAN_MASS)
+    starts, owner = np.hstack([low, high, from_edges]), np.hstack([columns, columns, owner])
     starts = np.clip(starts, low[owner], high[owner])
     line = (above + 2 * columns[:, None]).ravel()  # all the columns' distributions, end to end
 
     def position(mass: Floats, nudge: float) -> Floats:
-        cell = np.searchsorted(line, mass + nudge + 2 * owner).clip(
-            owner * size, owner * size + size - 1
-        )
+        first = owner * size
+        cell = np.searchsorted(line, mass + nudge + 2 * owner).clip(first, first + size - 1)
         short = np.clip((above.ravel()[cell] - mass) / chances.ravel()[cell], 0, 1)
-        cell -= owner * size
-        return np.asarray(right[cell] - short * widths[cell])
+        return np.asarray(right[cell - first] - short * widths[cell - first])
 
     lengths = np.maximum(position(starts + SPAN_MASS, -1e-11), centre[owner])
     lengths -= np.minimum(position(starts, 1e-11), centre[owner])

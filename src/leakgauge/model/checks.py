@@ -12,7 +12,7 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
 from leakgauge.model import functions
 from leakgauge.model.families import FAMILIES
-from leakgauge.model.parts import SCOPES, Protocol, StudyKeys, Variable
+from leakgauge.model.parts import SCOPES, DataFile, Protocol, StudyKeys, Variable
 from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
 from leakgauge.model.values import Rows, points_of
 from leakgauge.model.variable_law import expression_of
@@ -168,9 +168,8 @@ class _Names:
     def _check_labels(self, comparison: ast.Compare, where: str) -> None:
         """A misspelt label would compare as false in every state, and look like no leak."""
         sides = [comparison.left, *comparison.comparators]
-        labels = [
-            s.value for s in sides if isinstance(s, ast.Constant) and isinstance(s.value, str)
-        ]
+        constants = (side.value for side in sides if isinstance(side, ast.Constant))
+        labels = [value for value in constants if isinstance(value, str)]
         for name in (s.id for s in sides if isinstance(s, ast.Name) and s.id in self.variables):
             points = self._labels(self.variables[name], where)
             for label in labels:
@@ -180,9 +179,7 @@ class _Names:
 
     def _awaits_file(self, variable: Variable) -> bool:
         values = variable.values
-        return isinstance(values, Rows) and (
-            values.name in self.study.data and values.name not in self.study.all_constants
-        )
+        return isinstance(values, Rows) and isinstance(self.study.data.get(values.name), DataFile)
 
     def _labels(self, variable: Variable, where: str) -> Values | None:
         if not isinstance(variable.values, Rows | np.ndarray) or self._awaits_file(variable):

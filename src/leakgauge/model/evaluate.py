@@ -10,7 +10,7 @@ from leakgauge.errors import InputError, listed, shown
 from leakgauge.model import functions
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.rounding import Rounding
-from leakgauge.model.syntax import Expression, bind, called, descendants, operands
+from leakgauge.model.syntax import Expression, bind, called, operands
 from leakgauge.model.table import Table
 from leakgauge.numerics import EPS, Floats, Ints, Values, is_text, locate, same
 
@@ -229,7 +229,8 @@ class Evaluation:
         if labels is None or (by_place and not is_text(wanted)):
             labels = np.arange(float(size))
             if not is_text(wanted):
-                if isinstance(node.slice, ast.UnaryOp) and self._is_literal(node.slice):
+                is_literal = not Expression(self.where, node.slice).names
+                if isinstance(node.slice, ast.UnaryOp) and is_literal:
                     wanted = np.where(wanted < 0, wanted + size, wanted)
                 wanted = np.where(np.abs(wanted - np.rint(wanted)) < 1e-9, np.rint(wanted), wanted)
         index = locate(labels, wanted)
@@ -239,10 +240,6 @@ class Evaluation:
             self.faults.append(f"{ast.unparse(node.value)} has no entry {missing}, only {entries}")
         return index
 
-    @staticmethod
-    def _is_literal(node: ast.expr) -> bool:
-        return not any(isinstance(part, ast.Name) for part in descendants(node))
-
     def _slice(self, node: ast.Slice, size: int) -> slice:
         ends: list[int | None] = []
         for end in (node.lower, node.upper, node.step):
@@ -250,7 +247,7 @@ class Evaluation:
                 ends.append(None)
                 continue
             (value,) = self._numbers(end)
-            varies = any(isinstance(n, ast.Name) and n.id in self.known for n in descendants(end))
+            varies = not Expression(self.where, end).names.isdisjoint(self.known)
             if varies or value.size != 1 or not abs(value.item()) <= size or value.item() % 1:
                 raise self.fail(node, f"must have constant whole ends within the {size} entries.")
             ends.append(int(value.item()))

@@ -39,9 +39,8 @@ def _variable(variable: Variable) -> str:
     values = shown(values.tolist()) if isinstance(values, np.ndarray) else repr(values)
     prior = "the same" if variable.prior is None else shown(variable.prior)
     assumed = f" (assumed {variable.assumed_scope})" if variable.assumed_scope else ""
-    return (
-        f"{values}, {variable.scope} scope{assumed}, truth {shown(variable.truth)}, prior {prior}"
-    )
+    truth = shown(variable.truth)
+    return f"{values}, {variable.scope} scope{assumed}, truth {truth}, prior {prior}"
 
 
 def _protocol(protocol: Protocol) -> str:

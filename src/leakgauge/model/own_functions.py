@@ -73,9 +73,8 @@ class OwnFunction:
         most = _PROBE_NUMBERS // max(x[0].size for x in (result, *values))
         trials = [np.arange(states), *[_spread(states)] * _REPEATS]
         if any(len(value) > 1 for value in values):  # with one state, it may expect just one
-            trials[2:2] = [
-                np.arange(n) % states for n in (most // 512, most // 16, most) if n > _FEW
-            ]
+            lengths = (most // 512, most // 16, most)
+            trials[2:2] = [np.arange(length) % states for length in lengths if length > _FEW]
         generators, moves = _generators(self.function), list[bool]()
         earlier = {states: result}
         for rows in trials:

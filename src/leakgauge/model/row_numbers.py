@@ -25,9 +25,7 @@ def row_number_of(study: Study, world: World, name: str) -> tuple[bool, str | No
     uses = [use for part in parts for each in sorted(names) for use in _uses(part.tree, each)]
     uses += [(variable.values.name, True)] if isinstance(variable.values, Rows) else []
     tables = [world.base.constants.get(table) for table, _ in uses]
-    if not uses or not all(
-        table and _counts_rows(t) for (table, _), t in zip(uses, tables, strict=True)
-    ):
+    if not (uses and all(table for table, _ in uses) and all(map(_counts_rows, tables))):
         return False, None
     family = FAMILIES.get(called(variable.expression.tree)) if variable.expression else None
     is_ordered = family is not None and family.name not in ("uniform", "bernoulli")

@@ -6,9 +6,13 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Final, Literal, NamedTuple
 
+from leakgauge.errors import InputError
+from leakgauge.model.frame import Frame
+from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import Expression, literal
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
+from leakgauge.numerics import Mask, Values, is_text
 
 
 class Role(IntEnum):
@@ -120,3 +124,20 @@ class Schedule(NamedTuple):
 
     def at_most(self, count: int) -> "Schedule":
         return Schedule(min(self.measurements, count), min(self.items, count))
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A protocol's `accept`, on the means of its readings."""
+
+    accept: Expression
+    space: Namespace
+
+    def rejects(self, means: dict[str, Values], count: int) -> Mask:
+        frame = Frame(self.space, means, count)
+        passed = frame.spread(frame.value(self.accept))
+        if passed.ndim > 1 or is_text(passed):
+            raise InputError(
+                self.accept.where, "must give one true or false. Use sum() on a vector."
+            )
+        return ~passed.astype(bool)

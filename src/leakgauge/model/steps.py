@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
+from leakgauge.model.intervals import Intervals, UnboundedError, is_smooth, smooth_names
 from leakgauge.model.law import Law
-from leakgauge.model.spans import Spans, UnboundedError, is_smooth, smooth_names
 from leakgauge.model.syntax import Expression
 from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, ranges
 
@@ -54,8 +54,8 @@ def steps_of(
         rows, places = np.nonzero(points[:, 1:] > points[:, :-1])
         states, start, end = states[rows], points[rows, places], points[rows, places + 1]
         try:
-            spans = Spans(frame.take(states), name, _number(start), _number(end))
-            changes = ~np.all([spans.of(part).is_constant for part in parts], axis=0)
+            intervals = Intervals(frame.take(states), name, _number(start), _number(end))
+            changes = ~np.all([intervals.of(part).is_constant for part in parts], axis=0)
         except (UnboundedError, InputError):
             return None
         is_last = end - start == 1

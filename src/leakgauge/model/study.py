@@ -7,11 +7,9 @@ from typing import Any, Self
 from leakgauge.errors import InputError, suggest
 from leakgauge.model.checks import check_study
 from leakgauge.model.outline import outline
-from leakgauge.model.parts import Protocol, StudyKeys, Variable
+from leakgauge.model.parts import StudyKeys
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import as_constant
-
-__all__ = ["Protocol", "Study", "Variable"]
 
 
 class Study(StudyKeys):

@@ -51,9 +51,6 @@ class Grid:
     def finer(self, times: int) -> "Grid":
         return replace(self, step=self.step / times, count=times * self.count)
 
-    def doubled(self) -> "Grid":
-        return self.finer(2) if self.cells else self
-
     def __repr__(self) -> str:
         high = float(self.low + self.step * (self.count - (not self.cells)))
         spacing = f"in {self.count} cells" if self.cells else f"by {float(self.step):g}"

@@ -27,10 +27,9 @@ class World:
 
     @cached_property
     def space(self) -> Namespace:
-        plain = {
-            name: law.expressions[0] for name, law in self.outputs.items() if not law.is_random
-        }
-        continuous = (name for name, law in self.outputs.items() if not law.family.discrete)
+        outputs = self.outputs.items()
+        plain = {name: law.expressions[0] for name, law in outputs if not law.is_random}
+        continuous = (name for name, law in outputs if not law.family.discrete)
         return replace(self.base, definitions=plain, continuous=frozenset(continuous))
 
     def ancestors(self, names: Iterable[str]) -> set[str]:

@@ -3,14 +3,15 @@
 import base64
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from leakgauge.analysis.request import Counts, Options, StudyLike, checked_number, opened
+from leakgauge.analysis.request import Counts, Options, StudyLike, opened
+from leakgauge.caller import checked_number
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
 from leakgauge.model.outline import outline
@@ -60,21 +61,15 @@ def report(
     return page
 
 
-@dataclass(frozen=True)
-class _Section:
-    pictures: list[tuple[str, str]]
-    """Each picture's description, and its SVG in base 64."""
-    more: int
-    table: str
-
-
 @styled("default")
-def _section(panels: Sequence[Panel], table: str = "") -> _Section | None:
+def _section(panels: Sequence[Panel], table: str = "") -> dict[str, Any]:
+    """For the template. A picture is its description, and its SVG in base 64."""
     pictures = [
         (panel.title, base64.b64encode(rendered(figure_of([panel]), "svg")).decode())
         for panel in tracked(panels[:MOST_PANELS], len(panels[:MOST_PANELS]), "drawing")
     ]
-    return _Section(pictures, len(panels) - len(pictures), table) if panels else None
+    more = len(panels) - len(pictures)
+    return {"pictures": pictures, "more": more, "table": table} if panels else {}
 
 
 def _joined(results: Sequence[Result[Any]]) -> list[Result[Any]]:
@@ -86,7 +81,7 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
     rows = (row for result in findings.results for row in result.rows)
     warnings = list(dict.fromkeys([*(w for row in rows for w in row.warnings), *findings.left_out]))
 
-    def section(results: Sequence[Result[Any]], tabled: bool = True) -> _Section | None:
+    def section(results: Sequence[Result[Any]], tabled: bool = True) -> dict[str, Any]:
         panels = [panel for result in results for panel in result._panels()]
         tables = (TextTable.of(result.rows, result.omitted, warnings) for result in results)
         return _section(panels, "".join(table.as_html(notes=False) for table in tables if tabled))

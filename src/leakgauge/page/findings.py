@@ -14,6 +14,7 @@ from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
 from leakgauge.results.arrays import Distributions
 from leakgauge.results.details import Comparison, Simulation
+from leakgauge.results.plots import grouped
 from leakgauge.results.result import Result
 from leakgauge.results.rows import AssessRow, BoundsRow, SimulateRow, ValueRow
 
@@ -37,9 +38,7 @@ class Findings:
     left_out: list[str] = field(default_factory=list)
 
     def campaign(self, protocol: str, secret: str) -> AssessRow:
-        rows = (
-            row for row in self.assessed.rows if (row.protocol, row.secret) == (protocol, secret)
-        )
+        rows = grouped(self.assessed.rows, "protocol", "secret")[protocol, secret]
         return max(rows, key=lambda row: (row.items, row.measurements))
 
     @property
@@ -58,13 +57,12 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
     study, measurements, items = request.study, request.measurements, request.items
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
+    few = []
     for secret in request.backend(request.protocols[0]).secrets:
-        findings.distributions[secret.name] = Distributions(secret.values, *np.exp(secret.logs))
-    few = [
-        name
-        for name, found in findings.distributions.items()
-        if 1 < (found.truth > 0).sum() <= MOST_VALUES
-    ]
+        truth, prior = np.exp(secret.logs)
+        findings.distributions[secret.name] = Distributions(secret.values, truth, prior)
+        if 1 < np.count_nonzero(truth) <= MOST_VALUES:
+            few.append(secret.name)
     for protocol in request.protocols:
         last = findings.campaign(protocol, request.secrets[0])
         own = options | {"protocol": protocol}

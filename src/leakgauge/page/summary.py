@@ -11,21 +11,20 @@ from leakgauge.results.table import rounded
 
 def sentences(findings: Findings) -> list[str]:
     request, found = findings.request, []
-    quietest = {}
+    quietest, is_misled = {}, False
     for secret in request.secrets:
         rows = sorted((findings.campaign(name, secret) for name in request.protocols), key=_rank)
         found.append(_verdict(rows, request.unit))
         found += [_caveat(row, request.unit) for row in rows if _is_below_natural(row)]
         quietest[secret] = rows[0]
+        is_misled |= any(map(_is_below_natural, rows))
     chosen = quietest[request.secrets[0]]
     rivals = [findings.campaign(name, chosen.secret) for name in request.protocols]
     if len({(row.measurements, row.items) for row in rivals}) > 1:
         found.append(
             "The protocols do not all measure equally often. Each is judged at its largest count."
         )
-    if len(rivals) > 1 and all(
-        row.utility is not None and not _is_misled(findings, row.protocol) for row in rivals
-    ):
+    if len(rivals) > 1 and not is_misled and all(row.utility is not None for row in rivals):
         chosen = min(rivals, key=lambda row: row.utility or 0.0)
         found.append(
             f"By the owner's utility, which weighs the secrets together, “{chosen.protocol}” is "
@@ -51,27 +50,20 @@ def _is_below_natural(row: AssessRow) -> bool:
     return leak_of(row.total, row.natural).is_misled
 
 
-def _is_misled(findings: Findings, protocol: str) -> bool:
-    return any(_is_below_natural(findings.campaign(protocol, s)) for s in findings.request.secrets)
-
-
 def _amount(row: AssessRow, unit: str) -> str:
     return f"{rounded(_leak(row), _error(row))} {unit} after {counted(row.measurements, row.items)}"
 
 
 def _verdict(rows: list[AssessRow], unit: str) -> str:
     """`rows` are in order of leak. Misleading the inspector does not make a protocol the winner."""
-    least = rows[0]
+    least, amount = rows[0], _amount(rows[0], unit)
     if len(rows) == 1:
-        return (
-            f"About {least.secret}, the protocol “{least.protocol}” leaks {_amount(least, unit)}."
-        )
+        return f"About {least.secret}, the protocol “{least.protocol}” leaks {amount}."
     if not _is_below_natural(least):
         return f"The protocol {_ranking(rows, unit)}"
     text = (
-        f"The lowest figure for {least.secret} is that of “{least.protocol}”, "
-        f"{_amount(least, unit)}, but it misleads the inspector, who could learn more with a "
-        "mended model."
+        f"The lowest figure for {least.secret} is that of “{least.protocol}”, {amount}, but it "
+        "misleads the inspector, who could learn more with a mended model."
     )
     if sound := [row for row in rows if not _is_below_natural(row)]:
         text += f" Of the protocols that do not, {_ranking(sound, unit)}"

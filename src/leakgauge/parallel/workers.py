@@ -67,11 +67,8 @@ class Workers:
         """function(shared, task) for each task. A task holds about `held` numbers at a time."""
         if self._remote is None:
             return self.here(partial(function, shared), tasks, label, held)
-        listed = list(tasks)
-        results = _in_order(
-            partial(self._remote.submit, function, shared), listed, self._remote.window
-        )
-        return tracked(results, len(listed), label)
+        listed, submit = list(tasks), partial(self._remote.submit, function, shared)
+        return tracked(_in_order(submit, listed, self._remote.window), len(listed), label)
 
     @property
     def is_remote(self) -> bool:

@@ -29,13 +29,10 @@ def _scatter(result: Simulation[Any], measure: str, against: str, axes: Axes) ->
     (found,) = result.trajectories.values()
     for n, colour, marker in _MOMENTS:
         x, y = getattr(found, against)[:, n - 1], getattr(found, measure)[:, n - 1]
-        axes.plot(
-            x, y, marker, color=colour, markersize=2, alpha=0.25, markeredgewidth=0, rasterized=True
-        )
+        axes.plot(x, y, marker, color=colour, markersize=2, alpha=0.25, mew=0, rasterized=True)
         axes.plot([], [], marker, color=colour, markersize=5, label=f"after {n}")
-    axes.set(
-        xlabel=f"{_AGAINST[against][0]} (units of θ)", ylabel=f"{MEASURES[measure]} ({result.unit})"
-    )
+    axes.set_xlabel(f"{_AGAINST[against][0]} (units of θ)")
+    axes.set_ylabel(f"{MEASURES[measure]} ({result.unit})")
     legend(axes)
 
 
@@ -49,9 +46,8 @@ def _means(result: Simulation[Any], measures: list[str], against: str, axes: Axe
         label_point(axes, f"after {n}", (x[n - 1], y[n - 1]), (6, -11 if rising else 4), fontsize=8)
     axes.margins(x=0.14, y=0.1)
     name = MEASURES[measures[0]] if len(measures) == 1 else "measure"
-    axes.set(
-        xlabel=f"mean {_AGAINST[against][0]} (units of θ)", ylabel=f"mean {name} ({result.unit})"
-    )
+    axes.set_xlabel(f"mean {_AGAINST[against][0]} (units of θ)")
+    axes.set_ylabel(f"mean {name} ({result.unit})")
     if len(measures) > 1:
         legend(axes)
 
@@ -62,11 +58,8 @@ def _correlations(result: Simulation[Any], against: str, axes: Axes) -> None:
         field = f"corr_{measure.removesuffix('_drop')}_{_AGAINST[against][1]}"
         axes.plot(steps, column(result.rows, field), **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.set(
-        xlabel="measurements",
-        ylabel=f"correlation with the {_AGAINST[against][0]}",
-        ylim=(-1.05, 1.05),
-    )
+    name = f"correlation with the {_AGAINST[against][0]}"
+    axes.set(xlabel="measurements", ylabel=name, ylim=(-1.05, 1.05))
     legend(axes, loc="upper right")
 
 

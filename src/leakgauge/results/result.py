@@ -46,22 +46,14 @@ class Result(Generic[RowT_co]):
     _plot_columns: ClassVar[int | None] = None
 
     def _records(self) -> Iterator[dict[str, Any]]:
-        names = (
-            [f.name for f in fields(self.rows[0]) if f.name not in self.omitted]
-            if self.rows
-            else []
-        )
+        names = [f.name for row in self.rows[:1] for f in fields(row) if f.name not in self.omitted]
         names.sort(key=lambda name: name in ("method", "stderr", "warnings"))
         return ({name: getattr(row, name) for name in names} for row in self.rows)
 
     def to_json(self) -> str:
         """Strict JSON, one row a line: infinities are "inf" and "-inf", and undefined is null."""
-        head = {
-            "format": RESULT_FORMAT,
-            "version": __version__,
-            "unit": self.unit,
-            "seed": self.seed,
-        }
+        head = {"format": RESULT_FORMAT, "version": __version__}
+        head |= {"unit": self.unit, "seed": self.seed}
         encode, lines = json.JSONEncoder(allow_nan=False).encode, []
         for record in self._records():
             for name in [name for name, value in record.items() if value in (math.inf, -math.inf)]:
@@ -128,9 +120,8 @@ class Result(Generic[RowT_co]):
 
     def __repr__(self) -> str:
         above = [printable(self.title), textwrap.fill(printable(self.caption), 100)]
-        return "\n".join(
-            [*filter(None, above), "", TextTable.of(self.rows, self.omitted).as_text()]
-        )
+        table = TextTable.of(self.rows, self.omitted).as_text()
+        return "\n".join([*filter(None, above), "", table])
 
     def _repr_html_(self) -> str:
         above = f"<p><b>{html.escape(self.title)}</b><br>{html.escape(self.caption)}</p>"

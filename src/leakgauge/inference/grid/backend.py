@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
 from leakgauge.inference.backend import Backend, Effort, Inspections, Plan, Query, Ratio
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.grid import tails
-from leakgauge.inference.grid.coarseness import Coarseness, coarseness_of, too_coarse
+from leakgauge.inference.grid.coarseness import Coarseness, coarseness_of
 from leakgauge.inference.grid.compile import compile_grid
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.flips import cut_at_flips
@@ -27,7 +25,7 @@ from leakgauge.inference.measure import Answer
 from leakgauge.inference.monte_carlo import MonteCarlo
 from leakgauge.inference.scored import Readings, Scored
 from leakgauge.inference.summation import Summation
-from leakgauge.model.scenario import TRUTH, Role, Scenario, Schedule
+from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario, Schedule
 from leakgauge.model.states import count_states
 from leakgauge.numerics import Ints, Rng
 from leakgauge.parallel.streams import Seed
@@ -54,31 +52,28 @@ class GridBackend(Backend):
 
     @classmethod
     def compile(cls, scenario: Scenario) -> Self:
-        compiled, allows_truth, warnings = compile_grid(scenario)
-        factors = compiled.factors
-        true, assumed = (
-            min((factor.instruments[place].depth for factor in factors), default=np.inf)
-            for place in (TRUTH, -1)
-        )
+        compiled, likelihoods = compile_grid(scenario)
+        true, assumed = likelihoods[TRUTH], likelihoods[-1]
+        allows_all = compiled.populations[BELIEF].frame.size == true.states.frame.size
         return cls(
             scenario=scenario,
             compiled=compiled,
             secrets=compiled.secrets,
-            kinds={name: kind for factor in factors for name, kind in factor.kinds.items()},
-            warnings=warnings,
+            kinds=compiled.kinds,
+            warnings=tuple(assumed.caveats()),
             shares_likelihood=compiled.shares_likelihood,
-            allows_truth=allows_truth,
+            allows_truth=compiled.shares_likelihood and allows_all,
             has_classes=compiled.has_classes,
-            depths=(true, assumed),
+            depths=(true.depth, assumed.depth),
             simulated=compiled.simulated,
         )
 
     def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
         may_skip = query.measure.may_skip and query.schedule.items == 1
         skipping = self._skipping if may_skip else None
-        return (self._summation if method == EXACT else self._monte_carlo)(query, skipping)
+        return (self._summed if method == EXACT else self._sampled)(query, skipping)
 
-    def _summation(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
+    def _summed(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
         measure, schedule = query.measure, query.schedule
         plain = Resolution(literal=not measure.is_smooth, depth=measure.depth)
         n, rule = schedule.measurements, measure.rule
@@ -95,9 +90,7 @@ class GridBackend(Backend):
 
         return Summation(self, query, at_level).checked()
 
-    def _monte_carlo(
-        self, query: Query[Answer], skipping: Skipping | None
-    ) -> Plan[Answer] | Refusal:
+    def _sampled(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
         schedule = query.schedule
         is_wary = not self.shares_likelihood and self.scenario.cover != "both"
         workload = Workload.of(self.compiled, schedule, skipping)
@@ -178,5 +171,6 @@ class GridBackend(Backend):
         return coarseness_of(worlds, self.scenario.revealed, self.scenario.secret_names)
 
     def warnings_at(self, schedule: Schedule) -> tuple[str, ...]:
-        coarse = too_coarse(self._coarseness, *schedule)
-        return (*super().warnings_at(schedule), *coarse, *[_BLURRED] * bool(self.blur(schedule)))
+        coarse = {each.name: text for each in self._coarseness if (text := each.warning(*schedule))}
+        blurred = [_BLURRED] * bool(self.blur(schedule))
+        return (*super().warnings_at(schedule), *coarse.values(), *blurred)

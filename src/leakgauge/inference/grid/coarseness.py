@@ -16,15 +16,15 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.caller import option
 from leakgauge.errors import InputError
-from leakgauge.inference.grid.indirect import Simulated
 from leakgauge.inference.grid.instrument import Instrument
+from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.inference.grid.staging import build_instrument, independent_groups
 from leakgauge.model.densities import TOO_COARSE, UNCHECKED
 from leakgauge.model.frame import Frame
 from leakgauge.model.states import drawn_states
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values, logsumexp, round_up, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values, logsumexp, round_up
 from leakgauge.parallel.streams import probe
 from leakgauge.parallel.workers import Workers
 
@@ -81,12 +81,6 @@ class Coarseness:
             f"{start}, which can tell places within one cell apart, so the numbers may be those of "
             f"the grid. Write cells = {enough}, or check {check}."
         )
-
-
-def too_coarse(found: Sequence[Coarseness], n: int, items: int) -> list[str]:
-    """One warning for each variable that needs it: the last."""
-    warnings = {each.name: text for each in found if (text := each.warning(n, items))}
-    return list(warnings.values())
 
 
 def coarseness_of(
@@ -183,8 +177,7 @@ def _between(instrument: Instrument, inputs: Ints, rng: Rng) -> Floats:
     tilted = None if instrument.is_chained else np.less(rng.random(sources.shape[1]), 0.25)
     readings, ratio = instrument.draw(rng, sources[0], tilted)
     logs = np.empty(sources.shape)
-    for part in slices(sources.shape[1], 8 * BLOCK // instrument.breadth):
-        scores = instrument.log_density({name: x[part] for name, x in readings.items()}, True)
+    for part, scores in instrument.in_blocks(readings, 8 * BLOCK // instrument.breadth, True):
         logs[:, part] = np.take_along_axis(scores, sources[:, part], axis=0)
     # The coefficient is about the mean of sech(half the log ratio), which has little variance.
     half = np.abs(logs[1:] - logs[0]) / 2

@@ -1,7 +1,7 @@
 """Turn a scenario into arrays: list the states, build the instruments, and find the kernels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from leakgauge.errors import InputError
 from leakgauge.inference.grid.compiled import Compiled, GridSecret, Population
 from leakgauge.inference.grid.factors import Factor
 from leakgauge.inference.grid.instrument import Instrument
+from leakgauge.inference.grid.mixture import Mixture
 from leakgauge.inference.grid.staging import build_instrument, independent_groups, law_of
 from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Cover, Role, Scenario
@@ -20,11 +21,10 @@ from leakgauge.numerics import Ints, Mask, Values, distinct, is_text, locate
 _DEPTHS = (limits.HIDDEN_DEPTH, 3000.0, 700.0, 150.0, limits.DEPTH)
 
 
-def compile_grid(scenario: Scenario) -> tuple[Compiled, bool, tuple[str, ...]]:
-    """The arrays, whether the second world allows all of the truth, and any warning."""
+def compile_grid(scenario: Scenario) -> tuple[Compiled, list["Likelihood"]]:
     groups = independent_groups(scenario.worlds, scenario.informative)
     likelihoods = [
-        _Likelihood.of(scenario, role, worlds, groups)
+        Likelihood.of(scenario, role, worlds, groups)
         for role, worlds in scenario.by_likelihood.items()
     ]
     factors = tuple(_factor(scenario, likelihoods, place) for place in range(len(groups)))
@@ -33,12 +33,11 @@ def compile_grid(scenario: Scenario) -> tuple[Compiled, bool, tuple[str, ...]]:
         populations = tuple(map(_with_later, populations, scenario.worlds, scenario.later_items))
     secrets = tuple(_secret(scenario, name, populations) for name in scenario.secrets)
     compiled = Compiled(factors, tuple(each.inputs for each in likelihoods), populations, secrets)
-    allows_all = populations[BELIEF].frame.size == likelihoods[TRUTH].states.frame.size
-    return compiled, compiled.shares_likelihood and allows_all, tuple(likelihoods[-1].caveats())
+    return compiled, likelihoods
 
 
 @dataclass(frozen=True, eq=False)
-class _Likelihood:
+class Likelihood:
     """The states of the worlds that share it, and an instrument for each group of names."""
 
     role: Role
@@ -52,14 +51,14 @@ class _Likelihood:
     @staticmethod
     def of(
         scenario: Scenario, role: Role, worlds: Sequence[World], groups: list[tuple[str, ...]]
-    ) -> "_Likelihood":
+    ) -> "Likelihood":
         states = list_states(worlds, scenario.lasting(worlds))
         depths = _depths(states, role, scenario.cover)
         built = [build_instrument(worlds[0], states.frame, names, depths) for names in groups]
         first, kernels = distinct((inputs for _, inputs in built), states.frame.size)
         instruments = [instrument for instrument, _ in built]
         inputs = tuple(inputs[first] for _, inputs in built)
-        return _Likelihood(role, states, instruments, inputs, kernels, min(depths[0], 700.0))
+        return Likelihood(role, states, instruments, inputs, kernels, min(depths[0], 700.0))
 
     def populations(self) -> Iterator[Population]:
         count = int(self.kernel_of_state.max()) + 1
@@ -75,9 +74,12 @@ class _Likelihood:
         inputs = self.inputs[place][self.kernel_of_state[summed]]
         return np.bincount(inputs, minlength=self.instruments[place].size) > 0
 
+    @property
+    def depth(self) -> float:
+        return min((instrument.depth for instrument in self.instruments), default=np.inf)
+
     def caveats(self) -> Iterator[str]:
-        depth = min((instrument.depth for instrument in self.instruments), default=np.inf)
-        if depth < self.wanted_depth:
+        if (depth := self.depth) < self.wanted_depth:
             yield (
                 f"Hidden outputs were followed only to probabilities of exp(-{depth:.0f}). If the "
                 "inspector finds the true data rarer than that, corrective and mismatch are "
@@ -97,7 +99,7 @@ def _depths(states: States, likelihood: Role, cover: Cover) -> tuple[float, ...]
     return (min(enough, _DEPTHS[0]), *(depth for depth in _DEPTHS[1:] if depth < enough / 2))
 
 
-def _factor(scenario: Scenario, likelihoods: list[_Likelihood], place: int) -> Factor:
+def _factor(scenario: Scenario, likelihoods: list[Likelihood], place: int) -> Factor:
     instruments = tuple(likelihood.instruments[place] for likelihood in likelihoods)
     for name, kind in instruments[TRUTH].kinds.items():
         if (assumed := instruments[-1].kinds[name]) != kind:
@@ -116,7 +118,10 @@ def _with_later(population: Population, first: World, later: World) -> Populatio
         if variable.scope == "item" and variable is not first.variables[name]
     }
     change = root_log_weights(later, changed) - root_log_weights(first, changed)
-    return population.with_later_items(population.logs + change)
+    logs, shape = population.logs + change, population.within_class.shape
+    variants = population.variant_of_state[logs > -np.inf]
+    rows, columns = population.class_of_variant[variants], population.kernel_of_variant[variants]
+    return replace(population, within_class=Mixture.of(rows, columns, logs[logs > -np.inf], shape))
 
 
 def _secret(scenario: Scenario, name: str, populations: tuple[Population, ...]) -> GridSecret:

@@ -10,9 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
+from leakgauge.inference.backend import Kind
 from leakgauge.inference.grid.factors import Factor
-from leakgauge.inference.grid.indirect import Simulated
 from leakgauge.inference.grid.mixture import Mixture
+from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.inference.scored import Secret
 from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
@@ -40,12 +41,6 @@ class Population:
         first, variants = distinct([classes * count + kernels], frame.size)
         within = Mixture.of(classes, kernels, logs, (int(classes[-1]) + 1, count))
         return Population(likelihood, frame, logs, variants, classes[first], kernels[first], within)
-
-    def with_later_items(self, logs: Floats) -> "Population":
-        """The items after the first are drawn by these log weights of the states."""
-        variants, shape = self.variant_of_state[logs > -np.inf], self.within_class.shape
-        rows, columns = self.class_of_variant[variants], self.kernel_of_variant[variants]
-        return replace(self, within_class=Mixture.of(rows, columns, logs[logs > -np.inf], shape))
 
     @property
     def classes(self) -> int:
@@ -112,6 +107,10 @@ class Compiled:
     """For each likelihood and each factor, every kernel's input to the instrument."""
     populations: tuple[Population, ...]
     secrets: tuple[GridSecret, ...]
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: kind for factor in self.factors for name, kind in factor.kinds.items()}
 
     @property
     def shares_likelihood(self) -> bool:

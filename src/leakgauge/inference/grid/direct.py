@@ -6,6 +6,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
+from leakgauge.inference.grid.mixture import walled
 from leakgauge.inference.grid.multisets import Multisets
 from leakgauge.inference.grid.nodes import Windows, too_many
 from leakgauge.inference.scored import Readings
@@ -13,26 +14,13 @@ from leakgauge.model.families import Arguments, Family
 from leakgauge.model.families.choices import Multinomial
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law, labelled, unlabelled
-from leakgauge.numerics import (
-    BLOCK,
-    Floats,
-    Ints,
-    Mask,
-    Rng,
-    Values,
-    distinct,
-    finite_or_zero,
-    is_text,
-    slices,
-)
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, distinct, is_text, slices
 
 _HELD = 1 << 24
 """The largest states-by-bins array that is kept; a larger one is computed again in blocks."""
 _WIDE = 8
 _LINEAR_COUNTS = 1e11
 """Up to this many counts in a reading, the linear form is good to 2e-5 nats or better."""
-
-Rows = Ints | slice
 
 
 class Direct:
@@ -44,12 +32,12 @@ class Direct:
         self.is_held = frame.size * columns <= _HELD
         self._held = law.arguments(frame) if self.is_held else None
 
-    def arguments(self, rows: Rows) -> Arguments:
+    def arguments(self, rows: Ints | slice) -> Arguments:
         if self._held is None:
             return self.law.arguments(self.frame.take(rows))
         return tuple(arg if len(arg) == 1 else arg[rows] for arg in self._held)
 
-    def _spread_arguments(self, rows: Rows, count: int) -> Arguments:
+    def _spread_arguments(self, rows: Ints | slice, count: int) -> Arguments:
         return tuple(np.broadcast_to(a, (count, a.shape[1])) for a in self.arguments(rows))
 
     @cached_property
@@ -137,7 +125,7 @@ class Direct:
             size = np.square(features).sum(axis=1).max() / n
         return features if size <= _LINEAR_COUNTS else None
 
-    def slopes(self, rows: Rows) -> tuple[Floats, Floats, Floats | None]:
+    def slopes(self, rows: Ints | slice) -> tuple[Floats, Floats, Floats | None]:
         """The linear form's finite slopes and offsets, and where a slope was -inf."""
         if not self.is_held:
             return self._slopes(rows)
@@ -148,13 +136,12 @@ class Direct:
     def _held_slopes(self) -> tuple[Floats, Floats, Floats | None]:
         return self._slopes(slice(None))
 
-    def _slopes(self, rows: Rows) -> tuple[Floats, Floats, Floats | None]:
+    def _slopes(self, rows: Ints | slice) -> tuple[Floats, Floats, Floats | None]:
         count = self.frame.take(rows).size
         args = (np.broadcast_to(arg, (count, self.width)) for arg in self.arguments(rows))
         slopes, offsets = self.law.family.slopes(tuple(args), self.reference)
-        if slopes.min() > -np.inf:
-            return slopes, offsets, None
-        return finite_or_zero(slopes), offsets, np.isneginf(slopes).astype(np.float32)
+        finite, walls = walled(slopes)
+        return finite, offsets, walls
 
     def _drawing(self, states: Ints, n: int) -> tuple[Family, Arguments]:
         if self.is_held:
@@ -210,9 +197,8 @@ class Direct:
         if isinstance(family, Multinomial) and self.is_held and len(np.unique(args[0])) == 1:
             return _compositions(self.width, int(args[0][0, 0]))
         low, high, scale = np.broadcast_arrays(*family.window(depth, args), family.smoothness(args))
-        sizes = (
-            np.log10((high - low).max(axis=0) + 1) if family.discrete else np.full(self.width, 2)
-        )
+        counts = (high - low).max(axis=0) + 1 if family.discrete else np.full(self.width, 100)
+        sizes = np.log10(counts)
         if self.width > 1 and (hopeless or not self.is_held or np.minimum(sizes, 2).sum() > 11):
             raise too_many(max(sizes.sum(), 11))
         return Windows(low, high, scale, family.discrete)

@@ -11,10 +11,10 @@ import numpy as np
 
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.instrument import Instrument
-from leakgauge.inference.grid.mixture import Mixture
+from leakgauge.inference.grid.mixture import Mixture, walled
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import Role
-from leakgauge.numerics import BLOCK, Floats, Ints, Values, finite_or_zero, is_text, same, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Values, is_text, same, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +81,7 @@ class Alphabet:
 
     @cached_property
     def split(self) -> tuple[tuple[Floats, Floats | None], ...]:
-        """Finite logs, and where they were -inf: in a matrix product, 0 * -inf would be NaN."""
-        walls = [np.isneginf(logs) for logs in self.logs]
-        return tuple(
-            (finite_or_zero(logs), wall.astype(np.float32) if wall.any() else None)
-            for logs, wall in zip(self.logs, walls, strict=True)
-        )
+        return tuple(map(walled, self.logs))
 
     @cached_property
     def mixtures(self) -> tuple[Mixture, ...]:

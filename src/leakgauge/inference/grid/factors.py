@@ -133,20 +133,15 @@ class Factor:
         readings, log_weights = product.readings(np.arange(product.size))
         tables = []
         for instrument in self.instruments:
-            step = max(64, 2 * BLOCK // instrument.breadth)
-            tables.append(np.hstack(list(instrument.in_blocks(readings, step))) + log_weights)
-        best = np.max(
-            [t[u].max(axis=0) for t, u in zip(tables, self.covered, strict=True) if u.any()], axis=0
-        )
+            blocks = instrument.in_blocks(readings, max(64, 2 * BLOCK // instrument.breadth))
+            tables.append(np.hstack([logs for _, logs in blocks]) + log_weights)
+        covered = zip(tables, self.covered, strict=True)
+        best = np.max([table[rows].max(axis=0) for table, rows in covered if rows.any()], axis=0)
         telling = np.isneginf(tables[-1]).any(axis=0) & (len(tables) > 1)
-        kept = (best > -np.inf) & (
-            (best > -resolution.depth) | telling | (product.size <= _SMALL_ALPHABET)
-        )
-        alphabet = Alphabet(
-            tuple(table[:, kept] for table in tables),
-            {name: x[kept] for name, x in readings.items()},
-            product.refinable,
-        )
+        matters = (best > -resolution.depth) | telling | (product.size <= _SMALL_ALPHABET)
+        kept = matters & (best > -np.inf)
+        letters = {name: x[kept] for name, x in readings.items()}
+        alphabet = Alphabet(tuple(table[:, kept] for table in tables), letters, product.refinable)
         if not resolution.breaks:
             self._alphabets[key] = alphabet
         return alphabet

@@ -9,8 +9,7 @@ from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.nodes import Resolution, Windows
 from leakgauge.model.frame import Frame
-from leakgauge.model.rule import Rule
-from leakgauge.model.scenario import TRUTH
+from leakgauge.model.scenario import TRUTH, Rule
 from leakgauge.model.steps import steps_of
 from leakgauge.numerics import Floats
 
@@ -21,7 +20,7 @@ _SCANNED = (
 
 
 def cut_at_flips(plain: Resolution, rule: Rule, compiled: Compiled, n: int) -> Resolution | Refusal:
-    kinds = {name: kind for factor in compiled.factors for name, kind in factor.kinds.items()}
+    kinds = compiled.kinds
     if not any(kind.continuous and name in rule.accept.names for name, kind in kinds.items()):
         return plain
     refusal = Refusal("has no exact sum over these continuous readings.", rule.accept.where, False)

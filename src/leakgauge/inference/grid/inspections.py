@@ -43,9 +43,8 @@ class GridInspections(Inspections):
         factors, is_one_item = compiled.factors, schedule.items == 1
         self.keeps_sums = is_one_item and len(factors) == 1 and bool(factors[0].sums)
         # Then cases that have counted the same so far are scored once.
-        self.sums_repeat = self.keeps_sums and not any(
-            kind.length or kind.continuous for kind in factors[0].kinds.values()
-        )
+        is_count = not any(kind.length or kind.continuous for kind in compiled.kinds.values())
+        self.sums_repeat = self.keeps_sums and is_count
         n = 1 if is_one_item else schedule.measurements
         breadth = compiled.breadth(schedule.items) + sum(f.cost(n).numbers for f in factors)
         block = int(np.clip(BLOCK // 2 // breadth, min(64, 2**23 // breadth + 1), 4096))

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge.inference.backend import Kind
+from leakgauge.inference.grid.chain import Dependent
 from leakgauge.inference.grid.direct import Direct
-from leakgauge.inference.grid.indirect import Dependent, Simulated
 from leakgauge.inference.grid.mixture import Logs, Mixture
 from leakgauge.inference.grid.nodes import Windows
+from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
 from leakgauge.inference.scored import Readings
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, locate, slices
@@ -88,9 +89,11 @@ class Instrument:
             logs = stage.apply(Logs(logs))
         return logs
 
-    def in_blocks(self, readings: Readings, step: int) -> Iterator[Floats]:
+    def in_blocks(
+        self, readings: Readings, step: int, relative: bool = False
+    ) -> Iterator[tuple[slice, Floats]]:
         for part in slices(len(readings[self.leaves[0].names[0]]), step):
-            yield self.log_density({name: x[part] for name, x in readings.items()})
+            yield part, self.log_density({name: x[part] for name, x in readings.items()}, relative)
 
     @cached_property
     def _rare_events(self) -> list[int]:
@@ -130,7 +133,7 @@ class Instrument:
         if leaf := self.only_leaf:
             return np.asarray(leaf.score(readings[leaf.name], 1, False, np.array([origin]))[0])
         blocks = self.in_blocks(readings, 8 * BLOCK // self.breadth)
-        return np.hstack([logs[origin] for logs in blocks])
+        return np.hstack([logs[origin] for _, logs in blocks])
 
 
 def _distinct_values(leaf: Leaf) -> Values | None:

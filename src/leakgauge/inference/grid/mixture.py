@@ -14,21 +14,19 @@ _FLOOR = -350.0
 _TRUSTED = np.exp(-290.0)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Logs:
     """Log-likelihoods [states, outcomes], with a linear copy that several mixtures can share."""
 
     values: Floats
+    _linear: tuple[Floats, Floats] | None = None
 
-    @property
     def linear(self) -> tuple[Floats, Floats]:
-        # No cached_property: before Python 3.12 it holds one lock for all threads.
-        if "linear" not in self.__dict__:
+        if self._linear is None:  # before Python 3.12, cached_property has one lock for all threads
             top = finite_or_zero(self.values.max(axis=0))
             scaled = np.maximum(self.values - top, _FLOOR)
-            self.__dict__["linear"] = np.exp(scaled, out=scaled), top
-        found: tuple[Floats, Floats] = self.__dict__["linear"]
-        return found
+            self._linear = np.exp(scaled, out=scaled), top
+        return self._linear
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +92,7 @@ class Mixture:
         """log(weights @ exp(logs)), without underflow. The result may be `logs.values` itself."""
         if len(self.rows) <= self.shape[0] and np.diff(self.rows).all():
             return self._pick(logs.values)
-        linear, top = logs.linear
+        linear, top = logs.linear()
         total = self._linear @ linear
         doubtful = total < _TRUSTED if total.min() < _TRUSTED else None
         total = np.log(total, out=total)
@@ -176,3 +174,10 @@ def _places(chosen: Ints, size: int) -> Ints:
     places = np.full(size, -1)
     places[chosen] = np.arange(len(chosen))
     return places
+
+
+def walled(logs: Floats) -> tuple[Floats, Floats | None]:
+    """Finite logs, and where they were -inf: in a matrix product, 0 * -inf would be NaN."""
+    if logs.min() > -np.inf:
+        return logs, None
+    return finite_or_zero(logs), np.isneginf(logs).astype(np.float32)

@@ -161,9 +161,8 @@ def _quadrature(
     spans = np.pad(np.diff(cuts), 1, mode="edge")
     is_closed = (spans[1:-1] < 1e3 * np.minimum(spans[:-2], spans[2:])) & (not resolution.breaks)
     rules = np.array([legendre.leggauss(9), _lobatto()])[np.repeat(is_closed, pieces).astype(int)]
-    cuts = np.append(
-        cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(pieces) / pieces, cuts[-1]
-    )
+    starts = cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(pieces) / pieces
+    cuts = np.append(starts, cuts[-1])
     lengths, shares = np.diff(cuts)[:, None], (rules[:, 0] + 1) / 2
     points = np.where(shares == 1, cuts[1:, None], cuts[:-1, None] + lengths * shares)
     values, index = np.unique(points.ravel(), return_inverse=True)

@@ -122,6 +122,5 @@ class Scores(Scored):
         for part in slices(self.count, max(4, 2 * BLOCK // breadth)):
             logs = {role: np.ascontiguousarray(x[:, part]) for role, x in whole.items()}
             others = {role: x[:, part] for role, x in self.others.items()}
-            yield replace(
-                self, count=part.stop - part.start, source=logs.__getitem__, others=others
-            )
+            count = part.stop - part.start
+            yield replace(self, count=count, source=logs.__getitem__, others=others)

@@ -12,10 +12,11 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference.backend import Kind
+from leakgauge.inference.grid.chain import Chain, Dependent
 from leakgauge.inference.grid.direct import Direct, blur_of
-from leakgauge.inference.grid.indirect import Chain, Dependent, Simulated
 from leakgauge.inference.grid.instrument import Instrument, Leaf
 from leakgauge.inference.grid.mixture import Mixture
+from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.model.families.choices import Fixed
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law

@@ -4,13 +4,11 @@ Readings and arguments broadcast against each other. Their last axis runs along 
 vector, and has length 1 for a scalar.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from leakgauge import limits
+from leakgauge.model.families.domains import Domain
 from leakgauge.numerics import Floats, Ints, Mask, Rng, Values
 
 Arguments: TypeAlias = tuple[Values, ...]
@@ -20,33 +18,8 @@ SELDOM = 0.02
 """An event with a lower chance than this is rare."""
 
 
-@dataclass(frozen=True)
-class Domain:
-    """The values that an argument may take, and how to say so."""
-
-    holds: Callable[[Floats], Mask]
-    description: str
-    whole: bool = False
-
-
-def is_whole(x: Floats) -> Mask:
-    distance: Floats = np.abs(x - np.rint(x))
-    return distance <= 1e-9
-
-
 def is_count(x: Values) -> Mask:
     return (x >= 0) & np.equal(x, np.rint(x))
-
-
-REAL = Domain(lambda x: np.abs(x) <= limits.MAGNITUDE, "between -1e100 and 1e100")
-POSITIVE = Domain(
-    lambda x: (x >= 1 / limits.MAGNITUDE) & (x <= limits.MAGNITUDE), "above 0 (1e-100 to 1e100)"
-)
-NON_NEGATIVE = Domain(lambda x: x >= 0, "0 or more")
-RATE = Domain(lambda x: (x >= 0) & (x <= limits.COUNT / 2), "0 or more, and at most 4.5e15")
-PROBABILITY = Domain(lambda x: (x >= 0) & (x <= 1), "between 0 and 1")
-WHOLE = Domain(lambda x: is_whole(x) & RATE.holds(np.abs(x)), "a whole number; use round()", True)
-TRIALS = Domain(lambda x: is_whole(x) & RATE.holds(x), "a whole number from 0 to 4.5e15", True)
 
 
 def if_seldom(
@@ -57,8 +30,7 @@ def if_seldom(
 
 def pick_evenly(rng: Rng, options: Mask) -> Ints:
     """For each row of a mask, one of its columns that are set."""
-    picks: Ints = (options * (1 + rng.random(options.shape))).argmax(axis=1)
-    return picks
+    return np.asarray((options * (1 + rng.random(options.shape))).argmax(axis=1))
 
 
 class Family:

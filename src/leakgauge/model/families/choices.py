@@ -5,18 +5,11 @@ from typing import ClassVar
 import numpy as np
 
 from leakgauge.model.families import large_draws
-from leakgauge.model.families.base import (
-    NON_NEGATIVE,
-    REAL,
-    TRIALS,
-    Arguments,
-    Family,
-    if_seldom,
-    is_count,
-    pick_evenly,
-)
+from leakgauge.model.families.base import Arguments, Family, if_seldom, is_count, pick_evenly
 from leakgauge.model.families.counts import Binomial
-from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, log_ratio, poisson_log_mass, same
+from leakgauge.model.families.domains import NON_NEGATIVE, REAL, TRIALS
+from leakgauge.model.families.masses import log_ratio, poisson_log_mass
+from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, same
 
 
 class Categorical(Family):

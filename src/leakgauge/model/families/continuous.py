@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import betainc, betaln, log_ndtr, ndtr, xlog1py, xlogy
 
-from leakgauge.model.families.base import POSITIVE, REAL, Arguments, Family
+from leakgauge.model.families.base import Arguments, Family
+from leakgauge.model.families.domains import POSITIVE, REAL
 from leakgauge.numerics import Floats, Rng, same
 
 
@@ -32,9 +33,8 @@ class _Symmetric(Family):
         a, b = np.where(a + b > 0, [-b, -a], [a, b])  # the lower tail keeps its digits
         upper = self._log_below(b)
         wide = upper + np.log(-np.expm1(self._log_below(a) - upper))
-        narrow = self.log_mass((a + b) / 2, (np.zeros(1), np.ones(1))) + np.log(
-            (high - low) / args[1]
-        )
+        narrow = self.log_mass((a + b) / 2, (np.zeros(1), np.ones(1)))
+        narrow += np.log((high - low) / args[1])
         return np.where((b - a) * (1 - a) < 1e-5, narrow, np.where(upper > -np.inf, wide, upper))
 
 
@@ -46,8 +46,7 @@ class Normal(_Symmetric):
 
     def log_mass(self, x: Floats, args: Arguments) -> Floats:
         mean, sd = args
-        logs: Floats = -0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
-        return logs
+        return np.asarray(-0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi)))
 
     def draw(self, rng: Rng, args: Arguments) -> Floats:
         return args[0] + args[1] * rng.standard_normal(args[0].shape)
@@ -70,8 +69,7 @@ class Normal(_Symmetric):
         return args[0].mean(axis=0, keepdims=True), args[1][:1]
 
     def features(self, x: Floats, n: int, reference: Arguments) -> Floats:
-        standardised: Floats = (x - n * reference[0]) / reference[1]
-        return standardised
+        return np.asarray((x - n * reference[0]) / reference[1])
 
     def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
         shift = (args[0] - reference[0]) / reference[1]
@@ -84,8 +82,7 @@ class Laplace(_Symmetric):
 
     def log_mass(self, x: Floats, args: Arguments) -> Floats:
         mean, scale = args
-        logs: Floats = -np.abs(x - mean) / scale - np.log(2 * scale)
-        return logs
+        return np.asarray(-np.abs(x - mean) / scale - np.log(2 * scale))
 
     def draw(self, rng: Rng, args: Arguments) -> Floats:
         return rng.laplace(args[0], args[1])

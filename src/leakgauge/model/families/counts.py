@@ -5,28 +5,11 @@ from typing import ClassVar
 import numpy as np
 
 from leakgauge.model.families import large_draws
-from leakgauge.model.families.base import (
-    POSITIVE,
-    PROBABILITY,
-    RATE,
-    TRIALS,
-    WHOLE,
-    Arguments,
-    Family,
-    if_seldom,
-    is_count,
-    pick_evenly,
-)
+from leakgauge.model.families.base import Arguments, Family, if_seldom, is_count, pick_evenly
+from leakgauge.model.families.domains import POSITIVE, PROBABILITY, RATE, TRIALS, WHOLE
+from leakgauge.model.families.masses import binomial_log_mass, log_ratio, poisson_log_mass
 from leakgauge.model.families.poisson_draws import draw_poisson
-from leakgauge.numerics import (
-    Floats,
-    Mask,
-    Rng,
-    Values,
-    binomial_log_mass,
-    log_ratio,
-    poisson_log_mass,
-)
+from leakgauge.numerics import Floats, Mask, Rng, Values
 
 
 def _bernstein(depth: float, variance: Floats) -> Floats:
@@ -35,8 +18,7 @@ def _bernstein(depth: float, variance: Floats) -> Floats:
 
 def _growth(sds: float, information: Floats) -> Floats:
     """The multiplier of a mean whose logarithm has this Fisher information."""
-    growth: Floats = (1 + abs(sds) / np.sqrt(np.maximum(information, 0.1))) ** np.sign(sds)
-    return growth
+    return np.asarray((1 + abs(sds) / np.sqrt(np.maximum(information, 0.1))) ** np.sign(sds))
 
 
 def _on_counts(valid: Mask, log_mass: Floats) -> Floats:

@@ -15,9 +15,8 @@ _LARGE = 1e9
 def _skewed(rng: Rng, mean: Floats, variance: Floats, third_over_second: Floats | float) -> Floats:
     """The Cornish-Fisher expansion, from the first three cumulants."""
     z, whole = rng.standard_normal(mean.shape), np.floor(mean)
-    return whole + np.rint(
-        mean - whole + np.sqrt(variance) * z + third_over_second * (z * z - 1) / 6
-    )
+    skew = third_over_second * (z * z - 1) / 6
+    return whole + np.rint(mean - whole + np.sqrt(variance) * z + skew)
 
 
 def poisson(rng: Rng, rates: Floats) -> Values:
@@ -59,6 +58,5 @@ def gamma(rng: Rng, shape: Floats, mean: Floats) -> Floats:
     if not (large := shape > _LARGE).any():
         return drawn
     spread = 1 / (3 * np.sqrt(shape))
-    return np.where(
-        large, mean * (1 + spread * (rng.standard_normal(shape.shape) - spread)) ** 3, drawn
-    )
+    root = 1 + spread * (rng.standard_normal(shape.shape) - spread)
+    return np.where(large, mean * root**3, drawn)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakgauge.model.families import large_draws
-from leakgauge.numerics import Floats, Rng, Values, poisson_log_mass
+from leakgauge.model.families.masses import poisson_log_mass
+from leakgauge.numerics import Floats, Rng, Values
 
 _STEPS = 8
 _TOP = 96
@@ -49,8 +50,7 @@ def draw_poisson(rng: Rng, rates: Floats) -> Values:
     counts[unsure] = np.searchsorted(cumulative, points, side="right") % _COUNTS
     counts = counts.astype(float)
     events = rng.integers(0, len(keys), rng.poisson(len(keys) / _STEPS))
-    np.add.at(
-        counts, events, 1.0 * (rng.random(len(events)) + (keys[events] >> _BITS) < scaled[events])
-    )
+    kept = rng.random(len(events)) + (keys[events] >> _BITS) < scaled[events]
+    np.add.at(counts, events, 1.0 * kept)
     counts[large] = large_draws.poisson(rng, rates.flat[large])
     return counts.reshape(rates.shape)

@@ -75,12 +75,8 @@ def _values(rows: Sequence[ValueRow], unit: str, axes: Axes) -> None:
             x = x + width * (index - (len(groups) - 1) / 2)
             bars(axes, x, totals, half, width, color=look["color"], label=look["label"])
         if np.isfinite(mean := float(column(series, "probability") @ totals)):
-            axes.axhline(
-                mean,
-                color=look["color"] if groups.keys() - {counts} else BLACK,
-                linestyle=":",
-                label=None if index else "the average",
-            )
+            colour = look["color"] if len(groups) > 1 else BLACK
+            axes.axhline(mean, color=colour, linestyle=":", label=None if index else "the average")
     axes.set_ylabel(f"total learning ({unit})")
     legend(axes)
 

@@ -29,6 +29,7 @@ from leakgauge.results.table import printable
 _COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", BLACK)
 MOST_PANELS = 24
 _MARKERS = "os^DvPX*"
+_BELOW = {"loc": "upper center", "bbox_to_anchor": (0.47, -0.2), "ncols": 2, "borderpad": 0}
 _drawing = threading.RLock()
 
 
@@ -56,12 +57,8 @@ def plain(text: object, width: int = 44) -> str:
 
 
 def style(index: int, **changes: Any) -> dict[str, Any]:
-    return {
-        "color": _COLOURS[index % len(_COLOURS)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "markersize": 4,
-        **changes,
-    }
+    colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+    return {"color": colour, "marker": marker, "markersize": 4, **changes}
 
 
 def line(axes: Axes, x: Values, rows: Sequence[Any], name: str, **look: Any) -> None:
@@ -99,20 +96,13 @@ def value_axis(axes: Axes, values: Sequence[float | str], name: str) -> Values:
     step = math.ceil(len(values) / 8)
     labels = [plain(value, 14) for value in values[::step]]
     tilt = 30 * (sum(map(len, labels)) > 36)
-    axes.set_xticks(
-        range(0, len(values), step), labels, rotation=tilt, ha="right" if tilt else "center"
-    )
+    places = range(0, len(values), step)
+    axes.set_xticks(places, labels, rotation=tilt, ha="right" if tilt else "center")
     return np.arange(len(values))
 
 
 def legend(axes: Axes, below: bool = False, **options: Any) -> None:
-    if below:
-        options = {
-            "loc": "upper center",
-            "bbox_to_anchor": (0.47, -0.2),
-            "ncols": 2,
-            "borderpad": 0,
-        }
+    options = _BELOW if below else options
     if 0 < len(axes.get_legend_handles_labels()[0]) <= 12:
         axes.legend(fontsize=8, framealpha=0.85, edgecolor="none", **options)
 
@@ -122,9 +112,8 @@ def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = No
     if len(panels) > MOST_PANELS:
         title = f"{title} (the first {MOST_PANELS} of {len(panels)} panels)"
         panels = panels[:MOST_PANELS]
-    columns = columns or (
-        len(panels) if len(panels) <= 3 else 3 if len(panels) % 3 == 0 or len(panels) % 2 else 2
-    )
+    is_in_pairs = len(panels) % 2 == 0 and len(panels) % 3
+    columns = columns or min(len(panels), 2 if is_in_pairs else 3)
     rows = math.ceil(len(panels) / columns)
     figure = _Figure((4.8 * columns, 3.8 * rows + 0.3 * bool(title)), layout="constrained")
     for place, panel in enumerate(panels, 1):

@@ -47,9 +47,8 @@ def _trade_off(rows: Sequence[CompareRow], leak_name: str, axes: Axes) -> None:
 def _roc(rows: Sequence[CompareRow], curves: Rocs, axes: Axes) -> None:
     """Each protocol at its most measurements, or one protocol at each of its counts."""
     groups = grouped(rows, "protocol").values()
-    drawn = (
-        rows if len(groups) == 1 else [max(group, key=lambda r: r.measurements) for group in groups]
-    )
+    longest = [max(group, key=lambda row: row.measurements) for group in groups]
+    drawn = rows if len(groups) == 1 else longest
     for index, row in enumerate(drawn):
         rates, power = (x[1:] for x in curves[row.protocol, row.hoax, row.measurements])
         label = plain(f"{row.protocol}, n = {row.measurements}", 28)
@@ -97,9 +96,8 @@ def _budget(rows: Sequence[BudgetRow], curves: Searches, unit: str, axes: Axes) 
     most = 1
     for index, row in enumerate(rows):
         counts, totals = curves[row.protocol, row.secret, row.items]
-        allowed = (
-            "not reached" if row.max_measurements is None else f"up to {row.max_measurements:,}"
-        )
+        last = row.max_measurements
+        allowed = "not reached" if last is None else f"up to {last:,}"
         label = row.protocol + f", {row.items} items" * (row.items > 1) + f": {allowed}"
         axes.plot(counts, totals, label=plain(label), **style(index))
         most = max(most, counts[-1])

@@ -72,9 +72,8 @@ def draw_distributions(name: str, found: Distributions, axes: Axes) -> None:
         else:
             axes.step(x, chances, where="mid", color=colour, linestyle=dashes, label=label)
     if found.actual is not None:
-        axes.axvline(
-            x[found.values.index(found.actual)], color=BLACK, linestyle=":", label="actual value"
-        )
+        actual = x[found.values.index(found.actual)]
+        axes.axvline(actual, color=BLACK, linestyle=":", label="actual value")
     axes.set(ylabel="probability", ylim=(0, None))
     legend(axes)
 

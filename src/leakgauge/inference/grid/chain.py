@@ -1,38 +1,22 @@
 """Revealed outputs that are computed from vector or continuous outputs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.errors import InputError
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.grid.direct import blur_of
 from leakgauge.inference.grid.nodes import Unlistable
 from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
 from leakgauge.inference.scored import Readings
-from leakgauge.inference.simulated import SimulatedChannel
 from leakgauge.model.families import Arguments, Family
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
-from leakgauge.model.syntax import is_condition
-from leakgauge.numerics import (
-    BLOCK,
-    Floats,
-    Ints,
-    Mask,
-    Rng,
-    Values,
-    distinct,
-    logsumexp_by,
-    ranges,
-    same,
-    slices,
-)
-from leakgauge.parallel.streams import Seed, generator, probe
-from leakgauge.parallel.workers import Workers
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, logsumexp_by, ranges, slices
+from leakgauge.parallel.streams import probe
 
 _TAIL_EVENTS = 32
 
@@ -140,101 +124,3 @@ class Dependent(Chain):
 
     def windows(self, name: str, states: Ints, n: int, depth: float) -> Floats:
         raise Unlistable(Refusal(f"{name} is part of a chain of continuous or vector outputs."))
-
-
-@dataclass(frozen=True, eq=False)
-class Simulated(SimulatedChannel):
-    """Their sources are hidden, so the chance of each of the `letters` is estimated from draws."""
-
-    chain: Chain
-    letters: Readings
-
-    rare_events = 0
-
-    @staticmethod
-    def pending(chain: Chain) -> "Simulated":
-        nothing = np.empty((chain.frame.size, 0))
-        numbers = chain.frame.size * (chain.width + 12)  # counting costs as much as a dozen
-        return Simulated(chain.names, numbers, nothing, nothing, nothing, chain, {})
-
-    @property
-    def width(self) -> int:
-        return len(self.names)
-
-    @property
-    def blur(self) -> float:
-        return self.chain.blur
-
-    @property
-    def has_every_value(self) -> bool:
-        definition = self.chain.frame.space.definitions.get(self.names[0])
-        if self.width > 1 or self.chain.lengths[self.names[0]] or self.counts.shape[1] != 2:
-            return False
-        is_bit = self.chain.laws[self.names[0]].family.name == "bernoulli"
-        return is_bit or (definition is not None and is_condition(definition.tree))
-
-    def fitted(self, draws: int, seed: Seed, workers: Workers) -> "Simulated":
-        size, found, examples = self.chain.frame.size, dict[tuple[object, ...], Floats](), []
-        parts = slices(size * draws, 4 * BLOCK // self.chain.width)
-        job = (self.chain, draws, seed)
-        for first, letters, counts in workers.map(_counted, job, parts, "simulating a channel"):
-            for place in range(counts.shape[1]):
-                example = {name: values[place] for name, values in letters.items()}
-                key = tuple(
-                    _rounded(entry) for value in example.values() for entry in value.tolist()
-                )
-                if key not in found:
-                    found[key] = np.zeros(size)
-                    examples.append(example)
-                found[key][first : first + len(counts)] += counts[:, place]
-            _check_few(self.chain, len(found))
-        letters = {name: np.array([example[name] for example in examples]) for name in self.names}
-        return replace(self, letters=letters).counted(np.column_stack(list(found.values())))
-
-    def log_density(self, readings: Readings, relative: bool = False) -> Floats:
-        fits = [
-            same(v[:, None], readings[name][None]).all(axis=2) for name, v in self.letters.items()
-        ]
-        matches = np.all(fits, axis=0)
-        chances = self.chances[:, matches.argmax(axis=0)]
-        return np.log(np.where(matches.any(axis=0), chances, self.unseen))
-
-    def draw(
-        self, rng: Rng, states: Ints, tilted: Mask | None = None
-    ) -> tuple[Readings, Floats | None]:
-        picked = rng.multinomial(1, self.chances[states]).argmax(axis=1)
-        return {name: values[picked] for name, values in self.letters.items()}, None
-
-    def extreme(self, rng: Rng, states: Ints, high: Floats, depth: float) -> Readings:
-        return self.draw(rng, states)[0]
-
-    def windows(self, name: str, states: Ints, n: int, depth: float) -> Floats:
-        return self.letters[name]
-
-
-def _rounded(entry: float | str) -> float | str:
-    return entry if isinstance(entry, str) or entry % 1 == 0 else float(f"{entry:.13g}")
-
-
-def _counted(job: tuple[Chain, int, Seed], part: slice) -> tuple[int, Readings, Ints]:
-    chain, draws, seed = job
-    states = np.arange(part.start, part.stop) // draws
-    readings, _ = chain.draw(generator(*seed, part.start), states)
-    first, letter = distinct((c for values in readings.values() for c in values.T), len(states))
-    _check_few(chain, len(first))
-    rows = states - states[0]
-    counts = np.bincount(rows * len(first) + letter, minlength=(rows[-1] + 1) * len(first))
-    letters = {name: values[first] for name, values in readings.items()}
-    return int(states[0]), letters, counts.reshape(-1, len(first))
-
-
-def _check_few(chain: Chain, values: int) -> None:
-    if values > limits.SIMULATED_VALUES:
-        raise InputError(
-            chain.laws[chain.names[-1]].where,
-            "is computed from a hidden output that cannot be summed over (a vector, a continuous "
-            f"reading or a huge count), so it must have few values, and it has more than "
-            f"{limits.SIMULATED_VALUES}. Round it or compare it with a threshold, reveal what it "
-            "is computed from, or make that a measurement-scope variable. For Normal noise upon "
-            "Normal noise, write one normal() with the combined sd.",
-        )

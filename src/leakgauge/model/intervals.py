@@ -30,7 +30,7 @@ class UnboundedError(Exception):
 
 
 @dataclass(frozen=True)
-class Span:
+class Interval:
     low: Values
     high: Values
 
@@ -59,35 +59,35 @@ def is_smooth(node: ast.expr, space: Namespace, names: frozenset[str]) -> bool:
     return not takes_steps(node, space) and any(is_smooth(n, space, names) for n in operands(node))
 
 
-class Spans:
+class Intervals:
     """For each state of the frame, the reading `name` runs from `low` to `high`."""
 
     def __init__(self, frame: Frame, name: str, low: Floats, high: Floats) -> None:
         self.space, self.name = frame.space, name
         self.at_low = frame.including(name, low)
         self._smooth = smooth_names(self.space, frozenset([name]))
-        self._named = {name: Span(low, high)}
-        self._found: dict[ast.expr, Span] = {}
+        self._named = {name: Interval(low, high)}
+        self._found: dict[ast.expr, Interval] = {}
 
-    def of(self, expression: Expression) -> Span:
+    def of(self, expression: Expression) -> Interval:
         self.where, needed = expression.where, self.space.reached(expression.names)
         for name, definition in self.space.definitions.items():
             if name in needed and name not in self._named and self._moves(definition.tree):
-                self._named[name] = self._span(definition.tree)
-        return self._span(expression.tree)
+                self._named[name] = self._over(definition.tree)
+        return self._over(expression.tree)
 
     def _moves(self, node: ast.expr) -> bool:
         return any(isinstance(n, ast.Name) and n.id in self._named for n in descendants(node))
 
-    def _span(self, node: ast.expr) -> Span:
+    def _over(self, node: ast.expr) -> Interval:
         if isinstance(node, ast.Name):
             return self._named[node.id]
         if node not in self._found:
-            moving = {part: self._span(part) for part in operands(node) if self._moves(part)}
+            moving = {part: self._over(part) for part in operands(node) if self._moves(part)}
             if not self._is_known(node):
                 self._found[node] = self._if_constant(node, moving)
             elif (simpler := self._in_pairs(node)) is not node:
-                self._found[node] = self._span(simpler)
+                self._found[node] = self._over(simpler)
             else:
                 self._found[node] = self._from_corners(node, moving)
         return self._found[node]
@@ -116,16 +116,16 @@ class Spans:
                 return reduce(lambda a, b: ast.Call(function, [a, b], []), node.args)
         return node
 
-    def _if_constant(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Span:
+    def _if_constant(self, node: ast.expr, moving: dict[ast.expr, Interval]) -> Interval:
         if any(is_smooth(part, self.space, self._smooth) for part in moving):
             raise UnboundedError
         value = self.at_low.raw(Expression(self.where, node))
         loose = _by_row(~_all_constant(moving), value)
         if is_text(value):
-            return Span(value, np.where(loose, "\0 any label", value))
-        return Span(np.where(loose, -np.inf, value), np.where(loose, np.inf, value))
+            return Interval(value, np.where(loose, "\0 any label", value))
+        return Interval(np.where(loose, -np.inf, value), np.where(loose, np.inf, value))
 
-    def _from_corners(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Span:
+    def _from_corners(self, node: ast.expr, moving: dict[ast.expr, Interval]) -> Interval:
         smooth = [is_smooth(part, self.space, self._smooth) for part in moving]
         values = self._corners(node, moving, smooth)
         if any(smooth) and takes_steps(node, self.space) and self._has_choices(node):
@@ -137,22 +137,21 @@ class Spans:
         loose = np.logical_and(undefined.any(axis=0), ~undefined.all(axis=0))
         loose |= _by_row(self._has_pole(node, moving), loose)
         low, high = values.min(axis=0), values.max(axis=0)
-        return Span(np.where(loose, -np.inf, low), np.where(loose, np.inf, high))
+        return Interval(np.where(loose, -np.inf, low), np.where(loose, np.inf, high))
 
-    def _corners(self, node: ast.expr, moving: dict[ast.expr, Span], smooth: list[bool]) -> Values:
+    def _corners(
+        self, node: ast.expr, moving: dict[ast.expr, Interval], smooth: list[bool]
+    ) -> Values:
         names = [f"operand {place}" for place in range(len(moving))]
         stand_ins = {id(part): ast.Name(name) for part, name in zip(moving, names, strict=True)}
         operation = Expression(self.where, deepcopy(node, stand_ins))
         strict = frozenset(name for name, is_strict in zip(names, smooth, strict=True) if is_strict)
         space = replace(self.space, continuous=strict)
-        turns = self.space.built_in(node) in _TURNING_AT_ZERO or isinstance(
-            getattr(node, "op", None), ast.Pow | ast.Not | ast.And | ast.Or
-        )
+        turns = isinstance(getattr(node, "op", None), ast.Pow | ast.Not | ast.And | ast.Or)
+        turns |= self.space.built_in(node) in _TURNING_AT_ZERO
         options = [[s.low, s.high, *([s.nearest_zero] if turns else [])] for s in moving.values()]
-        columns = (
-            {**self.at_low.columns, **dict(zip(names, corner, strict=True))}
-            for corner in product(*options)
-        )
+        corners = (dict(zip(names, corner, strict=True)) for corner in product(*options))
+        columns = ({**self.at_low.columns, **corner} for corner in corners)
         return np.array([Frame(space, c, self.at_low.size).raw(operation) for c in columns])
 
     def _has_choices(self, node: ast.expr) -> bool:
@@ -160,25 +159,25 @@ class Spans:
         trees = [node, *(self.space.definitions[name].tree for name in used - {self.name})]
         return any(self.space.built_in(n) in _CHOICES for tree in trees for n in descendants(tree))
 
-    def _has_pole(self, node: ast.expr, moving: dict[ast.expr, Span]) -> Mask:
+    def _has_pole(self, node: ast.expr, moving: dict[ast.expr, Interval]) -> Mask:
         """Where a divisor, or the base of a power that may be negative, passes through 0."""
         if not isinstance(node, ast.BinOp) or isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
             return np.zeros(1, bool)
         is_power = isinstance(node.op, ast.Pow)
         critical = node.left if is_power else node.right
         value = self.at_low.spread(self.at_low.raw(Expression(self.where, critical)))
-        span = moving.get(critical, Span(value, value))
+        bounds = moving.get(critical, Interval(value, value))
         if is_power and node.right in moving:  # a negative base has no order in its powers
-            found = span.low < 0
+            found = bounds.low < 0
         elif is_power and (self.at_low.raw(Expression(self.where, node.right)) >= 0).all():
             return np.zeros(1, bool)
         else:
-            found = span.nearest_zero == 0
+            found = bounds.nearest_zero == 0
         return ~(in_every_entry(~found) | _all_constant(moving))
 
 
-def _all_constant(moving: dict[ast.expr, Span]) -> Mask:
-    return reduce(np.logical_and, (span.is_constant for span in moving.values()))
+def _all_constant(moving: dict[ast.expr, Interval]) -> Mask:
+    return reduce(np.logical_and, (bounds.is_constant for bounds in moving.values()))
 
 
 def _by_row(flags: Mask, like: Values) -> Mask:

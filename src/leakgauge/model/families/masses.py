@@ -1,0 +1,48 @@
+"""The log masses of counts, in forms that keep their digits."""
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from leakgauge.numerics import Floats, Values, quiet
+
+
+def log_ratio(a: Floats, b: Floats) -> Floats:
+    """log(a / b), with all its digits when the two are close."""
+    change = (a - b) / b
+    logs = np.log1p(change)
+    return logs if change.min() > -0.999 else np.where(change > -0.999, logs, np.log(a) - np.log(b))
+
+
+def _log_mass_at_mean(x: Values) -> Floats:
+    """log Poisson(x; x), by Stirling's series where the plain form would cancel."""
+    inverse = 1 / (x * x)
+    series = 1 / 1260 - (1 / 1680 - inverse / 1188) * inverse
+    series = (1 / 12 - (1 / 360 - series * inverse) * inverse) / x
+    plain: Floats = xlogy(x, x) - x - gammaln(x + 1)
+    return np.where(x < 16, plain, -0.5 * np.log(2 * np.pi * x) - series)
+
+
+@quiet
+def poisson_log_mass(x: Values, rate: Floats) -> Floats:
+    """Loader's saddle-point form, which keeps its digits at any rate. `x` is real and >= 0."""
+    gap = x - rate
+    deviance: Floats = np.asarray(x * (np.log(x) - np.log(rate)) - gap)
+    if not np.all(x):
+        np.copyto(deviance, rate, where=x == 0)
+    v = np.asarray(gap / (x + rate))
+    near = np.abs(v) < 0.1
+    v, gap = v[near], np.asarray(gap)[near]
+    square = v * v
+    series: Floats | float = 1 / 17
+    for odd in range(15, 1, -2):
+        series = 1 / odd + square * series
+    deviance[near] = gap * v + 2 * np.broadcast_to(x, near.shape)[near] * v * square * series
+    return _log_mass_at_mean(x) - deviance
+
+
+@quiet
+def binomial_log_mass(hits: Values, misses: Floats, p: Floats, not_p: Floats) -> Floats:
+    """Two Poisson counts given their sum. Taking `not_p` keeps its digits when p is near 1."""
+    trials = hits + misses
+    both = poisson_log_mass(hits, trials * p) + poisson_log_mass(misses, trials * not_p)
+    return both - _log_mass_at_mean(trials)
