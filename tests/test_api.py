@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import pydoc
+import re
 import subprocess
 import sys
 import textwrap
@@ -80,6 +82,34 @@ def test_names_and_arguments():
     assert all(inspect.isclass(getattr(lg, name)) for name in CLASSES.split())
     found = {name: " ".join(inspect.signature(getattr(lg, name)).parameters) for name in PARAMETERS}
     assert found == PARAMETERS
+
+
+@pytest.mark.parametrize("name", [*PARAMETERS, "Study", "Variable", "Protocol"])
+def test_help_shows_a_short_signature(name):
+    signature = pydoc.render_doc(getattr(lg, name), renderer=pydoc.plaintext).split(f"{name}(")[-1]
+    assert not re.search(r"Annotated|Unpack|Union|\*\*", signature.splitlines()[0])
+    assert len(str(inspect.signature(getattr(lg, name)))) < 260
+
+
+def test_a_type_checker_knows_the_rows(tmp_path):
+    """Under --strict, an ignore that is not needed is an error too."""
+    program = """
+        from typing import assert_type
+        import leakgauge as lg
+
+        assert_type(lg.assess("a.toml", seed=1).rows[0].natural, float | None)
+        assert_type(lg.assess("a.toml", by_value=True).rows[0].probability, float)
+        assert_type(lg.simulate("a.toml").rows[0].learning_mean, float | None)
+        assert_type(lg.simulate("a.toml", by_case=True).rows[0].case, int)
+        assert_type(lg.compare("a.toml").rows[0].best_detection, float)
+        assert_type(lg.budget("a.toml", limit=1).rows[0].max_measurements, int | None)
+        lg.assess("a.toml").rows[0].probability  # type: ignore[attr-defined]
+        lg.bounds("a.toml", tolerence=0.1)  # type: ignore[call-arg]
+    """
+    (tmp_path / "user.py").write_text(textwrap.dedent(program))
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "user.py"]
+    checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
 
 
 def test_commands_and_flags():

@@ -12,8 +12,8 @@ from scipy import stats
 from studies import assessed, stored, study_of
 
 import leakgauge as lg
-from leakgauge.model.families.poisson_draws import draw_poisson
 from leakgauge.model.families.masses import binomial_log_mass, poisson_log_mass
+from leakgauge.model.families.poisson_draws import draw_poisson
 
 
 @pytest.fixture(autouse=True)

@@ -9,32 +9,50 @@ from functools import cached_property
 
 import numpy as np
 import pytest
+from naive_backend import NaiveBackend
 from oracle import SCOPES, SECRETS, Case, differ, generated, pick, value_of
 from pytest import approx
 from studies import assessed, only
 
 import leakgauge as lg
+from leakgauge.inference import choose
+from leakgauge.inference.grid.backend import GridBackend
 
 
 @dataclass(frozen=True)
 class Way:
+    backend: type
     method: str
-    """What the rows of `assess`, `compare` and `bounds` must report."""
-    averages: dict
-    """Their options."""
-    inspections: dict
-    """The options of `observe` and `simulate`, which take no method."""
+    draws_atoms: bool = False
+
+    @property
+    def averages(self):
+        """The options of `assess`, `compare` and `bounds`."""
+        return {"method": self.method, "tolerance": TOLERANCE}
+
+    @property
+    def inspections(self):
+        """Those of `observe` and `simulate`, which take no method."""
+        return {"seed": int(self.method != "exact")}
+
+    def terms(self, trial):
+        """Drawn atoms cannot give the entropy of the inspector's posterior."""
+        lacking = {"entropy_drop": math.nan} if self.draws_atoms else {}
+        return trial.case.terms(trial.n, trial.items) | lacking
 
 
 TOLERANCE = 0.002
 WAYS = {
-    "exact": Way("exact", {"method": "exact"}, {}),
-    "sampled": Way("monte-carlo", {"method": "monte-carlo", "tolerance": TOLERANCE}, {"seed": 1}),
+    "grid-exact": Way(GridBackend, "exact"),
+    "grid-sampled": Way(GridBackend, "monte-carlo"),
+    "naive-exact": Way(NaiveBackend, "exact"),
+    "naive-sampled": Way(NaiveBackend, "monte-carlo", draws_atoms=True),
 }
 
 
 @pytest.fixture(params=WAYS)
-def way(request):
+def way(request, monkeypatch):
+    monkeypatch.setattr(choose, "BACKENDS", [WAYS[request.param].backend])
     return WAYS[request.param]
 
 
@@ -176,7 +194,7 @@ def check_search(row, field, low, high):
 def test_every_term_agrees_with_a_naive_sum(way, trial):
     row = assessed(trial.case.study(), **trial.size, **way.averages)
     assert row.method == way.method
-    check(row, trial.case.terms(trial.n, trial.items))
+    check(row, way.terms(trial))
 
 
 @trials(1000, 8, {"refuted", "impossible"}, fates=("refuted", "impossible"))
@@ -184,7 +202,7 @@ def test_data_that_contradict_the_inspector_leave_no_finite_total(way, trial):
     row = assessed(trial.case.study(), **trial.size, **way.averages)
     total = -math.inf if trial.fate == "refuted" else None
     assert (row.method, row.total, row.mismatch) == (way.method, total, math.inf)
-    check(row, trial.case.terms(trial.n, trial.items))
+    check(row, way.terms(trial))
 
 
 @trials(2000, 3, {"refused"}, fates=("refused",))

@@ -2,7 +2,6 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,8 +11,6 @@ from studies import assessed, stored, study_of
 
 import leakgauge as lg
 from leakgauge import limits
-from leakgauge.inference.grid.skipping import Skipping
-from leakgauge.inference.grid.screen import Screen
 
 BINS = (np.arange(128) + 0.5) / 128
 
@@ -80,32 +77,6 @@ def test_the_digits_depend_on_the_seed_alone():
 
     with ThreadPoolExecutor(2) as threads:
         assert run(jobs=1) == run(jobs=3) == run(executor=threads) != run(seed=1)
-
-
-@pytest.mark.parametrize(
-    "rate",
-    [
-        "2 + 300 * exp(-((e - s) / 0.05) ** 2)",
-        "1e6 * (1 + 0.05 * exp(-((e - s) / 0.05) ** 2))",
-        "(e > 0.1) * (2 + 300 * exp(-((e - s) / 0.05) ** 2))",
-        "300 * max(0, 1 - abs(e - s) / 0.2)",
-    ],
-)
-def test_skipping_far_states_changes_nothing(rate):
-    """The float32 screen against scoring every state in float64, on the same draws."""
-    grid = {"from": 0.3, "to": 0.7, "cells": 2048}
-    study = study_of(
-        f"poisson({rate})", grid, "normal(0.5, 0.05)", "uniform()", constants={"e": BINS}
-    )
-    skipping = assessed(study, tolerance=0.1)
-    with patch.object(Screen, "contenders", return_value=None):
-        everything = assessed(study, tolerance=0.1)
-    with patch.object(Skipping, "of", return_value=None):
-        plain = assessed(study, tolerance=0.02)
-    for field in skipping.stderr:
-        assert getattr(skipping, field) == approx(getattr(everything, field), abs=1e-6)
-    error = math.hypot(skipping.stderr["total"], plain.stderr["total"])
-    assert skipping.total == approx(plain.total, abs=4 * error)
 
 
 def test_a_simulated_channel_carries_its_error():

@@ -8,13 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+import python_calamine as calamine
+from python_calamine import CalamineSheet, CalamineWorkbook
 
 from leakgauge import limits
 from leakgauge.errors import InputError, shown, suggest
@@ -42,7 +37,7 @@ def read_workbook(
         return top + 1, _rows(sheet, mark), valueless
     except InputError:
         raise
-    except (CalamineError, *_ZIP_FAULTS, *_XML_FAULTS) as error:
+    except (calamine.CalamineError, *_ZIP_FAULTS, *_XML_FAULTS) as error:
         raise InputError(
             path, f"is not a readable workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
@@ -83,8 +78,9 @@ def _first(
     book: CalamineWorkbook, data: bytes, path: Path, is_wanted: Callable[[str], bool]
 ) -> CalamineSheet:
     """Hidden sheets, and a cover sheet with one column of prose, are passed over."""
+    wanted = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
     for about in book.sheets_metadata:
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
+        if (about.typ, about.visible) == wanted:
             sheet = book.get_sheet_by_name(about.name)
             cells = (cell.strip() for row in _rows(sheet, None, 100) for cell in row)
             if sheet.width > 1 or any(looks_numeric(cell) or is_wanted(cell) for cell in cells):

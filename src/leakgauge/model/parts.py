@@ -9,16 +9,8 @@ from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    ValidationError,
-    WithJsonSchema,
-)
-from pydantic.json_schema import SkipJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest

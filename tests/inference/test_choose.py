@@ -1,0 +1,61 @@
+"""A backend and a method are chosen by cost, before anything large is built."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import pytest
+from naive_backend import NaiveBackend
+from studies import assessed, study_of
+
+import leakgauge as lg
+from leakgauge.analysis.request import opened
+from leakgauge.inference import EXACT, MONTE_CARLO, Query, Refusal, backend_for, choose
+from leakgauge.inference.grid.backend import GridBackend
+from leakgauge.inference.grid.outcomes import GridOutcomes
+from leakgauge.inference.grid.sampler import GridSampler
+from leakgauge.measures.learning import Learning
+from leakgauge.model.scenario import Schedule
+
+COINS = study_of("bernoulli(0.1 + 0.2 * s)", values=[0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("cost", "chosen"), [(2, NaiveBackend), (4, GridBackend), (Refusal("no."), GridBackend)]
+)
+def test_the_cheapest_backend_that_does_not_refuse_is_taken(monkeypatch, cost, chosen):
+    monkeypatch.setattr(choose, "BACKENDS", [NaiveBackend, GridBackend])
+    with opened(COINS, {}) as request, patch.object(NaiveBackend, "cost", return_value=cost):
+        assert type(backend_for(request.scenario("p"))) is chosen
+
+
+def test_too_many_states_are_refused_before_they_are_listed():
+    many = lg.Variable(values=range(1000), truth="uniform()")
+    protocols = {"p": lg.Protocol(outputs={"x": "poisson(a + b + c)"})}
+    study = lg.Study(variables=dict.fromkeys("abc", many), protocols=protocols)
+    with (
+        patch.object(GridBackend, "compile", side_effect=AssertionError),
+        pytest.raises(lg.TooLargeError, match="at least 1,000,000,000 states") as refused,
+    ):
+        lg.assess(study)
+    assert refused.value.where == "variables.c"
+
+
+def test_a_plan_gives_its_cost_without_scoring_an_outcome():
+    with (
+        opened(COINS, {}) as request,
+        patch.object(GridOutcomes, "scored", side_effect=AssertionError),
+        patch.object(GridSampler, "drawn", side_effect=AssertionError),
+    ):
+        backend, query = request.backend("p"), Query(Learning(), Schedule(9), request.effort)
+        assert backend.plan(query, EXACT).cost == 3 * 10  # values times totals
+        poor = replace(query, effort=request.effort.summing(29))
+        assert "30 terms, and the limit is 29" in backend.plan(poor, EXACT).reason
+        assert backend.plan(poor, MONTE_CARLO).cost > 0
+
+
+def test_a_refused_sum_is_sampled_unless_it_was_asked_for():
+    study = study_of("poisson(s + v)", constants={"v": [5.0] * 100})
+    assert assessed(study, tolerance=0.1).method == "monte-carlo"
+    with pytest.raises(lg.TooLargeError, match="method='auto'") as refused:
+        lg.assess(study, method="exact")
+    assert refused.value.where == "protocols.p"
