@@ -30,6 +30,7 @@ from leakgauge.numerics import Values, is_text
 
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
+_GUESSED = Layout()
 _FEW_CATEGORIES = 10
 _DRESSED_NUMBER = re.compile(r"\W*\d+([.,]\d+)?(\W*| \w+|[mnµ]?s)")  # (1.5), 15%, 1.5 ms
 
@@ -50,9 +51,9 @@ def read_samples(
     source: SampleSource,
     secret: Column | None,
     observed: Column | Sequence[Column] | None,
-    layout: Layout,
-    wide: bool,
-    binned: bool,
+    layout: Layout = _GUESSED,
+    wide: bool = False,
+    binned: bool = False,
 ) -> Samples:
     """With `wide`, each column is a class. `binned` says that the secret is to be cut into bins."""
     wanted = [observed] if isinstance(observed, str | int) else list(observed or ())

@@ -6,10 +6,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from leakgauge import limits
 from leakgauge.numerics import Floats, Ints, Mask, Values, distinct, is_text
 
 Singles: TypeAlias = NDArray[np.float32]
-_MOST_LEVELS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Features:
         for column in columns:
             levels, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
             if is_text(column):
-                common = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, len(levels) - 1)]
+                common = np.argsort(-counts, kind="stable")[:-1][: limits.OBSERVED_LABELS]
                 ranks += [(codes == level).astype(np.float32) for level in common]
                 standard += [_standardised(1.0 * (codes == level)) for level in common]
             elif len(levels) > 1:

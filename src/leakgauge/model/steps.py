@@ -5,11 +5,12 @@ is one value of a discrete output, whose chance has a closed form.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
@@ -20,7 +21,6 @@ from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, ranges
 
 _FAR = 1e150
 _FEW_STEPS = 512
-_MANY_STEPS = 2**17
 _NEGLIGIBLE = np.log(1e-12)
 _SIGN = np.uint64(2**63)
 
@@ -76,8 +76,7 @@ def _number(ranks: NDArray[np.uint64]) -> Floats:
     return np.where(ranks >= _SIGN, ranks ^ _SIGN, ~ranks).view(float)
 
 
-@dataclass(frozen=True)
-class Pieces:
+class Pieces(NamedTuple):
     """Each piece's state, a reading within it, and its log mass."""
 
     states: Ints
@@ -103,7 +102,8 @@ def pieces_of(
         start, end = -start, -end
         np.minimum.at(start, group, low)
         np.maximum.at(end, group, np.nextafter(high, np.inf))
-        steps = steps_of(groups, name, parts, start, end, min(most, _MANY_STEPS + 64 * groups.size))
+        allowed = min(most, limits.THRESHOLDS + 64 * groups.size)
+        steps = steps_of(groups, name, parts, start, end, allowed)
     if steps is None:
         return None
     everyone = np.arange(groups.size)

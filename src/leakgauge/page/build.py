@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from leakgauge import limits
 from leakgauge.analysis.request import Counts, Options, StudyLike, opened
 from leakgauge.caller import checked_number
 from leakgauge.errors import InputError
@@ -19,7 +20,7 @@ from leakgauge.page.findings import CASES, Findings, find
 from leakgauge.page.summary import sentences
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.plots import Panel
-from leakgauge.results.plots.canvas import MOST_PANELS, figure_of, rendered, styled
+from leakgauge.results.plots.canvas import figure_of, rendered, styled
 from leakgauge.results.plots.inspections import draw_distributions
 from leakgauge.results.result import Result
 from leakgauge.results.table import TextTable, printable
@@ -64,12 +65,14 @@ def report(
 @styled("default")
 def _section(panels: Sequence[Panel], table: str = "") -> dict[str, Any]:
     """For the template. A picture is its description, and its SVG in base 64."""
+    drawn = panels[: limits.PANELS]
     pictures = [
         (panel.title, base64.b64encode(rendered(figure_of([panel]), "svg")).decode())
-        for panel in tracked(panels[:MOST_PANELS], len(panels[:MOST_PANELS]), "drawing")
+        for panel in tracked(drawn, len(drawn), "drawing")
     ]
-    more = len(panels) - len(pictures)
-    return {"pictures": pictures, "more": more, "table": table} if panels else {}
+    return (
+        {"pictures": pictures, "more": len(panels) - len(drawn), "table": table} if panels else {}
+    )
 
 
 def _joined(results: Sequence[Result[Any]]) -> list[Result[Any]]:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.analysis.assess import assess
 from leakgauge.analysis.bounds import bounds
 from leakgauge.analysis.compare import compare
@@ -19,8 +20,6 @@ from leakgauge.results.result import Result
 from leakgauge.results.rows import AssessRow, BoundsRow, SimulateRow, ValueRow
 
 CASES = 200
-MOST_STEPS = 100
-MOST_VALUES = 500
 _R = TypeVar("_R")
 
 
@@ -61,7 +60,7 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
     for secret in request.backend(request.protocols[0]).secrets:
         truth, prior = np.exp(secret.logs)
         findings.distributions[secret.name] = Distributions(secret.values, truth, prior)
-        if 1 < np.count_nonzero(truth) <= MOST_VALUES:
+        if 1 < np.count_nonzero(truth) <= limits.REPORT_VALUES:
             few.append(secret.name)
     for protocol in request.protocols:
         last = findings.campaign(protocol, request.secrets[0])
@@ -77,10 +76,10 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
         )
         own = {name: value for name, value in own.items() if name not in ("method", "tolerance")}
         lasting = request.class_secrets(protocol) if last.items > 1 else []
-        steps = {"measurements": min(max(last.measurements, 10), MOST_STEPS)}
+        steps = {"measurements": min(max(last.measurements, 10), limits.REPORT_STEPS)}
         if lasting:
             own = own | {"secret": lasting}
-            steps = counts | {"items": min(last.items, MOST_STEPS)}
+            steps = counts | {"items": min(last.items, limits.REPORT_STEPS)}
         findings.simulated += findings.attempt(
             f"The simulation of {protocol}", simulate, cases=CASES, **steps, **own
         )

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from leakgauge.results.details import Simulation
 from leakgauge.results.plots import BLUE, GREEN, GREY, RED, Panel, column
 from leakgauge.results.plots.canvas import figure_of, label_point, legend
-from leakgauge.results.plots.inspections import MEASURES, draw_cases
+from leakgauge.results.plots.inspections import MEASURES
 
 _AGAINST = {"map_error": ("MAP error", "error"), "span": ("30% span", "span")}
 _MOMENTS = ((1, BLUE, "o"), (10, GREEN, "s"), (100, RED, "^"))
@@ -18,11 +18,6 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "learning": {"color": BLUE, "linestyle": "-", "label": MEASURES["learning"]},
     "entropy_drop": {"color": RED, "linestyle": "--", "label": MEASURES["entropy_drop"]},
 }
-
-
-def _cases(result: Simulation[Any], measure: str, axes: Axes) -> None:
-    (found,) = result.trajectories.values()
-    draw_cases(found, measure, result.unit, axes)
 
 
 def _scatter(result: Simulation[Any], measure: str, against: str, axes: Axes) -> None:
@@ -70,9 +65,8 @@ def _lettered(title: str, panels: list[Panel]) -> Figure:
 
 def paper_figures(open_count: Simulation[Any], misjudged: Simulation[Any]) -> list[Figure]:
     def over_time(result: Simulation[Any]) -> list[Panel]:
-        return [
-            Panel(name.capitalize(), partial(_cases, result, m)) for m, name in MEASURES.items()
-        ]
+        pairs = zip(MEASURES.values(), result._panels(), strict=True)
+        return [Panel(name.capitalize(), panel.draw) for name, panel in pairs]
 
     def each_case(result: Simulation[Any], against: str) -> list[Panel]:
         return [

@@ -9,12 +9,12 @@ from dataclasses import dataclass, fields
 
 from rich.cells import cell_len
 
+from leakgauge import limits
 from leakgauge.caller import in_terminal
 from leakgauge.numerics import label_of
 from leakgauge.results.rows import BudgetRow, Row
 
 _AS_TYPED = {"value", "most_at", "map", "actual", "item", "limit"}
-_MOST_ROWS = 2000
 
 
 def printable(text: str) -> str:
@@ -84,7 +84,7 @@ class TextTable:
         warnings = list(dict.fromkeys(warning for group in groups for warning in group))
         number = {warning: place for place, warning in enumerate(numbered or warnings, 1)}
         notes = [f"[{place}] {printable(warning)}" for warning, place in number.items()]
-        listed = rows if len(rows) <= _MOST_ROWS else [*rows[:50], *rows[-50:]]
+        listed = rows if len(rows) <= limits.PRINTED_ROWS else [*rows[:50], *rows[-50:]]
         cells = [
             [*(_cell(row, name) for name in names), ",".join(str(number[w]) for w in row.warnings)]
             for row in listed

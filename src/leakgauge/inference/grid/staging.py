@@ -181,8 +181,8 @@ class _Stages:
                 if logs.min() < -depth / 2:  # else it has few values, and all were taken
                     followed = depth
             elif pieces := pieces_of(part, frame, name, self.after(name), depth, most):
-                rows, values, logs = pieces.states, pieces.values, pieces.logs
-                followed = followed if pieces.is_whole else depth
+                rows, values, logs, is_whole = pieces
+                followed = followed if is_whole else depth
                 blur = max(blur, blur_of(part.arguments(frame)))
             else:
                 return None

@@ -19,6 +19,7 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
 from leakgauge.numerics import Floats, Values, label_of
@@ -27,7 +28,6 @@ from leakgauge.results.plots import BLACK, BLUE, GREEN, RED, Panel, column, erro
 from leakgauge.results.table import printable
 
 _COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", BLACK)
-MOST_PANELS = 24
 _MARKERS = "os^DvPX*"
 _BELOW = {"loc": "upper center", "bbox_to_anchor": (0.47, -0.2), "ncols": 2, "borderpad": 0}
 _drawing = threading.RLock()
@@ -109,9 +109,9 @@ def legend(axes: Axes, below: bool = False, **options: Any) -> None:
 
 @styled(_PLAIN_TEXT)
 def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = None) -> Figure:
-    if len(panels) > MOST_PANELS:
-        title = f"{title} (the first {MOST_PANELS} of {len(panels)} panels)"
-        panels = panels[:MOST_PANELS]
+    if len(panels) > limits.PANELS:
+        title = f"{title} (the first {limits.PANELS} of {len(panels)} panels)"
+        panels = panels[: limits.PANELS]
     is_in_pairs = len(panels) % 2 == 0 and len(panels) % 3
     columns = columns or min(len(panels), 2 if is_in_pairs else 3)
     rows = math.ceil(len(panels) / columns)

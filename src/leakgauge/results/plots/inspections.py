@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from leakgauge import limits
 from leakgauge.results.arrays import Distributions, Trajectories
 from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, Panel, column, grouped
 from leakgauge.results.plots.canvas import count_axis, legend, value_axis
 from leakgauge.results.rows import ObserveRow
 
 MEASURES = {"learning": "learning", "entropy_drop": "entropy drop"}
-_MOST_CASES = 10_000
 _LOOKS = {
     "learning": (BLUE, "-", "o"),
     "class_learning": (GREEN, "-.", "^"),
@@ -23,7 +23,7 @@ _LOOKS = {
 
 def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None:
     values = getattr(found, measure)
-    steps, drawn = np.arange(1, values.shape[1] + 1), values[:_MOST_CASES]
+    steps, drawn = np.arange(1, values.shape[1] + 1), values[: limits.PLOTTED_CASES]
     drawn = np.where(np.isfinite(drawn), drawn, np.nan)
     dot = "o" if len(steps) == 1 else None
     faint = float(np.clip(100 / len(drawn), 0.12, 0.9))
