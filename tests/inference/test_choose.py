@@ -5,9 +5,12 @@ from unittest.mock import patch
 
 import pytest
 from naive_backend import NaiveBackend
-from studies import assessed, study_of
+from scipy.optimize import brentq
+from scipy.stats import norm
+from studies import assessed, only, study_of, within_error
 
 import leakgauge as lg
+from leakgauge import limits
 from leakgauge.analysis.request import opened
 from leakgauge.inference import EXACT, MONTE_CARLO, Query, Refusal, backend_for, choose
 from leakgauge.inference.grid.backend import GridBackend
@@ -59,3 +62,15 @@ def test_a_refused_sum_is_sampled_unless_it_was_asked_for():
     with pytest.raises(lg.TooLargeError, match="method='auto'") as refused:
         lg.assess(study, method="exact")
     assert refused.value.where == "protocols.p"
+
+
+def test_a_best_test_that_outgrows_its_limit_before_it_settles_is_sampled(monkeypatch):
+    """At 12,289 outcomes the last two levels agree, but the last three do not."""
+    monkeypatch.setattr(limits, "SORTED_OUTCOMES", 20_000)
+    study = study_of("normal(s, 1)", values=[4, 5, 6], hoaxes={"h": {"s": 8}})
+    threshold = brentq(lambda t: norm.sf(t, [4, 5, 6]).mean() - 0.01, 0, 20)
+    row = only(lg.compare(study))
+    assert row.method == "monte-carlo"
+    assert within_error(row, norm.sf(threshold, 8), "best_detection")
+    with pytest.raises(lg.TooLargeError, match="outcomes to sort"):
+        lg.compare(study, method="exact")

@@ -62,7 +62,7 @@ class Summation(Plan[Answer]):
         if isinstance(finer := self._first[-1], Refusal):
             return finer
         self.cost = finer.terms
-        return self
+        return self.query.measure.too_many(finer.size) or self
 
     def _is_refined(self, outcomes: Outcomes) -> bool:
         return outcomes.refinable and self.query.measure.settles
@@ -72,14 +72,14 @@ class Summation(Plan[Answer]):
             return outcomes
         if outcomes.terms > (most := self.query.effort.most_terms):
             return Refusal.of_sum(np.log10(outcomes.terms), f"terms, and the limit is {most:.2g}")
-        return self.query.measure.too_many(outcomes.size) or outcomes
+        return outcomes
 
     def run(self) -> Answer | Refusal:
         measure, answers, changes = self.query.measure, list[Answer](), [np.inf]
         for outcomes in chain(self._first, map(self._affordable, range(2, limits.HALVINGS + 1))):
             if isinstance(outcomes, Refusal):
                 break
-            found = self._over(outcomes)
+            found = measure.too_many(outcomes.size) or self._over(outcomes)
             if isinstance(found, Refusal) or not self._is_refined(outcomes):
                 return found
             changes += [_change(coarser.mean, found.mean) for coarser in answers]
