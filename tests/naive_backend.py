@@ -86,7 +86,7 @@ class NaiveBackend(Backend):
         return 0.0
 
     @classmethod
-    def compile(cls, scenario):
+    def compile(cls, scenario, others):
         pairs = zip(scenario.worlds, scenario.later_items or scenario.worlds, strict=True)
         tables = [Tables.of(scenario, *pair) for pair in pairs]
         letters = sorted({letter for each in tables for row in each.readings for letter in row})
@@ -231,7 +231,11 @@ class NaiveInspections(Inspections):
     def __init__(self, backend, states, items):
         self.backend, self.items = backend, items
         places = range(len(backend.secrets))
-        self.actual = np.array([backend.has_value(p, TRUTH).argmax(axis=0)[states] for p in places])
+        self.cases = len(states)
+        self._actual = [backend.has_value(p, TRUTH).argmax(axis=0)[states] for p in places]
+
+    def actual(self, cases):
+        return [own[cases] for own in self._actual]
 
     def steps(self, cases):
         items, each = [item[cases] for item in self.items], np.arange(cases.stop - cases.start)

@@ -38,6 +38,10 @@ def label_of(value: float | str) -> str:
     return value if isinstance(value, str) else repr(float(value)).removesuffix(".0")
 
 
+def joined_labels(values: Iterable[float | str]) -> str:
+    return ", ".join(map(label_of, values))
+
+
 def round_up(count: float) -> int:
     """The next of 1, 2, 5, 10, 20 and so on."""
     power = 10 ** math.floor(math.log10(count))
@@ -78,12 +82,25 @@ def entropy(log_p: Floats, log_q: Floats | None = None) -> float:
     return float(-np.exp(log_p) @ finite_or_zero(log_p if log_q is None else log_q))
 
 
+def sums_of_others(values: Floats) -> Floats:
+    """For each row, the sum of all others: from both ends, since inf cannot be subtracted."""
+    sums = np.zeros(values.shape)
+    np.cumsum(values[:-1], axis=0, out=sums[1:])
+    sums[:-1] += np.cumsum(values[:0:-1], axis=0)[::-1]
+    return sums
+
+
 def distinct(columns: Iterable[Values], size: int) -> tuple[Ints, Ints]:
-    """Group equal rows, in sorted order: each group's first row, and each row's group."""
+    """Group equal rows, in sorted order: each group's first row, and each row's group.
+
+    A column of vectors is sorted by its bytes.
+    """
     code, span = np.zeros(size, np.int64), 1
     for column in columns:
         if len(column) == 1:
             continue
+        if column.ndim > 1:
+            column = np.ascontiguousarray(column).view(f"V{column[0].nbytes}")[:, 0]
         values, index = np.unique(column, return_inverse=True)
         if span * len(values) > 2**62:
             code, span = np.unique(code, return_inverse=True)[1], size

@@ -11,12 +11,13 @@ from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record
 from leakgauge.inference import Secret
 from leakgauge.model.frame import Frame
+from leakgauge.model.functions import in_every_entry
 from leakgauge.model.scenario import BELIEF
 from leakgauge.model.syntax import normalised
-from leakgauge.model.table import as_labels
+from leakgauge.model.table import Constant, Table, as_labels
 from leakgauge.model.values import Grid, position_of
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Ints, Values, is_text, label_of, same
+from leakgauge.numerics import Ints, Values, is_text, joined_labels, same
 
 
 def actual_variables(
@@ -30,14 +31,17 @@ def actual_variables(
     for name, variable in lasting.items():
         text = is_text(variable.points)
         if name in named:
-            value = np.array([str(named[name])]) if text else as_labels([named[name]])
-            found[name] = np.repeat(_on_grid(variable, value, ["actual"]), len(items))
+            value = _given(variable, named[name], truth.base.constants)
+            found[name] = np.repeat(_on_grid(variable, value, ["actual"]), len(items), axis=0)
         if not record.has(name):
             continue
-        column = record.values(name, as_typed=text)
+        if variable.size:
+            column = record.readings(name, variable.size, text)
+        else:
+            column = record.values(name, as_typed=text)
         firsts = [int(rows[0]) for rows in items]
         for rows in [np.arange(record.size)] if variable.scope == "class" else items:
-            if len(changed := rows[column[rows] != column[rows[0]]]):
+            if len(changed := rows[~in_every_entry(column[rows] == column[rows[0]])]):
                 before, after = map(shown, column[[rows[0], changed[0]]].tolist())
                 raise InputError(
                     record.place(int(changed[0])),
@@ -53,13 +57,31 @@ def actual_variables(
     return found
 
 
+def _given(variable: VariableLaw, given: Any, constants: Mapping[str, Constant]) -> Values:
+    """One row. A vector is its entries, text with commas between them, or a constant's name."""
+    if variable.size and isinstance(given, str):
+        table = constants.get(normalised(given))
+        given = table.values if isinstance(table, Table) else [x.strip() for x in given.split(",")]
+    entries = np.ravel(given).tolist() if variable.size else [given]
+    if len(entries) != (variable.size or 1):
+        raise InputError(
+            "actual",
+            f"gives {len(entries):,} for the {variable.size:,} entries of {variable.name}. Give "
+            "them all, with commas between, or the name of a constant or data table that has them.",
+        )
+    numbers = (float(x) if isinstance(x, bool) else x for x in entries)
+    values = np.array(list(map(str, entries))) if is_text(variable.points) else as_labels(numbers)
+    return values[None] if variable.size else values
+
+
 def _on_grid(variable: VariableLaw, values: Values, places: Sequence[str]) -> Values:
     index = position_of(variable.values, variable.points, values)
-    if len(bad := np.flatnonzero(index < 0)):
+    if len(bad := np.argwhere(index < 0)):
         grid = variable.values
+        label = f"{variable.name}[{bad[0, 1]}]" if variable.size else variable.name
         raise InputError(
-            places[bad[0]],
-            f"{variable.name} = {shown(values[bad[0]].item())} is not among its values: "
+            places[bad[0, 0]],
+            f"{label} = {shown(values[tuple(bad[0])].item())} is not among its values: "
             f"{repr(grid) if isinstance(grid, Grid) else listed(variable.points.tolist())}. "
             "Give one of them.",
         )
@@ -69,19 +91,31 @@ def _on_grid(variable: VariableLaw, values: Values, places: Sequence[str]) -> Va
 def actual_secret(
     request: Request, protocol: str, secret: Secret, known: Mapping[str, Values], items: int
 ) -> Ints | None:
-    """The index of each item's actual value, or None if a variable that it needs is not known."""
+    """Each item's, as `Inspections.actual` gives them; None if a variable is not known."""
     truth, parts = request.worlds(protocol)[0], request.parts(secret.name)
     if any(name in truth.variables and name not in known for part in parts for name in part.names):
         return None
-    frame, found = Frame(truth.space, known, items), []
-    for row in zip(*(frame.spread(frame.merged(part))[:, None] for part in parts), strict=True):
+    frame = Frame(truth.space, known, items)
+    values = [frame.spread(frame.merged(part)).reshape(items, -1) for part in parts]
+    if not secret.is_listed and (pattern := secret.pattern):
+        places = pattern.places(values)
+        logs = np.take_along_axis(pattern.logs[BELIEF].T, places, axis=0)
+        for item, entry in np.argwhere((places < 0) | np.isneginf(logs)):
+            value = [x for part in values for x in part[item].tolist()][entry]
+            raise _ruled_out(f"{shown(value)} in entry {entry} of {secret.name}")
+        return places
+    found = []
+    for row in zip(*(entry[:, None] for part in values for entry in part.T), strict=True):
         fits = np.all(list(map(same, secret.parts, row)), axis=0)
         if not fits.any() or secret.logs[BELIEF][fits.argmax()] == -np.inf:
-            value = ", ".join(label_of(part.item()) for part in row)
-            raise InputError(
-                "actual",
-                f"the prior rules out {secret.name} = {value}, so the learning is 0/0. "
-                "Check the value, or give it some weight in the prior.",
-            )
+            raise _ruled_out(f"{secret.name} = {joined_labels(part.item() for part in row)}")
         found.append(fits.argmax())
     return np.array(found)
+
+
+def _ruled_out(value: str) -> InputError:
+    return InputError(
+        "actual",
+        f"the prior rules out {value}, so the learning is 0/0. "
+        "Check the value, or give it some weight in the prior.",
+    )

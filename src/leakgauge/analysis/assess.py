@@ -7,19 +7,20 @@ from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
+from leakgauge.analysis import leak_map
 from leakgauge.analysis.refine import refined, with_grid_error
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.terms import rows_of, terms_of, warnings_of
-from leakgauge.caller import option
-from leakgauge.errors import InputError
-from leakgauge.inference import Query, answer
+from leakgauge.caller import argument, option
+from leakgauge.errors import InputError, TooLargeError, shown
+from leakgauge.inference import Query, Refusal, answer, backend_for
 from leakgauge.measures.learning import Term
 from leakgauge.measures.learning_by_value import LearningByValue
 from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
 from leakgauge.model.scenario import TRUTH
 from leakgauge.model.study import Study
 from leakgauge.results.result import Result, defined
-from leakgauge.results.rows import AssessRow, ValueRow
+from leakgauge.results.rows import AssessRow, BinRow, EntryRow, ValueRow
 
 
 class _Others(Options, total=False):
@@ -37,27 +38,53 @@ def assess(
     study: StudyLike, *, by_value: Literal[True], **others: Unpack[_Others]
 ) -> Result[ValueRow]: ...
 @overload
-def assess(study: StudyLike, *, by_value: bool, **others: Unpack[_Others]) -> Result[Any]: ...
+def assess(
+    study: StudyLike, *, by_entry: Literal[True], **others: Unpack[_Others]
+) -> Result[EntryRow]: ...
+@overload
+def assess(
+    study: StudyLike, *, by_bin: Literal[True], **others: Unpack[_Others]
+) -> Result[BinRow]: ...
+@overload
+def assess(
+    study: StudyLike,
+    *,
+    by_value: bool = False,
+    by_entry: bool = False,
+    by_bin: bool = False,
+    **others: Unpack[_Others],
+) -> Result[Any]: ...
 def assess(
     study: StudyLike,
     *,
     measurements: Counts = None,
     items: Counts = None,
     by_value: bool = False,
+    by_entry: bool = False,
+    by_bin: bool = False,
     refine: bool = False,
     **options: Unpack[Options],
 ) -> Result[Any]:
     """The inspector's learning, split into natural, corrective and mismatch.
 
-    `by_value` gives the total for each true value of the secret instead. `refine` adds
-    `grid_error`, the size of the change in the total when every `cells` is doubled.
+    Instead, `by_value` gives the total for each true value of the secret, `by_entry` the terms for
+    each entry of a vector secret, and `by_bin` the total with each bin of a vector output alone
+    shown and alone hidden. `refine` adds `grid_error`, the size of the change in the total when
+    every `cells` is doubled.
     """
     if by_value and refine:
         raise InputError(
             "refine",
             f"cannot go with {option('by_value', True)}: a finer grid has other values. Drop one.",
         )
+    forms = {"by_value": by_value, "by_entry": by_entry, "by_bin": by_bin, "refine": refine}
+    if len(chosen := [name for name, is_wanted in forms.items() if is_wanted]) > 1:
+        raise InputError(
+            argument(chosen[1]), f"cannot go with {option(chosen[0], True)}. Drop one."
+        )
     with opened(study, options, measurements=measurements, items=items) as request:
+        if by_entry or by_bin:
+            return leak_map.by_entry(request) if by_entry else leak_map.by_bin(request)
         if by_value:
             values = [row for p in request.protocols for row in _by_value(request, p)]
             caption = f"Learning in {request.unit}, for each true value of the secret."
@@ -105,11 +132,21 @@ def _with_utility(row: AssessRow, value: float, error: float) -> AssessRow:
 
 
 def _by_value(request: Request, protocol: str) -> Iterator[ValueRow]:
-    backend = request.backend(protocol)
+    backend = request.backend(protocol, prefers_listing=True)
     for place, secret in enumerate(backend.secrets):
-        evened, allowed = backend.evened(place), np.flatnonzero(secret.logs[TRUTH] > -np.inf)
+        if not secret.is_listed:
+            raise TooLargeError(
+                f"secret {shown(secret.name)}",
+                f"has too many values for {option('by_value', True)}. Use "
+                f"{option('by_entry', True)}, or choose another with {option('secret')}.",
+            )
+        evened = backend.evened(place)
+        if not isinstance(parts := backend.parts(place), Refusal) and [x for x, _ in parts] == [1]:
+            secret = (part := backend_for(parts[0][1])).secrets[0]  # the rest tells nothing of it
+            evened = part.evened(0)
+        allowed = np.flatnonzero(secret.logs[TRUTH] > -np.inf)
         for schedule in request.schedules(protocol):
-            query = Query(LearningByValue(), backend.linked(schedule), request.effort)
+            query = Query(LearningByValue(), evened.linked(schedule), request.effort)
             estimate = answer(evened, query)
             totals, errors = (
                 np.where(np.abs(x) < 1e-13, 0, x / request.nats)

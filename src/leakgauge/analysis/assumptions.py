@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from leakgauge.model.densities import density_warning
 from leakgauge.model.parts import Loaded
 from leakgauge.model.scenario import Scenario
-from leakgauge.model.states import cut_off, drawn_states, list_states
+from leakgauge.model.states import cut_off, drawn_states, has_vectors, list_states, typical_states
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import parse
 from leakgauge.model.values import Rows
@@ -74,4 +72,7 @@ def fixed_keys(scenario: Scenario) -> Iterator[str]:
 
 
 def _has_one_value(world: World, name: str) -> bool:
-    return len(np.unique(list_states([world], world.ancestors([name])).frame.columns[name])) == 1
+    names = world.ancestors([name])
+    is_long = has_vectors(world, names)
+    frame = typical_states(world, names) if is_long else list_states([world], names).frame
+    return bool((frame.columns[name] == frame.columns[name][0]).all())

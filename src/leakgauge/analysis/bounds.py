@@ -1,23 +1,25 @@
 """`bounds`: the least and most learnt over priors in doubt, and neighbouring measures."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
-from leakgauge.analysis.terms import rows_of, terms_of
+from leakgauge.analysis.terms import NO_ENTROPY, rows_of, terms_of
 from leakgauge.caller import checked_number, option
 from leakgauge.errors import InputError, TooLargeError
-from leakgauge.inference import Backend, Query, Refusal, answer, backend_for, method_of
+from leakgauge.inference import Backend, Query, Refusal, Secret, answer, backend_for, method_of
 from leakgauge.measures.capacity import capacity
-from leakgauge.measures.channel import WholeChannel
+from leakgauge.measures.channel import Channel, WholeChannel
 from leakgauge.measures.epsilon import epsilon
 from leakgauge.measures.min_entropy import BestGuess
 from leakgauge.measures.prior_range import prior_range
 from leakgauge.measures.simplex import GAP
-from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
+from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
 from leakgauge.model.states import root_log_weights
 from leakgauge.numerics import Floats
 from leakgauge.results.result import Result, defined
@@ -47,9 +49,11 @@ def bounds(
                 [*rows_of(backend, terms_of(backend, s, request.effort), protocol, s, request.nats)]
                 for s in schedules
             ]
-            for secret, of_secret in zip(request.secrets, zip(*assessed, strict=True), strict=True):
-                evened = _evened(request, protocol, secret)
-                rows += [_Bounds(request, evened, row, doubt).row() for row in of_secret]
+            for place, of_secret in enumerate(zip(*assessed, strict=True)):
+                channels = _Channels(
+                    request.scenario(protocol, [request.secrets[place]]), backend, place
+                )
+                rows += [_Bounds(request, channels, row, doubt).row() for row in of_secret]
         caption = (
             f"Learning in {request.unit} when {100 * doubt:g}% of the prior is in doubt; "
             "epsilon in nats."
@@ -66,9 +70,12 @@ class _Evened(NamedTuple):
     warnings: list[str]
 
 
-def _evened(request: Request, protocol: str, name: str) -> _Evened:
-    scenario, parts, warnings = request.scenario(protocol, [name]), request.parts(name), []
-    worlds, revealed = scenario.worlds, scenario.revealed
+def _evened(given: Scenario) -> _Evened:
+    scenario, ((name, parts),) = (
+        replace(given, cover="anything", prefers_listing=True),
+        given.secrets.items(),
+    )
+    worlds, revealed, warnings = scenario.worlds, scenario.revealed, []
     own = [str(part.bare_name) for part in parts if part.bare_name in worlds[TRUTH].variables]
     used = worlds[BELIEF].ancestors(revealed) & set(worlds[BELIEF].variables)
     if others := sorted(used - set(own) - set(revealed)):
@@ -84,44 +91,75 @@ def _evened(request: Request, protocol: str, name: str) -> _Evened:
             for w in worlds
         )
         try:  # only the first item's secret is the channel's input, so only it is drawn evenly
-            even = replace(scenario, worlds=(true, believed), later_items=worlds, cover="anything")
-            backend = backend_for(even)
+            backend = backend_for(replace(scenario, worlds=(true, believed), later_items=worlds))
         except InputError as error:
             warnings.append(f"Values that the truth rules out have no row in the channel: {error}")
         else:
-            values = dict(zip(own, backend.secrets[0].parts, strict=True))
+            columns, values = iter(_listed(backend).parts), {}
+            for each, size in ((each, true.variables[each].size) for each in own):
+                values[each] = np.transpose([*islice(columns, size)]) if size else next(columns)
             log_p, log_q = (root_log_weights(world, values) for world in worlds)
             return _Evened(backend, log_p, log_q, warnings)
-    backend = request.backend(protocol, [name], cover="anything")
-    log_p, log_q = backend.secrets[0].logs
+    log_p, log_q = _listed(backend := backend_for(scenario)).logs
     return _Evened(backend.evened(0), log_p, log_q, warnings)
+
+
+def _listed(backend: Backend) -> Secret:
+    if not (secret := backend.secrets[0]).is_listed:
+        raise TooLargeError("", f"the values of {secret.name} are too many to list.")
+    return secret
+
+
+@dataclass
+class _Channels:
+    """The channel of one secret of a backend, and those of its independent parts."""
+
+    scenario: Scenario
+    backend: Backend
+    place: int
+
+    @cached_property
+    def parts(self) -> list[tuple[int, _Evened]]:
+        """Each with its count. The whole is one part, if it has no others."""
+        if isinstance(found := self.backend.parts(self.place), Refusal) or not found:
+            return [(1, _evened(self.scenario))]
+        return [(count, _evened(scenario)) for count, scenario in found]
+
+    @cached_property
+    def whole(self) -> _Evened:
+        is_one = [count for count, _ in self.parts] == [1]
+        return self.parts[0][1] if is_one else _evened(self.scenario)
 
 
 class _Bounds:
     """The fields of one row, in nats. One that cannot be computed stays NaN."""
 
     def __init__(
-        self, request: Request, evened: _Evened, assessed: AssessRow, doubt: float
+        self, request: Request, channels: _Channels, assessed: AssessRow, doubt: float
     ) -> None:
-        self.backend, self.log_p, self.log_q, notes = evened
-        self.effort, self.nats, self.assessed = request.effort, request.nats, assessed
-        self.schedule = self.backend.linked(Schedule(assessed.measurements, assessed.items))
-        self.warnings = [*assessed.warnings, *notes, *self.backend.warnings]
+        self.channels, self.effort, self.nats = channels, request.effort, request.nats
+        self.assessed, self.warnings = assessed, [w for w in assessed.warnings if w != NO_ENTROPY]
         self.values, self.stderr = dict.fromkeys(_FIELDS, math.nan), dict.fromkeys(_FIELDS, 0.0)
         self.doubt, self.methods = doubt, [assessed.method]
         self.most_at: Value | None = None
+        self._listed: dict[Backend, Channel] = {}
 
     def row(self) -> BoundsRow:
         assessed, values = self.assessed, self.values
+        failures: dict[str, list[str]] = {}
         for fields, compute in (
-            ("least, most and capacity", self._extremes),
+            ("least, most", self._extremes),
+            ("capacity", self._capacity),
             ("min_entropy_leakage", self._min_entropy),
             ("epsilon", self._epsilon),
         ):
             try:
                 compute()
             except TooLargeError as error:
-                self.warnings.append(f"{fields} could not be computed: {error.message}")
+                failures.setdefault(error.message, []).extend(fields.split(", "))
+        for reason, (*names, last) in failures.items():
+            fields = " and ".join(filter(None, [", ".join(names), last]))
+            self.warnings.append(f"{fields} could not be computed: {reason}")
         self.warnings += [
             f"{name} is inf, because some outcomes favour one value over another without limit."
             for name in ("most", "epsilon")
@@ -135,6 +173,7 @@ class _Bounds:
         assert assessed.natural is not None
         assert assessed.initial_inaccuracy is not None
         errors = {"total": assessed.stderr["total"], "ceiling": assessed.stderr["natural"]}
+        errors["ceiling"] = math.hypot(errors["ceiling"], assessed.stderr["initial_inaccuracy"])
         return BoundsRow(
             protocol=assessed.protocol,
             secret=assessed.secret,
@@ -150,31 +189,60 @@ class _Bounds:
             **{name: defined(0 if abs(x) < 1e-13 else x / self.nats) for name, x in values.items()},
         )
 
+    def _schedule(self, evened: _Evened) -> Schedule:
+        self.warnings += evened.backend.warnings
+        return evened.backend.linked(Schedule(self.assessed.measurements, self.assessed.items))
+
+    def _channel(self, evened: _Evened) -> Channel:
+        if evened.backend not in self._listed:
+            query = Query(WholeChannel(evened.log_q), self._schedule(evened), self.effort)
+            self._listed = {evened.backend: answer(evened.backend, query)}
+        return self._listed[evened.backend]
+
+    def _stopped_early(self, field: str, gap: float, way: str) -> None:
+        self.warnings.append(
+            f"The search for {field} stopped early: it may be up to {gap / self.nats:.1g} {way}."
+        )
+
     def _extremes(self) -> None:
-        (secret,) = self.backend.secrets
-        channel = answer(self.backend, Query(WholeChannel(self.log_q), self.schedule, self.effort))
-        candidates = np.flatnonzero(secret.logs[BELIEF] > -np.inf)
-        found = prior_range(channel, self.log_p, self.log_q, self.doubt, candidates)
+        backend, log_p, log_q, notes = evened = self.channels.whole
+        self.warnings += notes
+        candidates = np.flatnonzero((secret := backend.secrets[0]).logs[BELIEF] > -np.inf)
+        found = prior_range(self._channel(evened), log_p, log_q, self.doubt, candidates)
         self.values["least"], self.values["most"] = found.least, found.most
         self.most_at = None if found.most_at is None else secret.values[found.most_at]
-        self.values["capacity"], room = capacity(channel)
-        for field, gap, way in (("least", found.gap, "lower"), ("capacity", room, "higher")):
-            if gap > GAP:
-                self.warnings.append(
-                    f"The search for {field} stopped early: "
-                    f"it may be up to {gap / self.nats:.1g} {way}."
-                )
+        if found.gap > GAP:
+            self._stopped_early("least", found.gap, "lower")
+
+    def _capacity(self) -> None:
+        """This and the two below add up over independent parts."""
+        parts = self.channels.parts
+        found = [capacity(self._channel(part)) for _, part in parts]
+        value, room = np.dot([count for count, _ in parts], found)
+        self.values["capacity"] = value
+        if room > max(GAP, 1e-6 * (len(parts) > 1 or parts[0][0] > 1)):
+            self._stopped_early("capacity", room, "higher")
 
     def _min_entropy(self) -> None:
         """The tolerance is for the logarithm, and the mean is at most the number of values."""
-        effort = replace(self.effort, tolerance=self.effort.tolerance * math.sqrt(len(self.log_q)))
-        guess = answer(self.backend, Query(BestGuess(self.log_q), self.schedule, effort))
-        self.values["min_entropy_leakage"] = math.log(max(guess.mean[0], 1))
-        self.stderr["min_entropy_leakage"] = float(guess.stderr[0] / guess.mean[0] / self.nats)
-        self.methods.append(guess.method)
-        self.warnings += [f"For min_entropy_leakage: {warning}" for warning in guess.warnings]
+        value, errors, parts = 0.0, [], self.channels.parts
+        for count, part in parts:
+            share = math.sqrt(len(part.log_q)) / len(parts) / count
+            effort = replace(self.effort, tolerance=self.effort.tolerance * share)
+            guess = answer(part.backend, Query(BestGuess(part.log_q), self._schedule(part), effort))
+            value += count * math.log(max(guess.mean[0], 1))
+            errors.append(count * float(guess.stderr[0] / guess.mean[0] / self.nats))
+            self.methods.append(guess.method)
+            self.warnings += [f"For min_entropy_leakage: {warning}" for warning in guess.warnings]
+        # The parts are drawn from one seed, so their errors may all go one way.
+        self.values["min_entropy_leakage"], self.stderr["min_entropy_leakage"] = value, sum(errors)
 
     def _epsilon(self) -> None:
-        if isinstance(found := epsilon(self.backend, self.schedule, self.effort), Refusal):
-            raise TooLargeError(self.backend.scenario.where, found.reason)
-        self.values["epsilon"] = found * self.nats  # it is given in nats, whatever the unit
+        total = 0.0
+        for count, part in self.channels.parts:
+            if isinstance(
+                found := epsilon(part.backend, self._schedule(part), self.effort), Refusal
+            ):
+                raise TooLargeError(part.backend.scenario.where, found.reason)
+            total += count * found
+        self.values["epsilon"] = total * self.nats  # it is given in nats, whatever the unit

@@ -1,6 +1,7 @@
 """`observe`: what the inspector learnt from the readings that were really taken."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Unpack
@@ -9,19 +10,28 @@ import numpy as np
 
 from leakgauge import inference
 from leakgauge.analysis.actual import actual_secret, actual_variables
+from leakgauge.analysis.distributions import distributions_of
 from leakgauge.analysis.request import Request, Selection, StudyLike, opened
 from leakgauge.caller import option
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Readings
-from leakgauge.measures.inspection import Conclusion
+from leakgauge.measures.inspection import concluded
 from leakgauge.model.scenario import Schedule
 from leakgauge.model.values import position_of
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, is_text, label_of
+from leakgauge.numerics import (
+    Floats,
+    Ints,
+    Values,
+    finite_or_zero,
+    is_text,
+    joined_labels,
+    label_of,
+)
 from leakgauge.parallel.progress import tracked
-from leakgauge.results.arrays import Distributions
+from leakgauge.results.arrays import AnyDistributions
 from leakgauge.results.details import Observation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import ObserveRow, Value
@@ -31,6 +41,10 @@ _MEASURES = ("learning", "class_learning", "entropy_drop", "span")
 _RULED_OUT = (
     "A learning of -inf means that, in the inspector's model, the data rule out the actual value "
     "or, for class_learning, some value that the truth allows."
+)
+_NO_SUMS = (
+    "class_learning and entropy_drop are not known for this secret: its entries share a variable, "
+    "so they do not add up, and their joint values are too many to list."
 )
 
 
@@ -78,7 +92,13 @@ def observe(
         inspection = _Inspection(request, backend, record, readings, items, values)
         rows, distributions = inspection.results()
         caption = f"Learning and entropy drop in {request.unit}, after each measurement."
-        return Observation(rows=rows, distributions=distributions, **request.result_fields(caption))
+        omitted = frozenset(["posterior_by_entry"] * all(not s.is_pattern for s in backend.secrets))
+        return Observation(
+            rows=rows,
+            distributions=distributions,
+            omitted=omitted,
+            **request.result_fields(caption),
+        )
 
 
 def _only_vector(backend: Backend) -> Vector | None:
@@ -107,12 +127,21 @@ def _in_cells(variable: VariableLaw | None, readings: Values) -> Values:
     return np.where(places >= 0, variable.points[places], readings)
 
 
+def _by_label(values: Sequence[Value], chances: Sequence[float]) -> dict[str, float]:
+    """A value that is repeated, to fill a pattern's row, counts the first time."""
+    found: dict[str, float] = {}
+    for value, chance in zip(values, chances, strict=True):
+        found.setdefault(label_of(value), chance)
+    return found
+
+
 class _Followed(NamedTuple):
     """Over the rows of each item in turn."""
 
     measures: Floats
     """[secrets, `_MEASURES`, rows]"""
-    modes: Ints
+    modes: list[list[Ints]]
+    """Each secret's, block by block."""
     posteriors: list[list[Floats]]
     """Each secret's, after each item."""
 
@@ -127,35 +156,36 @@ class _Inspection:
     actual: list[Ints | None]
     """For each secret, which of its values each item has."""
 
-    def results(self) -> tuple[tuple[ObserveRow, ...], dict[str, Distributions]]:
+    def results(self) -> tuple[tuple[ObserveRow, ...], dict[str, AnyDistributions]]:
         found, notes = self._followed(self.backend), list(self._warnings())
         errors, rows, last = self._errors(found.measures), list[ObserveRow](), {}
         for place, secret in enumerate(self.backend.secrets):
             rows += self._rows(place, found, notes, None if errors is None else errors[place])
-            actual = None if (own := self.actual[place]) is None else secret.values[own[-1]]
-            (truth, prior), posterior = np.exp(secret.logs), found.posteriors[place][-1]
-            last[secret.name] = Distributions(secret.values, truth, prior, posterior, actual)
+            actual = None if (own := self.actual[place]) is None else own[-1]
+            posterior = found.posteriors[place][-1]
+            last[secret.name] = distributions_of(self.request, secret, posterior, actual)
         return tuple(rows), last
 
     def _followed(self, backend: Backend) -> _Followed:
         items, secrets = list(self.items.values()), len(backend.secrets)
         order, ends, start = np.concatenate(items), np.cumsum([len(rows) for rows in items]), 0
         measures = np.full((secrets, len(_MEASURES), len(order)), np.nan)
-        found = _Followed(measures, np.empty((secrets, len(order)), int), [[] for _ in measures])
+        found = _Followed(measures, [[] for _ in measures], [[] for _ in measures])
         blocks = backend.follow(self.readings, items)
         for item, end in enumerate(tracked(ends, len(ends), "items")):
             while start < end:
                 scored = next(blocks)
                 part, start = slice(start, start + scored.count), start + scored.count
                 for place, actual in enumerate(self.actual):
-                    conclusion = Conclusion(scored, place)
+                    conclusion = concluded(scored, place)
                     if not conclusion.possible.all():
                         raise self._ruled_out(int(order[part][conclusion.possible.argmin()]))
                     learning, of_class, drop, span = measures[place, :, part]
-                    drop[:], found.modes[place, part], span[:] = conclusion.summary()
+                    drop[:], modes, span[:] = conclusion.summary()
+                    found.modes[place].append(modes)
                     of_class[:] = conclusion.class_learning()
                     if actual is not None:
-                        values = np.full(scored.count, actual[item])
+                        values = actual[np.full(scored.count, item)]
                         learning[:] = conclusion.learning(values, np.arange(scored.count))
                     if start == end:
                         found.posteriors[place].append(conclusion.last_posterior())
@@ -204,26 +234,38 @@ class _Inspection:
         if errors is not None:
             stderrs = [dict(zip(_MEASURES, step, strict=True)) for step in errors.T.tolist()]
             method = MONTE_CARLO
-        measures, modes = found.measures[place].tolist(), found.modes[place].tolist()
+        measures, places = found.measures[place].tolist(), np.concatenate(found.modes[place])
+        if pattern := secret.pattern:
+            modes: Iterable[Value] = map(joined_labels, pattern.at(places).tolist())
+        else:
+            modes = map(secret.values.__getitem__, places.tolist())
         columns = zip(*measures, modes, stderrs, notes, strict=True)
         for (item, rows), chances in zip(self.items.items(), found.posteriors[place], strict=True):
-            posterior = dict(zip(map(label_of, secret.values), chances.tolist(), strict=True))
+            last: dict[str, Any] = {"posterior": None}
+            if pattern:
+                last["posterior_by_entry"] = tuple(
+                    map(_by_label, pattern.values.tolist(), chances.tolist())
+                )
+            else:
+                last["posterior"] = _by_label(secret.values, chances.tolist())
             for n in range(1, len(rows) + 1):
                 own, of_class, drop, span, mode, stderr, warnings = next(columns)
+                if -np.inf in (own, of_class):
+                    warnings = (*warnings, _RULED_OUT)
                 yield ObserveRow(
                     protocol=protocol,
                     secret=secret.name,
                     item=item,
                     measurements=n,
                     learning=defined(own),
-                    class_learning=of_class,
-                    entropy_drop=drop,
-                    map=secret.values[mode],
+                    class_learning=defined(of_class),
+                    entropy_drop=defined(drop),
+                    map=mode,
                     span=defined(span),
-                    posterior=posterior if n == len(rows) else None,
+                    **(last if n == len(rows) else {"posterior": None}),
                     method=method,
                     stderr=stderr,
-                    warnings=(*warnings, _RULED_OUT) if -np.inf in (own, of_class) else warnings,
+                    warnings=(*warnings, _NO_SUMS) if math.isnan(drop) else warnings,
                 )
 
     def _ruled_out(self, row: int) -> InputError:

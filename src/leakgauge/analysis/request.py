@@ -8,17 +8,15 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, TypedDict
 
-import numpy as np
-
 from leakgauge import limits
 from leakgauge.analysis.assumptions import assumption_warnings
 from leakgauge.caller import checked_choice, checked_number, checked_whole, in_terminal, option
-from leakgauge.errors import InputError, listed, shown, suggest
+from leakgauge.errors import InputError, shown, suggest
 from leakgauge.files.study import load, with_data
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Effort, Secret, backend_for
 from leakgauge.model.parts import as_counts
 from leakgauge.model.row_numbers import row_number_of
-from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
+from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.world import World, worlds_of
@@ -110,6 +108,12 @@ class Request:
         narrow = {name for name, variable in variables if variable.scope != "class"}
         return [s for s in self.secrets if all(narrow.isdisjoint(p.names) for p in self.parts(s))]
 
+    def shape(self, protocol: str, names: Collection[str], size: int) -> tuple[int, ...] | None:
+        """That of the first of these variables to have one of this size."""
+        variables = self.study.variables | self.study.protocols[protocol].variables
+        fitting = (v.shape for name, v in variables.items() if name in names and v.size == size)
+        return next(filter(None, fitting), None)
+
     def scenario(self, protocol: str, secrets: Sequence[str] | None = None) -> Scenario:
         """The truth against the inspector."""
         parts = {secret: self.parts(secret) for secret in secrets or self.secrets}
@@ -136,23 +140,24 @@ class Request:
         for secret in secrets:
             first, *others = self.parts(secret)
             variable = truth.variables.get(first.bare_name or "")
-            if variable and not (others or is_text(variable.points)):
+            if variable and not (others or variable.size or is_text(variable.points)):
                 is_row_number, warning = row_number_of(self.study, truth, variable.name)
                 row_numbers += [secret] * is_row_number
                 warnings += [warning] if warning else []
-        backend = self.backend(protocol, secrets, row_numbers=row_numbers, **more)
+        backend = self.backend(
+            protocol, secrets, row_numbers=row_numbers, prefers_listing=True, **more
+        )
         return replace(backend, warnings=(*backend.warnings, *warnings))
 
 
 def _check_priors(secrets: Sequence[Secret]) -> None:
     for secret in secrets:
-        ruled_out = np.isneginf(secret.logs[BELIEF]) & (secret.logs[TRUTH] > -np.inf)
-        if ruled_out.any():
-            values = listed((secret.values[i] for i in np.flatnonzero(ruled_out)), 8)
+        if secret.ruled_out:
+            values, chance = secret.ruled_out
             raise InputError(
                 f"secret {shown(secret.name)}",
                 f"the prior rules out {values}, which the truth allows with probability "
-                f"{np.exp(secret.logs[TRUTH][ruled_out]).sum():.3g}, so the learning is 0/0. "
+                f"{chance:.3g}, so the learning is 0/0. "
                 "Give those values some weight in the prior, or none in the truth.",
             )
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leakgauge import inference, limits
-from leakgauge.errors import InputError
+from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference import EXACT, Backend, Effort, Estimate, Query, Refusal
 from leakgauge.measures.best_test import Power
 from leakgauge.measures.rejection import Rejection, with_least_error
@@ -72,9 +73,11 @@ class Verdicts:
                 Scenario(where, (world, world), seen, cover=cover, keep=seen)
             )
 
-        backend = seeing(self.accept.names)
-        # Its sources may be revealed, and then nothing needs estimating.
-        return seeing(world.ancestors(self.accept.names)) if backend.simulated else backend
+        with suppress(TooLargeError):
+            if not (backend := seeing(self.accept.names)).simulated:
+                return backend
+        # Its sources may be revealed, and then nothing needs estimating or listing.
+        return seeing(world.ancestors(self.accept.names))
 
     def _measure(self, backend: Backend, depth: float) -> Rejection:
         world = backend.scenario.worlds[TRUTH]

@@ -9,18 +9,18 @@ import numpy as np
 from leakgauge import inference, limits
 from leakgauge.analysis.request import Request, Spreading, StudyLike, opened
 from leakgauge.analysis.statistics import FIELDS, summarised
-from leakgauge.analysis.terms import IMPOSSIBLE, REFUTED
+from leakgauge.analysis.terms import IMPOSSIBLE, NO_ENTROPY, REFUTED
 from leakgauge.caller import checked_whole
 from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.inference import MONTE_CARLO, UNSEEN, Backend, Secret
 from leakgauge.measures.inspection import Paths, paths_of
 from leakgauge.model.scenario import Schedule
-from leakgauge.numerics import Floats, Ints, Rng, finite_or_zero, is_text
+from leakgauge.numerics import Floats, Ints, Rng, Values, finite_or_zero, is_text, joined_labels
 from leakgauge.parallel.streams import Stream, generator
 from leakgauge.results.arrays import Trajectories
 from leakgauge.results.details import Simulation
 from leakgauge.results.result import defined
-from leakgauge.results.rows import CaseRow, SimulateRow
+from leakgauge.results.rows import CaseRow, SimulateRow, Value
 
 _MAY_MISS_LOSSES = (
     "The inspector's model is not the true one, so a case too rare to be drawn could cost them "
@@ -73,6 +73,8 @@ def simulate(
             secrets = _followed(request, protocol, items, bool(options.get("secret")))
             _check_size(cases * schedule.length * len(secrets), by_case)
             backend = request.for_inspections(protocol, secrets)
+            entries = sum(len(s.pattern.values) for s in backend.secrets if s.pattern)
+            _check_size(cases * schedule.length * entries // 4, by_case, "a quarter of the entries")
             backend = inference.fitted_for_inspections(backend, request.effort, schedule.readings)
             run = _Run(request, backend, schedule)
             rng = generator(*request.effort.seed, Stream.CASES)
@@ -87,9 +89,14 @@ def simulate(
                         "secret": secret.name,
                         **step._asdict(),
                         "method": MONTE_CARLO,
-                        "warnings": (*backend.warnings_at(step), *_warnings(k, backend, by_case)),
+                        "warnings": (
+                            *backend.warnings_at(step),
+                            *_warnings(k, drop, backend, by_case),
+                        ),
                     }
-                    for step, k in zip(schedule.steps, found.learning.T, strict=True)
+                    for step, k, drop in zip(
+                        schedule.steps, found.learning.T, found.entropy_drop.T, strict=True
+                    )
                 ]
                 if not by_case:
                     rows += _summary_rows(run.summaries(secret, found, error), keys, cases)
@@ -111,8 +118,8 @@ class _Run:
         effort, items, nats = self.request.effort, self.schedule.items, self.request.nats
         inspections = backend.inspections(self.schedule, cases, rng, effort)
         paths = paths_of(inspections, self.schedule.length, effort.workers)
-        for secret, actual, *own in zip(backend.secrets, inspections.actual, *paths, strict=True):
-            yield _trajectories(secret, actual, Paths(*own), items, nats)
+        for secret, own in zip(backend.secrets, paths, strict=True):
+            yield _trajectories(secret, own, items, nats)
 
     def channel_errors(self, cases: int) -> Floats:
         """[secrets, steps, fields]: the change when the same draws meet perturbed channels."""
@@ -153,43 +160,47 @@ def _followed(request: Request, protocol: str, items: int, chosen: bool) -> list
     return fitting
 
 
-def _check_size(points: int, by_case: bool) -> None:
+def _check_size(points: int, by_case: bool, of: str = "secrets") -> None:
     most = limits.TRAJECTORY_POINTS // (4 if by_case else 1)
     if points > most:
         raise TooLargeError(
             "cases",
-            f"cases x steps x secrets is {points:,}, and the limit is {most:,}. "
+            f"cases x steps x {of} is {points:,}, and the limit is {most:,}. "
             "Use fewer cases or measurements, or one secret.",
         )
 
 
-def _warnings(learning: Floats, backend: Backend, by_case: bool) -> tuple[str, ...]:
+def _warnings(learning: Floats, drop: Floats, backend: Backend, by_case: bool) -> tuple[str, ...]:
     found = {
         _WITHOUT_CHANNEL_ERROR: by_case and backend.simulated,
         _MAY_MISS_LOSSES: not (by_case or backend.allows_truth),
         IMPOSSIBLE: np.isnan(learning).any(),
         REFUTED: np.isneginf(learning).any(),
+        NO_ENTROPY: (np.isnan(drop) & ~np.isnan(learning)).any(),
     }
     return tuple(warning for warning, applies in found.items() if applies)
 
 
-def _trajectories(
-    secret: Secret, actual: Ints, paths: Paths, items: int, nats: float
-) -> Trajectories:
-    learning, drop, mode, span = paths
-    values, numeric = np.array(secret.values), secret.numbers is not None
-    undefined, guess, error = np.isnan(drop), values[mode], np.empty(mode.shape)
+def _trajectories(secret: Secret, paths: Paths, items: int, nats: float) -> Trajectories:
+    (actual,), learning, drop, mode, span = paths
+    if pattern := secret.pattern:
+        actual = pattern.of_actual(actual)
+        true, guess = pattern.at(actual), pattern.at(mode)
+    else:
+        true, guess = (np.array(secret.values)[places] for places in (actual, mode))
+    undefined, error, numeric = np.isnan(learning), np.empty(drop.shape), secret.numbers is not None
     for step in range(len(mode)):
-        error[step] = np.abs(guess[step] - values[actual]) if numeric else mode[step] != actual
+        wrong = np.abs(guess[step] - true) if numeric else mode[step] != actual
+        error[step] = wrong.mean(axis=1) if pattern else wrong
         for measure in (learning[step], drop[step]):
             measure[:] = np.where(np.abs(measure) < 1e-12, 0, measure / nats)
-    error[undefined], guess[undefined] = np.nan, "" if is_text(values) else np.nan
+    error[undefined], guess[undefined] = np.nan, "" if is_text(guess) else np.nan
     return Trajectories(
         step_name="items" if items > 1 else "measurements",
-        actual=values[actual],
+        actual=true,
         learning=learning.T,
         entropy_drop=drop.T,
-        map=guess.T,
+        map=guess.swapaxes(0, 1),
         map_error=error.T,
         span=span.T if numeric else None,
         initial_inaccuracy=secret.initial_inaccuracy / nats,
@@ -201,7 +212,7 @@ def _shuffle(found: Trajectories, order: Ints) -> None:
     """In place, since the arrays are large."""
     for array in vars(found).values():
         if isinstance(array, np.ndarray):
-            for step in np.atleast_2d(array.T):
+            for step in [array] if array.ndim == 1 else array.swapaxes(0, 1):
                 step[:] = step[order]
 
 
@@ -215,20 +226,25 @@ def _summary_rows(
         yield SimulateRow(**key, **values, stderr=dict(zip(FIELDS, errors, strict=True)))
 
 
+def _as_values(values: Values) -> list[Value]:
+    """A pattern is text, with commas between its entries."""
+    return list(map(joined_labels, values.tolist()) if values.ndim > 1 else values.tolist())
+
+
 def _case_rows(found: Trajectories, keys: list[dict[str, Any]]) -> Iterator[CaseRow]:
     stderr = dict.fromkeys(("learning", "entropy_drop", "span"), 0.0)
     spans = np.full(found.learning.shape, np.nan) if found.span is None else found.span
-    for case, actual in enumerate(found.actual.tolist()):
-        arrays = (found.learning, found.entropy_drop, found.map, spans)
-        columns = (x[case].tolist() for x in arrays)
-        for key, learning, drop, guess, span in zip(keys, *columns, strict=True):
+    for case, actual in enumerate(_as_values(found.actual)):
+        own = (x[case].tolist() for x in (found.learning, found.entropy_drop, spans))
+        columns = *own, _as_values(found.map[case])
+        for key, learning, drop, span, guess in zip(keys, *columns, strict=True):
             yield CaseRow(
                 **key,
                 case=case + 1,
                 actual=actual,
                 learning=defined(learning),
                 entropy_drop=defined(drop),
-                map=None if defined(drop) is None else guess,
+                map=None if defined(learning) is None else guess,
                 span=defined(span),
                 stderr=stderr,
             )

@@ -1,15 +1,27 @@
 """The terms of Eq. 27 for one backend and schedule, ready to report."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from leakgauge import inference, limits
-from leakgauge.inference import EXACT, Backend, Effort, Estimate, Query, Refusal, Secret, Tally
-from leakgauge.measures.learning import NEVER_NEGATIVE, OF_WRONG_BELIEF, Learning, Term
+from leakgauge.inference import (
+    EXACT,
+    Backend,
+    Effort,
+    Estimate,
+    Joined,
+    Query,
+    Refusal,
+    Secret,
+    Tally,
+)
+from leakgauge.measures.learning import NEVER_NEGATIVE, Learning, Term
 from leakgauge.model.scenario import BELIEF, Schedule
 from leakgauge.numerics import Floats, finite_or_zero
+from leakgauge.parallel.streams import Stream
 from leakgauge.results.result import defined
 from leakgauge.results.rows import AssessRow
 
@@ -22,15 +34,29 @@ IMPOSSIBLE = (
     "corrective and mismatch are inf and total is undefined. Check 'assumed', "
     "the scopes and the priors."
 )
+NO_ENTROPY = (
+    "entropy_drop is not known for this secret: its entries share a variable, so their entropies "
+    "do not add up, and their joint values are too many to list."
+)
 
 
 def terms_of(backend: Backend, schedule: Schedule, effort: Effort) -> Estimate:
     """Each `Term` of each secret in turn, in nats."""
+    if len(groups := backend.apart()) == 1:
+        return _together(backend, schedule, effort)
+    found = [
+        (places, _together(own, schedule, replace(effort, seed=(*effort.seed, Stream.APART, n))))
+        for n, (places, own) in enumerate(groups)
+    ]
+    return Joined.of(found, len(Term))
+
+
+def _together(backend: Backend, schedule: Schedule, effort: Effort) -> Estimate:
     linked = backend.linked(schedule)
     learning = Learning(schedule.items // linked.items, backend.shares_likelihood)
     estimate = inference.answer(backend, query := Query(learning, linked, effort))
     terms = estimate.mean.reshape(-1, len(Term)).copy()
-    terms[:, OF_WRONG_BELIEF] += backend.scatter(schedule)
+    terms += learning.of_scatter(backend.scatter(linked))
     if estimate.method != EXACT and backend.may_refute(linked):
         key = (_infinities, linked.at_most(limits.WITNESS_STEPS))
         found = backend.remembered(key, lambda: sum(_infinities(backend, learning, query)))
@@ -91,15 +117,20 @@ def rows_of(
     backend: Backend, estimate: Estimate, protocol: str, schedule: Schedule, nats: float
 ) -> Iterator[AssessRow]:
     by_secret = (x.reshape(-1, len(Term)) for x in (estimate.mean, estimate.stderr))
-    for secret, terms, errors in zip(backend.secrets, *by_secret, strict=True):
+    common = backend.warnings_at(schedule)
+    for place, (secret, terms, errors) in enumerate(zip(backend.secrets, *by_secret, strict=True)):
         values, stderr = fields_of(terms, errors, secret.initial_inaccuracy, nats)
+        stderr["initial_inaccuracy"] = error = secret.initial_error / nats
+        stderr["final_inaccuracy"] = math.hypot(stderr["total"], error)
+        own, total = estimate.about(place), terms[Term.TOTAL]
+        has_drop = math.isnan(total) or values["entropy_drop"] is not None
         yield AssessRow(
             protocol=protocol,
             secret=secret.name,
             measurements=schedule.measurements,
             items=schedule.items,
-            method=estimate.method,
+            method=own.method,
             stderr=stderr,
-            warnings=warnings_of(backend, schedule, estimate, terms[Term.TOTAL]),
+            warnings=(*common, *own.warnings, *infinity_warnings(total), *[NO_ENTROPY][has_drop:]),
             **values,
         )

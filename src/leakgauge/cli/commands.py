@@ -77,6 +77,8 @@ _command(
     "assess",
     "What the inspector learns, split into its terms.",
     flag("--by-value", bool, "One row for each true value of the secret.", False),
+    flag("--by-entry", bool, "One row for each entry of a vector secret.", False),
+    flag("--by-bin", bool, "For each bin of a vector output: it alone shown, or hidden.", False),
     flag("--refine", bool, "Add grid_error: the change when each 'cells' is doubled.", False),
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
 )

@@ -5,20 +5,34 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
+from leakgauge.errors import InputError
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer, Measure
 from leakgauge.inference.scored import Readings, Scored, Secret
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
-from leakgauge.model.scenario import TRUTH, Scenario, Schedule
+from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
 from leakgauge.numerics import Ints, Rng
 from leakgauge.parallel.streams import Seed
 from leakgauge.parallel.workers import Workers
 
 _T = TypeVar("_T")
+BLUR_WORTH_SAYING = 1e-5
+_BLURRED = (
+    "A reading's noise is so small beside its mean that floating point blurs it, which can change "
+    "these numbers. Subtract a constant from the mean."
+)
+
+
+def shallow(depth: float) -> str:
+    """The warning for hidden outputs that were not followed as deep as they should be."""
+    return (
+        f"Hidden outputs were followed only to probabilities of exp(-{depth:.0f}). If the "
+        "inspector finds the true data rarer than that, corrective and mismatch are overstated."
+    )
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,16 @@ class Kind:
         return f"a vector of {self.length} {kind}s" if self.length else f"a {kind}"
 
 
+def check_kinds(scenario: Scenario, true: Mapping[str, Kind], assumed: Mapping[str, Kind]) -> None:
+    for name, kind in true.items():
+        if assumed[name] != kind:
+            raise InputError(
+                scenario.worlds[BELIEF].law_of(name).where,
+                f"makes {name} {assumed[name]}, and in truth it is {kind}. "
+                "Make them the same kind.",
+            )
+
+
 class Step(NamedTuple):
     """Where some drawn inspections stand after a step: each of the `cases` has a column."""
 
@@ -79,11 +103,14 @@ class Step(NamedTuple):
 class Inspections(ABC):
     """Drawn cases, whose steps are the measurements of one item, or else whole items."""
 
-    actual: Ints
-    """[secrets, cases]: which of its values each secret has."""
+    cases: int
     block: int
     """The cases to follow at a time, which then hold `held` numbers."""
     held: float
+
+    @abstractmethod
+    def actual(self, cases: slice) -> list[Ints]:
+        """Which of its values each secret has; for one that is not listed, each entry's."""
 
     @abstractmethod
     def steps(self, cases: slice) -> Iterator[Step]: ...
@@ -114,6 +141,8 @@ class Backend(ABC):
     depths: tuple[float, ...] = (np.inf, np.inf)
     """Each world's hidden outputs were followed down to probabilities of exp(-depth)."""
     simulated: Sequence[SimulatedChannel] = ()
+    gives_way: ClassVar[bool] = False
+    """Whether a query that it refuses is worth putting to the other backends."""
     _memo: dict[object, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -123,7 +152,8 @@ class Backend(ABC):
 
     @classmethod
     @abstractmethod
-    def compile(cls, scenario: Scenario) -> Self: ...
+    def compile(cls, scenario: Scenario, others: "Compiler") -> Self:
+        """`others` compiles a part of the scenario by another backend."""
 
     @abstractmethod
     def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
@@ -162,6 +192,14 @@ class Backend(ABC):
         """Whether a true outcome might be impossible in the second world, given a true secret."""
         return not self.allows_truth
 
+    def apart(self) -> list[tuple[list[int], Self]]:
+        """The places of secrets that are best judged together, and a backend for each group."""
+        return [(list(range(len(self.secrets))), self)]
+
+    def parts(self, place: int) -> list[tuple[int, Scenario]] | Refusal:
+        """If a secret falls into independent parts: each kind's count, and a scenario for one."""
+        return Refusal("the secret is not made of independent parts.")
+
     def linked(self, schedule: Schedule) -> Schedule:
         """The part of a schedule that can tell anything about the first item."""
         return schedule if self.has_classes else Schedule(schedule.measurements)
@@ -169,7 +207,8 @@ class Backend(ABC):
     def warnings_at(self, schedule: Schedule) -> tuple[str, ...]:
         """All that a row must say of the scenario."""
         functions = self.scenario.worlds[TRUTH].space.functions.values()
-        return (*self.warnings, *(warning for own in functions for warning in own.warnings))
+        of_functions = (warning for own in functions for warning in own.warnings)
+        return (*self.warnings, *of_functions, *[_BLURRED] * bool(self.blur(schedule)))
 
     def with_simulated(self, change: Callable[[SimulatedChannel], SimulatedChannel]) -> Self:
         return replace(self, simulated=list(map(change, self.simulated)))
@@ -194,3 +233,6 @@ class Backend(ABC):
 
     def log_ratio(self, schedule: Schedule) -> Ratio:
         return Ratio.UNKNOWN
+
+
+Compiler = Callable[[Scenario], Backend]

@@ -1,24 +1,54 @@
 """The one place where a backend and a method are chosen."""
 
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from math import inf
+
+import numpy as np
+
 from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference.backend import Backend, Query
 from leakgauge.inference.bootstrap import with_channel_error
+from leakgauge.inference.entrywise.backend import EntrywiseBackend
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, Refusal
 from leakgauge.inference.grid.backend import GridBackend
+from leakgauge.inference.mean import Mean
 from leakgauge.inference.measure import Answer
 from leakgauge.model.scenario import Scenario
 
-BACKENDS: list[type[Backend]] = [GridBackend]
-"""If all refuse a scenario, the user gets the reason of the first."""
+BACKENDS: list[type[Backend]] = [EntrywiseBackend, GridBackend]
+"""If all refuse a scenario, the user gets the first reason that is not empty."""
+_QUICK_TO_COMPILE = 4096
 
 
-def backend_for(scenario: Scenario) -> Backend:
+def backend_for(scenario: Scenario, but: type[Backend] | None = None) -> Backend:
     """The scenario, compiled by the cheapest backend that takes it."""
-    costs = {backend: backend.cost(scenario) for backend in BACKENDS}
-    if able := {backend: cost for backend, cost in costs.items() if not isinstance(cost, Refusal)}:
-        return min(able, key=able.__getitem__).compile(scenario)
-    raise _error(next(cost for cost in costs.values() if isinstance(cost, Refusal)), scenario)
+    costs = _costs(scenario, but)
+    able = {backend: cost for backend, cost in costs.items() if not isinstance(cost, Refusal)}
+    for backend in sorted(able, key=able.__getitem__):
+        try:
+            return backend.compile(scenario, partial(backend_for, but=backend))
+        except TooLargeError as error:
+            costs[backend] = Refusal(error.message, error.where)
+    raise _error(next(c for c in costs.values() if isinstance(c, Refusal) and c.reason), scenario)
+
+
+def _costs(scenario: Scenario, but: type[Backend] | None) -> dict[type[Backend], float | Refusal]:
+    return {backend: backend.cost(scenario) for backend in BACKENDS if backend is not but}
+
+
+def _second_choice(backend: Backend, most: float) -> Backend | None:
+    """Another backend for the same scenario, if there is one that costs at most so much."""
+    scenario, first = backend.scenario, type(backend)
+    if not backend.gives_way or scenario.prefers_listing:
+        return None
+    costs = backend.remembered(_costs, lambda: _costs(scenario, first).values())
+    if any(not isinstance(cost, Refusal) and cost <= most for cost in costs):
+        with suppress(TooLargeError):
+            return backend.remembered(backend_for, lambda: backend_for(scenario, first))
+    return None
 
 
 def attempt(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
@@ -43,11 +73,24 @@ def answer(backend: Backend, query: Query[Answer]) -> Answer:
 
 def _by_first_method(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
     wanted = query.effort.method if query.measure.drawn_from else EXACT
-    for method in (EXACT, MONTE_CARLO) if wanted == "auto" else (wanted,):
+    methods = (EXACT, MONTE_CARLO) if wanted == "auto" else (wanted,)
+    for method in methods:
         plan = backend.plan(query, method)
         if not isinstance(found := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
             break
+        if other := _second_choice(backend, inf if method == methods[-1] else _QUICK_TO_COMPILE):
+            second = attempt(other, replace(query, effort=replace(query.effort, method=method)))
+            if not isinstance(second, Refusal):
+                return _with_all_of(other, query, second)
     return found
+
+
+def _with_all_of(other: Backend, query: Query[Answer], found: Answer) -> Answer:
+    """A second choice's answer, with what the caller would have asked that backend for."""
+    if isinstance(query.measure, Mean) and (nats := other.scatter(query.schedule)):
+        added = np.resize(query.measure.of_scatter(nats), len(found.mean))
+        found = replace(found, mean=found.mean + added)
+    return found.warn(*other.warnings)
 
 
 def _or_error(found: Answer | Refusal, backend: Backend, query: Query[Answer]) -> Answer:

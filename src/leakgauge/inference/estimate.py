@@ -1,6 +1,6 @@
 """What a query gives: numbers with their error, method and warnings, or a reason for none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -51,8 +51,37 @@ class Estimate:
         mean = np.where(np.abs(self.mean) < floors, 0.0, self.mean)
         return replace(self, mean=mean, covariance=self.covariance * kept)
 
+    def about(self, secret: int) -> "Estimate":
+        """The part with the method and the warnings for the secret at this place."""
+        return self
+
     def warn(self, *warnings: str) -> Self:
         return replace(self, warnings=(*self.warnings, *warnings))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Joined(Estimate):
+    """Independent estimates, each for some of the secrets."""
+
+    sources: Mapping[int, Estimate]
+
+    @staticmethod
+    def of(groups: Sequence[tuple[Sequence[int], Estimate]], each: int) -> "Joined":
+        """From the secrets' places, and estimates with `each` numbers for every secret."""
+        sources = {place: found for places, found in groups for place in places}
+        mean, covariance = np.empty(size := each * len(sources)), np.zeros((size, size))
+        for places, found in groups:
+            at, own = (each * np.array(places)[:, None] + np.arange(each)).ravel(), found.covariance
+            mean[at], covariance[np.ix_(at, at)] = (
+                found.mean,
+                own if own.ndim == 2 else np.diag(own),
+            )
+        warnings = dict.fromkeys(warning for _, found in groups for warning in found.warnings)
+        method = method_of(found.method for _, found in groups)
+        return Joined(mean, covariance, method, tuple(warnings), sources=sources)
+
+    def about(self, secret: int) -> Estimate:
+        return self.sources[secret]
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,10 @@ class Mean(Measure[Tally, Estimate]):
     @abstractmethod
     def contribution(self, scored: Scored) -> Contribution: ...
 
+    def of_scatter(self, nats: float) -> Floats:
+        """What `Backend.scatter` adds to the numbers of one secret."""
+        return np.zeros(1)
+
     def of_block(self, scored: Scored, are_drawn: bool) -> Contribution:
         """For drawn outcomes, `log_mass` need only tell the possible from the impossible."""
         parts = list(map(self.contribution, scored.pieces()))

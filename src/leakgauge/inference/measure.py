@@ -43,6 +43,9 @@ class Measure(ABC, Generic[Part, Answer]):
     """The numbers that the tolerance applies to."""
     needs_every_value = True
     """Whether drawn atoms will not do."""
+    adds_up = False
+    """Whether it is a `Mean` with so many numbers for each secret in turn, each of which is the
+    sum of those of the independent parts of the secret and the outcomes."""
     may_skip = False
     """Whether states of negligible posterior mass may be left out."""
     is_smooth = True

@@ -24,6 +24,8 @@ class Atoms:
     log_likelihood: Floats
     """[atoms, outcomes]. It may be shared, as by two worlds that agree on it: do not write."""
     log_evidence: Floats | None = None
+    entropy: Floats | None = None
+    """That of the whole posterior, for drawn atoms, where it is known."""
 
     @property
     def are_drawn(self) -> bool:

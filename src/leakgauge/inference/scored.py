@@ -1,16 +1,20 @@
 """The seam: all that a measure sees of a block of outcomes, however they were found."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from leakgauge.errors import listed
+from leakgauge.inference.pattern import Pattern
 from leakgauge.inference.posterior import Atoms
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.model.values import cell_edges
-from leakgauge.numerics import Floats, Values, divergence, entropy, is_text, label_of
+from leakgauge.numerics import Floats, Ints, Values, divergence, entropy, is_text, joined_labels
 
 Readings = Mapping[str, Values]
 """[readings, length] for each revealed name."""
@@ -27,16 +31,32 @@ class Secret:
     logs: tuple[Floats, ...]
     """log p(s) and log q(s)."""
     is_row_number: bool = False
+    is_pattern: bool = False
+    """Whether it is shown entry by entry."""
+
+    @cached_property
+    def pattern(self) -> Pattern | None:
+        return Pattern.of_listed(self.parts, self.logs) if self.is_pattern else None
+
+    @property
+    def is_listed(self) -> bool:
+        """If not, it has no `parts` or `logs`, and is known through its `pattern`."""
+        return bool(self.parts)
 
     @property
     def size(self) -> int:
         return len(self.parts[0])
 
     @property
+    def log_size(self) -> float:
+        return math.log(self.size)
+
+    @property
     def numbers(self) -> Floats | None:
         """The values, in rising order, if the secret is one quantity."""
-        is_quantity = len(self.parts) == 1 and not (is_text(self.parts[0]) or self.is_row_number)
-        return self.parts[0] if is_quantity else None
+        if len(self.parts) != 1 or self.is_row_number or self.is_pattern:
+            return None
+        return None if is_text(self.parts[0]) else self.parts[0]
 
     @cached_property
     def values(self) -> list[float | str]:
@@ -44,7 +64,7 @@ class Secret:
         if len(self.parts) == 1:
             return list(self.parts[0].tolist())
         rows = zip(*(part.tolist() for part in self.parts), strict=True)
-        return [", ".join(map(label_of, row)) for row in rows]
+        return list(map(joined_labels, rows))
 
     @cached_property
     def cells(self) -> tuple[Floats, Floats]:
@@ -53,11 +73,16 @@ class Secret:
         edges, places = cell_edges(grid), np.searchsorted(grid, self.parts[0])
         return edges[places], edges[places + 1]
 
-    @property
+    @cached_property
     def initial_inaccuracy(self) -> float:
         return divergence(*self.logs)
 
-    @property
+    @cached_property
+    def initial_error(self) -> float:
+        """The standard error of `initial_inaccuracy`."""
+        return 0.0
+
+    @cached_property
     def prior_surprise(self) -> float:
         """The mean of -log q(s) under the truth, without the values that the belief rules out."""
         return entropy(*self.logs)
@@ -65,6 +90,47 @@ class Secret:
     @cached_property
     def prior_entropy(self) -> float:
         return entropy(self.logs[BELIEF])
+
+    @cached_property
+    def true_entropy(self) -> float:
+        return entropy(self.logs[TRUTH])
+
+    @cached_property
+    def ruled_out(self) -> tuple[str, float] | None:
+        """True values that the prior rules out, as text, and their probability."""
+        found = np.flatnonzero(np.isneginf(self.logs[BELIEF]) & (self.logs[TRUTH] > -np.inf))
+        if not len(found):
+            return None
+        return listed((self.values[i] for i in found), 8), np.exp(self.logs[TRUTH][found]).sum()
+
+
+class PatternPosterior(ABC):
+    """The inspector's, over a secret that is not listed. What cannot be found is NaN."""
+
+    log_evidence: Floats
+
+    @abstractmethod
+    def chances(self) -> Floats:
+        """[outcomes, entries, values]"""
+
+    @abstractmethod
+    def entropy(self) -> Floats: ...
+
+    @abstractmethod
+    def log_ratio(self, places: Ints) -> Floats:
+        """log q(s | o) / q(s), where s has these places [outcomes, entries] in the pattern."""
+
+    @abstractmethod
+    def mean_log_ratio(self) -> Floats:
+        """Its mean over the true distribution of s."""
+
+
+class Batch(NamedTuple):
+    """The atoms of one secret, or of several in turn with all the outcomes for each."""
+
+    true: Atoms
+    believed: Atoms
+    prior_entropy: Floats | float
 
 
 class Scored(ABC):
@@ -84,6 +150,15 @@ class Scored(ABC):
     def both(self, place: int) -> tuple[Atoms, Atoms]:
         """The same atoms in the two worlds."""
         return self.atoms(place, TRUTH), self.atoms(place, BELIEF)
+
+    def batches(self) -> Iterator[Batch]:
+        """Every secret's atoms, in order."""
+        for place, secret in enumerate(self.secrets):
+            yield Batch(*self.both(place), secret.prior_entropy)
+
+    def pattern_posterior(self, place: int) -> PatternPosterior:
+        """Needed of a backend whose secrets are not all listed."""
+        raise NotImplementedError
 
     def pieces(self) -> Iterator["Scored"]:
         """The block in pieces whose atoms take little memory."""

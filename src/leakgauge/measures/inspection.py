@@ -1,5 +1,6 @@
 """What the inspector concludes from particular outcomes: a block, or each step of drawn cases."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from leakgauge.inference import Inspections, Posterior, Scored
 from leakgauge.measures.span import shortest_span
 from leakgauge.model.scenario import BELIEF, TRUTH
-from leakgauge.numerics import Floats, Ints, finite_or_zero, slices
+from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, slices
 from leakgauge.parallel.workers import Workers
 
 _TIE = 1e-10
@@ -51,37 +52,92 @@ class Conclusion:
         return np.asarray(np.exp(self.posterior.logs[:, -1] - self.posterior.log_total[-1]))
 
 
-class Paths(NamedTuple):
-    """Each is [secrets, steps, cases]. A mode is a place among the secret's values."""
+class PatternConclusion(Conclusion):
+    """About a pattern whose values are listed. Its mode and posterior are each entry's."""
 
+    def _chances(self) -> Floats:
+        pattern, posterior = self.secret.pattern, self.posterior
+        assert pattern is not None
+        places, chances = pattern.of_actual(self.atoms.values), posterior.weights / posterior.total
+        each = [chances.T @ (places == place) for place in range(pattern.values.shape[1])]
+        return np.stack(each, axis=2)
+
+    def summary(self) -> tuple[Floats, Ints, Floats]:
+        drop, _, span = super().summary()
+        return drop, _modes(self._chances()), span
+
+    def last_posterior(self) -> Floats:
+        return np.asarray(self._chances()[-1])
+
+
+class UnlistedConclusion:
+    """The same about a pattern with too many values. An actual one is each entry's place."""
+
+    def __init__(self, scored: Scored, place: int) -> None:
+        self.secret, self.posterior = scored.secrets[place], scored.pattern_posterior(place)
+        self.possible = self.posterior.log_evidence > -np.inf
+
+    def learning(self, actual: Ints, outcomes: Ints) -> Floats:
+        return self.posterior.log_ratio(actual[np.argsort(outcomes)])[outcomes]
+
+    def class_learning(self) -> Floats:
+        return self.posterior.mean_log_ratio()
+
+    def summary(self) -> tuple[Floats, Ints, Floats]:
+        drop = np.where(self.possible, self.secret.prior_entropy - self.posterior.entropy(), np.nan)
+        return drop, _modes(self.posterior.chances()), np.full(len(drop), np.nan)
+
+    def last_posterior(self) -> Floats:
+        return np.asarray(self.posterior.chances()[-1])
+
+
+def _modes(chances: Floats) -> Ints:
+    return np.asarray((chances > chances.max(axis=2, keepdims=True) * (1 - _TIE)).argmax(axis=2))
+
+
+def concluded(scored: Scored, place: int) -> Conclusion | UnlistedConclusion:
+    if not (secret := scored.secrets[place]).is_listed:
+        return UnlistedConclusion(scored, place)
+    return (PatternConclusion if secret.is_pattern else Conclusion)(scored, place)
+
+
+class Paths(NamedTuple):
+    """One secret's. Each is [steps, cases], and `actual` has one step. A pattern's places, in
+    `mode` and perhaps in `actual`, have an axis for its entries too."""
+
+    actual: Ints
     learning: Floats
     entropy_drop: Floats
     mode: Ints
     span: Floats
 
-    @staticmethod
-    def blank(actual: Ints, steps: int) -> "Paths":
-        shape = (len(actual), steps, actual.shape[1])
-        return Paths(np.empty(shape), np.empty(shape), np.empty(shape, "int32"), np.empty(shape))
 
-
-def paths_of(inspections: Inspections, steps: int, workers: Workers) -> Paths:
-    paths = Paths.blank(inspections.actual, steps)
-    blocks = list(slices(inspections.actual.shape[1], inspections.block))
+def paths_of(inspections: Inspections, steps: int, workers: Workers) -> list[Paths]:
+    blocks, paths = list(slices(inspections.cases, inspections.block)), list[Paths]()
     parts = workers.map(_followed, (inspections, steps), blocks, "simulating", inspections.held)
     for cases, part in zip(blocks, parts, strict=True):
-        for whole, piece in zip(paths, part, strict=True):
-            whole[..., cases] = piece
+        paths = paths or [
+            Paths(*(_blank(x, len(x), inspections.cases) for x in own)) for own in part
+        ]
+        for whole, piece in zip(chain(*paths), chain(*part), strict=True):
+            whole[:, cases] = piece
     return paths
 
 
-def _followed(job: tuple[Inspections, int], block: slice) -> Paths:
-    inspections, steps = job
-    paths = Paths.blank(actual := inspections.actual[:, block], steps)
+def _blank(like: Values, steps: int, cases: int) -> Values:
+    return np.empty((steps, cases, *like.shape[2:]), float if like.dtype.kind == "f" else "int32")
+
+
+def _followed(job: tuple[Inspections, int], block: slice) -> list[Paths]:
+    (inspections, steps), paths = job, list[Paths]()
+    actual = inspections.actual(block)
     for step, scored, cases, columns in inspections.steps(block):
-        for place in range(len(actual)):
-            conclusion, at = Conclusion(scored, place), (place, step, cases)
-            paths.learning[at] = conclusion.learning(actual[place, cases], columns)
-            summary = (values[columns] for values in conclusion.summary())
-            paths.entropy_drop[at], paths.mode[at], paths.span[at] = summary
+        for place, own in enumerate(actual):
+            conclusion = concluded(scored, place)
+            found: list[Values] = [conclusion.learning(own[cases], columns)]
+            found += [values[columns] for values in conclusion.summary()]
+            if place == len(paths):
+                paths.append(Paths(own[None], *(_blank(x[None], steps, len(own)) for x in found)))
+            for whole, piece in zip(paths[place][1:], found, strict=True):
+                whole[step, cases] = piece
     return paths

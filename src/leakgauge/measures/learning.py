@@ -16,8 +16,7 @@ from enum import IntEnum
 import numpy as np
 
 from leakgauge.inference import Atoms, Contribution, Mean, Posterior, Scored, Secret
-from leakgauge.model.scenario import TRUTH
-from leakgauge.numerics import Floats, Ints, entropy, finite_or_zero
+from leakgauge.numerics import Floats, Ints, finite_or_zero
 
 
 class Term(IntEnum):
@@ -42,7 +41,7 @@ OF_WRONG_BELIEF = [Term.CORRECTIVE, Term.MISMATCH]
 NEVER_NEGATIVE = [Term.NATURAL, Term.REMAINING, *OF_WRONG_BELIEF]
 
 
-def outcome_terms(p: Atoms, q: Atoms, prior_entropy: float) -> Contribution:
+def outcome_terms(p: Atoms, q: Atoms, prior_entropy: Floats | float) -> Contribution:
     """log p(o), and each `Term` [terms, outcomes] in nats."""
     true, believed = Posterior(p), Posterior(q)
     natural = -true.entropy() - true.mean(finite_or_zero(p.log_prior))
@@ -55,8 +54,10 @@ def outcome_terms(p: Atoms, q: Atoms, prior_entropy: float) -> Contribution:
         remaining = true.cross_entropy(believed)
         total = surprise - remaining
         mismatch = natural + corrective - total
-    # Atoms that were drawn from the true posterior cannot give the entropy of the inspector's.
-    drop = np.nan * total if q.are_drawn else prior_entropy - believed.entropy()
+    if q.are_drawn:  # from the true posterior, so they cannot give the entropy of the inspector's
+        drop = np.nan * total if q.entropy is None else prior_entropy - q.entropy
+    else:
+        drop = prior_entropy - believed.entropy()
     terms = np.stack([total, natural, corrective, mismatch, remaining, drop])
     if (impossible := np.isneginf(believed.log_evidence)).any():
         terms[:, impossible] = np.nan
@@ -74,16 +75,17 @@ class Learning(Mean):
 
     watched = slice(Term.TOTAL, None, len(Term))
     needs_every_value = False
-    may_skip = True
+    may_skip = adds_up = True
 
     def contribution(self, scored: Scored) -> Contribution:
-        found = [
-            outcome_terms(*scored.both(place), secret.prior_entropy)
-            for place, secret in enumerate(scored.secrets)
-        ]
+        found, count = [outcome_terms(*batch) for batch in scored.batches()], scored.count
         for terms in (each.values for each in found if self.copies > 1):
             terms[OF_WRONG_BELIEF] += (self.copies - 1) * terms[Term.CORRECTIVE]
-        return Contribution(found[-1].log_mass, np.vstack([each.values for each in found]))
+        by_secret = [each.values.reshape(len(Term), -1, count).swapaxes(0, 1) for each in found]
+        return Contribution(found[-1].log_mass[:count], np.vstack(by_secret).reshape(-1, count))
+
+    def of_scatter(self, nats: float) -> Floats:
+        return np.where(np.isin(list(Term), OF_WRONG_BELIEF), self.copies * nats, 0.0)
 
     def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:
         """At most, it teaches all that remains to be learnt."""
@@ -91,6 +93,6 @@ class Learning(Mean):
         stakes = np.outer(remaining, np.ones(len(Term)))
         stakes[:, OF_WRONG_BELIEF] *= [self.copies, self.copies * (not self.shares_likelihood)]
         for row, secret in zip(stakes, secrets, strict=True):
-            row[Term.NATURAL] = min(row[Term.NATURAL], entropy(secret.logs[TRUTH]))
-            row[Term.ENTROPY_DROP] = min(row[Term.ENTROPY_DROP], np.log(secret.size))
+            row[Term.NATURAL] = min(row[Term.NATURAL], secret.true_entropy)
+            row[Term.ENTROPY_DROP] = min(row[Term.ENTROPY_DROP], secret.log_size)
         return stakes.ravel()

@@ -22,12 +22,16 @@ _MISPLACED_MASS = 0.05
 def density_warning(variable: VariableLaw, parents: Frame) -> str | None:
     """`parents` are some typical states of the variables that it depends on."""
     parents = parents.take(parents.equivalent(variable.expressions)[0])
-    parents = parents.take(slice(max(1, _NUMBERS // 16 // len(variable.points))))
+    parents = parents.take(slice(max(1, _NUMBERS // 16 // _cells(variable))))
     if variable.has_cells and (variable.is_density or variable.is_formula):
         return None if _is_resolved(variable, parents) else _unresolved(variable, parents)
     if variable.is_density and not isinstance(variable.values, Grid) and len(variable.points) > 2:
         return _uneven(variable, parents)
     return None
+
+
+def _cells(variable: VariableLaw) -> int:
+    return len(variable.points) * (variable.size or 1)
 
 
 def _on_finer(variable: VariableLaw, times: int) -> VariableLaw:
@@ -38,13 +42,13 @@ def _on_finer(variable: VariableLaw, times: int) -> VariableLaw:
 
 def _is_resolved(variable: VariableLaw, parents: Frame) -> bool:
     """Hold the density at each cell's middle against its mean over the cell."""
-    points = int(np.clip(_NUMBERS // len(variable.points), 2, 16))
+    points, count = int(np.clip(_NUMBERS // _cells(variable), 2, 16)), len(variable.points)
     try:
-        middles = variable.unnormalised(parents)[0]
+        middles = variable.unnormalised(parents)[0].reshape(-1, count)
         within = _on_finer(variable, points).unnormalised(parents)[0]
     except InputError:  # it has a meaning at the middles only, or there are millions of those
         return True
-    means = logsumexp(within.reshape(len(within), -1, points), axis=2) - np.log(points)
+    means = logsumexp(within.reshape(-1, count, points), axis=2) - np.log(points)
     missed = np.abs(logsumexp(middles, axis=1) - logsumexp(means, axis=1))
     return bool(missed.mean() <= _MISSED_MASS and _moved(middles, means) <= _MISPLACED_MASS)
 
@@ -57,7 +61,8 @@ def _moved(a: Floats, b: Floats) -> float:
 
 def _unresolved(variable: VariableLaw, parents: Frame) -> str:
     cells, few = len(variable.points), parents.take(slice(4))
-    options = (f for f in (2, 5, 10, 20, 50, 100, 1000) if f * cells <= _MOST_CELLS)
+    most = min(_MOST_CELLS, 8 * _NUMBERS // (variable.size or 1))
+    options = (f for f in (2, 5, 10, 20, 50, 100, 1000) if f * cells <= most)
     times = next((f for f in options if _is_resolved(_on_finer(variable, f), few)), None)
     advice = (
         f"Write cells = {times * cells}."
@@ -73,7 +78,7 @@ def _unresolved(variable: VariableLaw, parents: Frame) -> str:
 
 def _uneven(variable: VariableLaw, parents: Frame) -> str | None:
     order = np.argsort(variable.points)
-    logs = variable.log_weights(parents)[0][:, order]
+    logs = variable.log_weights(parents)[0].reshape(-1, len(order))[:, order]
     moved = _moved(logs, logs + np.log(np.diff(cell_edges(variable.points[order]))))
     if not moved > _MISSED_MASS:
         return None

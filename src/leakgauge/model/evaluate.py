@@ -1,7 +1,7 @@
 """Evaluate an expression's tree over a block of states."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,7 @@ from leakgauge.errors import InputError, listed, shown
 from leakgauge.model import functions
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.rounding import Rounding
-from leakgauge.model.syntax import Expression, bind, called, operands
+from leakgauge.model.syntax import Expression, bind, called, descendants, is_product, operands
 from leakgauge.model.table import Table
 from leakgauge.numerics import EPS, Floats, Ints, Values, is_text, locate, same
 
@@ -45,6 +45,8 @@ class Evaluation:
                 return self._name(node)
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 return self._added(node)
+            case ast.BinOp(op=ast.MatMult()):
+                return self._product(node)
             case ast.BinOp():
                 pair = self._numbers(node.left, node.right)
                 return functions.ARITHMETIC[type(node.op)](*pair)
@@ -62,10 +64,21 @@ class Evaluation:
             case ast.Subscript():
                 return self._subscript(node)
             case ast.List(elts=[_, *_]):
-                entries = self._numbers(*node.elts)
-                if entries[0].ndim == 1:
+                entries = list(map(self.value, node.elts))
+                entries = entries if all(map(is_text, entries)) else self._numbers(*node.elts)
+                if all(entry.ndim == 1 for entry in entries):
                     return np.stack(np.broadcast_arrays(*entries), axis=1)
         raise self.fail(node, "is not allowed here. A list holds one or more single numbers.")
+
+    def width(self, source: Expression) -> int:
+        """About the length of the longest vector on the way to an expression's value."""
+        used = self.space.reached(source.names)
+        trees = [source.tree, *(d.tree for n, d in self.space.definitions.items() if n in used)]
+        nodes = [node for tree in trees for node in descendants(tree)]
+        made = (n for n in nodes if is_product(n) or self.space.built_in(n) in ("range", "flatten"))
+        vectors = [*(x for name, x in self.known.items() if name in used), *map(self.value, made)]
+        widths = [table.values.shape[-1] for table in self.space.tables(used)]
+        return max([1, *widths, *(vector.shape[1] for vector in vectors if vector.ndim == 2)])
 
     def logarithm(self, node: ast.expr) -> Floats:
         """The log of a node's size, taken operand by operand, so that it outlasts an underflow."""
@@ -85,7 +98,7 @@ class Evaluation:
 
     @property
     def _rounding(self) -> Rounding:
-        return Rounding(self.space, self.value, self._align, self._remembered)
+        return Rounding(self.space, self.value, self._align, self._product, self._remembered)
 
     def _added(self, node: ast.BinOp) -> Floats:
         """A sum or difference. Terms that cancel but for rounding give 0, as in 0.3 - 0.1 * 3."""
@@ -112,15 +125,66 @@ class Evaluation:
         if not isinstance(constant, Table):
             return np.array([constant], float)
         if constant.values.ndim == 2:
-            raise self.fail(node, f"is a table with several columns. Pick a row: {node.id}[x].")
+            raise self.fail(
+                node,
+                f"is a table with several columns. Pick a row: {node.id}[x]. If it is an image, "
+                f"write flatten({node.id}).",
+            )
         return constant.values[None]
 
-    def _align(self, values: list[Values], node: ast.AST) -> list[Values]:
-        lengths = sorted({value.shape[1] for value in values if value.ndim == 2})
-        if len(lengths) > 1:
+    def matrix(self, node: ast.expr) -> Floats | None:
+        """A table with several columns, or a product of such; else None."""
+        if is_product(node):
+            left, right = map(self.matrix, operands(node))
+            return None if left is None or right is None else self._times(node, left, right)
+        table = self._table(node)
+        return table.values if table is not None and table.values.ndim == 2 else None
+
+    def _product(self, node: ast.expr, change: Callable[[Floats], Floats] = np.asarray) -> Floats:
+        """As NumPy's `@`, of the operands after a `change`."""
+        sides = list(operands(node))
+        left, right = matrices = list(map(self.matrix, sides))
+        if left is not None and right is not None:
+            raise self.fail(node, "is a table with several columns. Multiply it by a vector.")
+        pairs = zip(sides, matrices, strict=True)
+        a, b = (change(self._numbers(side)[0] if m is None else m) for side, m in pairs)
+        if a.ndim == 1 or b.ndim == 1:
             raise self.fail(
-                node, f"meets a vector of another length ({listed(lengths)}). Make them equal."
+                node, "needs two vectors, or a table and a vector. Write * for numbers."
             )
+        if right is not None:
+            return self._times(node, a, b)
+        if left is not None:
+            return self._times(node, a, b.T).T
+        return np.asarray(np.multiply(*self._align([a, b], node)).sum(axis=1))
+
+    def _times(self, node: ast.expr, a: Floats, b: Floats) -> Floats:
+        if a.shape[1] == len(b):
+            return a @ b
+        left, right = operands(node)
+        across = "entries" if self.matrix(left) is None else "columns"
+        down = "entries" if self.matrix(right) is None else "rows"
+        raise InputError(
+            self.where,
+            f"in {shown(ast.unparse(node))}, {self.named(left)} has {a.shape[1]:,} {across}, and "
+            f"{self.named(right)} has {len(b):,} {down}. Make them equal.",
+        )
+
+    def named(self, node: ast.expr) -> str:
+        """For a message: the name from which a vector has its length, or else its text."""
+        function = functions.FUNCTIONS.get(self.space.built_in(node))
+        is_operator = isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Compare)
+        if (is_operator and not is_product(node)) or (function and function.is_entrywise):
+            vectors = [part for part in operands(node) if self.value(part).ndim == 2]
+            return self.named(vectors[0]) if vectors else shown(ast.unparse(node))
+        return shown(ast.unparse(node))
+
+    def _align(self, values: list[Values], node: ast.AST | Sequence[ast.expr]) -> list[Values]:
+        """`node` is what combines the values, or else their own nodes."""
+        if len(lengths := {value.shape[1] for value in values if value.ndim == 2}) > 1:
+            parts = operands(node) if isinstance(node, ast.AST) else node
+            found = ((self.named(part), self.value(part)) for part in parts)
+            raise unequal(self.where, {name: x.shape[1] for name, x in found if x.ndim == 2})
         return [v[:, None] if lengths and v.ndim == 1 else v for v in values]
 
     def _numbers(self, *nodes: ast.expr) -> list[Floats]:
@@ -130,7 +194,7 @@ class Evaluation:
                 raise self.fail(
                     node, "is a label, not a number. Compare it with ==, or look it up in a table."
                 )
-        return self._align(values, nodes[-1])
+        return self._align(values, nodes)
 
     def _compare(self, node: ast.Compare) -> Floats:
         sides = [node.left, *node.comparators]
@@ -162,11 +226,21 @@ class Evaluation:
                 raise self.fail(node, "mixes a label and a number. Give two of one kind.")
             if is_text(values[1]) and np.isnan(values[0]).any():
                 raise self.fail(nodes[0], "is not a number in some state. Check its arithmetic.")
-        else:
+        elif name == "flatten" and (matrix := self.matrix(nodes[0])) is not None:
+            return function.apply(matrix)
+        elif name == "flatten":
+            raise self.fail(node, "needs a table with several columns, such as an image.")
+        elif function.is_entrywise:
             values = self._numbers(*nodes)
+        else:
+            first = self.value(nodes[0]) if name == "roll" else self._numbers(nodes[0])[0]
+            values = [first, *(self._numbers(other)[0] for other in nodes[1:])]
         if function.takes_vector and values[0].ndim == 1:
             raise self.fail(node, "needs a vector, and got a single number.")
-        result = function.apply(*values)
+        try:
+            result = function.apply(*values)
+        except InputError as error:
+            raise type(error)(self.where, self.fail(node, error.message).message) from None
         if name == "floor" and (short := same(result + 1, values[0]) & (result < values[0])).any():
             result = result + (short & self._rounding.applies(nodes[0]))
         if function.fault and np.isnan(result).any():
@@ -212,15 +286,19 @@ class Evaluation:
             picked = table.values[index]
             picked[index < 0] = np.nan
             return picked
-        (vector,) = self._numbers(node.value)
-        if vector.ndim == 1:
+        if (vector := self.value(node.value)).ndim == 1:
             raise self.fail(node, "indexes a single number. Only vectors and tables take [ ].")
         if isinstance(node.slice, ast.Slice):
-            return vector[:, self._slice(node.slice, vector.shape[1])]
+            return vector[:, self.stretch(node.slice, vector.shape[1])]
         labels = self.space.vector_labels(node.value, self.where)
         index = self._positions(node, labels, vector.shape[1], by_place=True)
         picked = np.take_along_axis(vector, index.reshape(len(index), -1), axis=1)
-        return np.where(index < 0, np.nan, picked[:, 0] if index.ndim == 1 else picked)
+        picked = picked[:, 0] if index.ndim == 1 else picked
+        if not is_text(picked):
+            return np.where(index < 0, np.nan, picked)
+        if (index < 0).any():
+            raise self.fail(node, f"fails: {self.faults[-1]}.")
+        return picked
 
     def _positions(
         self, node: ast.Subscript, labels: Values | None, size: int, by_place: bool = False
@@ -240,7 +318,7 @@ class Evaluation:
             self.faults.append(f"{ast.unparse(node.value)} has no entry {missing}, only {entries}")
         return index
 
-    def _slice(self, node: ast.Slice, size: int) -> slice:
+    def stretch(self, node: ast.Slice, size: int) -> slice:
         ends: list[int | None] = []
         for end in (node.lower, node.upper, node.step):
             if end is None:
@@ -254,6 +332,17 @@ class Evaluation:
         if ends[2] == 0 or not range(size)[slice(*ends)]:
             raise self.fail(node, "selects nothing. Write [first:last + 1].")
         return slice(*ends)
+
+
+def unequal(where: str, lengths: Mapping[str, int]) -> InputError:
+    """The error for vectors, by name, that should have one length."""
+    (first, length), *others = lengths.items()
+    second, other = next(pair for pair in others if pair[1] != length)
+    return InputError(
+        where,
+        f"{first} has {length:,} entries, and {second} has another length, {other:,}. "
+        "Make them equal.",
+    )
 
 
 def _combine(values: list[Floats], either: bool) -> Floats:

@@ -42,6 +42,14 @@ class Frame:
         bounds: Floats = self._in_blocks(expression, Evaluation.rounding)
         return np.nan_to_num(bounds)
 
+    def named(self, expression: Expression) -> str:
+        """That of `Evaluation.named`."""
+        return self.first(expression).named(expression.tree)
+
+    def first(self, expression: Expression) -> Evaluation:
+        """An evaluation in the first state, for the parts of this expression."""
+        return Evaluation(self.space, self.take(slice(1)).columns, expression)
+
     def value(self, expression: Expression, role: str = "the value") -> Values:
         values = self.raw(expression)
         if not is_text(values):
@@ -83,8 +91,11 @@ class Frame:
     def equivalent(self, expressions: Iterable[Expression]) -> tuple[Ints, Ints]:
         """Group the states that these expressions cannot tell apart, whatever is drawn later."""
         one = self.take(slice(1))
-        found = self.largest_parts(expressions, self.columns, lambda part: one.raw(part).ndim == 1)
-        parts = {str(part): part for part in found}
+
+        def fits(part: Expression) -> bool:
+            return part.bare_name in self.columns or one.raw(part).ndim == 1
+
+        parts = {str(part): part for part in self.largest_parts(expressions, self.columns, fits)}
         return distinct(map(self.raw, parts.values()), self.size)
 
     def largest_parts(
@@ -114,10 +125,10 @@ class Frame:
     ) -> Values:
         used = self.space.reached(expression.names)
         columns = {name: column for name, column in self.columns.items() if name in used}
-        widths = [table.values.shape[-1] for table in self.space.tables(used)]
-        widths += [column.shape[1] for column in columns.values() if column.ndim == 2]
-        blocks = []
-        for rows in slices(self.size if columns else 1, BLOCK // 4 // max(widths, default=1)):
+        count, step, blocks = self.size if columns else 1, 1, []
+        if count > 1:
+            step = BLOCK // 4 // self.first(expression).width(expression)
+        for rows in slices(count, step):
             block = {name: column[rows] for name, column in columns.items()}
             value = method(Evaluation(self.space, block, expression), expression.tree)
             blocks.append(np.broadcast_to(value, (rows.stop - rows.start, *value.shape[1:])))

@@ -11,6 +11,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from leakgauge.model import vectors
 from leakgauge.numerics import EPS, Floats, Mask, Values
 
 
@@ -91,7 +92,11 @@ class Function:
     takes_vector: bool = False
     fault: str = ""
     """Why it gives NaN."""
+    is_entrywise: bool = True
+    """Whether each entry of the result comes from that entry of the arguments alone."""
 
+
+_on_vector = partial(Function, takes_vector=True, is_entrywise=False)
 
 ADD_RATES, THIN_RATE = "sum of rates", "share of a rate"
 """Not names, so that no study can call or hide them."""
@@ -113,7 +118,14 @@ FUNCTIONS = {
     "max": Function(None, partial(_fold, np.maximum)),
     "clip": Function(("x", "low", "high"), np.clip),
     "where": Function(("condition", "a", "b"), _where),
-    "sum": Function(("v",), partial(np.sum, axis=1), takes_vector=True),
-    "normalize": Function(("v",), _normalize, takes_vector=True),
+    "sin": Function(("x",), np.sin),
+    "cos": Function(("x",), np.cos),
+    "sum": _on_vector(("v",), partial(np.sum, axis=1)),
+    "mean": _on_vector(("v",), lambda v: v.mean(axis=1)),
+    "normalize": _on_vector(("v",), _normalize),
+    "roll": _on_vector(("v", "k"), vectors.roll),
+    "rebin": _on_vector(("v", "edges"), vectors.rebin),
+    "flatten": _on_vector(("t",), lambda rows: rows.reshape(1, -1)),
+    "range": Function(("n",), vectors.counting, is_entrywise=False),
 }
 INTERP_PARAMETERS = ("t", "x")

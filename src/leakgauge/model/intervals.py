@@ -20,7 +20,7 @@ from leakgauge.model.syntax import Expression, descendants, operands
 from leakgauge.numerics import Floats, Mask, Values, is_text
 
 _CHOICES = ("min", "max", "clip", "where")
-_MONOTONE = ("exp", "log", "sqrt", "floor", "round", "min", "max", "clip", "sum")
+_MONOTONE = ("exp", "log", "sqrt", "floor", "round", "min", "max", "clip", "sum", "mean")
 """In each argument, so that the extremes lie at the corners."""
 _TURNING_AT_ZERO = ("abs", "where")
 
@@ -97,8 +97,8 @@ class Intervals:
         if isinstance(node, ast.Compare) or name == "where":
             return not any(is_text(one.raw(Expression(self.where, n))) for n in operands(node))
         is_operator = isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp)
-        is_remainder = isinstance(getattr(node, "op", None), ast.Mod)
-        return (is_operator and not is_remainder) or name in (*_MONOTONE, *_TURNING_AT_ZERO)
+        has_no_order = isinstance(getattr(node, "op", None), ast.Mod | ast.MatMult)
+        return (is_operator and not has_no_order) or name in (*_MONOTONE, *_TURNING_AT_ZERO)
 
     def _in_pairs(self, node: ast.expr) -> ast.expr:
         """The same value, from operations on two operands that are monotone in each."""

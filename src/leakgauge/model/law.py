@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.errors import InputError, TooLargeError, listed
+from leakgauge.errors import InputError, TooLargeError
+from leakgauge.model.evaluate import unequal
 from leakgauge.model.families import FAMILIES, Arguments, Family
 from leakgauge.model.families.choices import Categorical, Fixed
 from leakgauge.model.frame import Frame
-from leakgauge.model.syntax import Expression, bind, called
+from leakgauge.model.syntax import Expression, bind, called, reference
 from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, is_text, locate, ranges
 
 _TAILS = (-6.5, -4.5, -2.5, 2.5, 4.5, 6.5)
@@ -43,6 +44,10 @@ class Law:
         nodes = bind(expression.tree, tuple(FAMILIES[name].parameters), where)
         return Law(where, FAMILIES[name], tuple(Expression(where, node) for node in nodes))
 
+    @staticmethod
+    def copying(name: str, where: str) -> "Law":
+        return Law(where, Fixed(), (reference(name, where),))
+
     @property
     def is_random(self) -> bool:
         return not isinstance(self.family, Fixed)
@@ -71,10 +76,9 @@ class Law:
             self._argument(frame, name, expression)
             for name, expression in zip(self.family.parameters, self.expressions, strict=True)
         ]
-        if len(lengths := {value.shape[1] for value in found if value.ndim == 2}) > 1:
-            raise InputError(
-                self.where, f"the arguments have lengths {listed(lengths)}. Make them equal."
-            )
+        if len({value.shape[1] for value in found if value.ndim == 2}) > 1:
+            pairs = zip(map(frame.named, self.expressions), found, strict=True)
+            raise unequal(self.where, {name: x.shape[1] for name, x in pairs if x.ndim == 2})
         return tuple(value.reshape(len(value), -1) for value in found)
 
     def _argument(self, frame: Frame, name: str, expression: Expression) -> Floats:

@@ -8,9 +8,11 @@ import numpy as np
 
 from leakgauge.errors import InputError
 from leakgauge.model.own_functions import OwnFunction
-from leakgauge.model.syntax import Expression, called, operands
+from leakgauge.model.syntax import Expression, called, is_product, operands
 from leakgauge.model.table import Constant, Table
 from leakgauge.numerics import Values
+
+_UNLABELLED = ("sum", "mean", "rebin", "roll", "range", "flatten")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Namespace:
             elif name in self.definitions and not indexed and name not in seen:
                 seen.add(name)
                 stack.append(self.definitions[name].tree)
-            elif not indexed and called(node) != "sum":
+            elif not (indexed or is_product(node) or self.built_in(node) in _UNLABELLED):
                 stack.extend(operands(node))
         if any(not np.array_equal(labels, found[0]) for labels in found):
             raise InputError(

@@ -40,6 +40,7 @@ def _variable(variable: Variable) -> str:
     prior = "the same" if variable.prior is None else shown(variable.prior)
     assumed = f" (assumed {variable.assumed_scope})" if variable.assumed_scope else ""
     truth = shown(variable.truth)
+    values = f"{variable.size:,} entries, each {values}" if variable.size else values
     return f"{values}, {variable.scope} scope{assumed}, truth {truth}, prior {prior}"
 
 

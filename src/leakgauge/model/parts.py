@@ -1,9 +1,11 @@
 """A study file's tables, with the same words, each key checked on its own."""
 
 import keyword
+import math
 import numbers
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal, TypeVar
@@ -35,6 +37,28 @@ def as_counts(given: Any, most: int = limits.MEASUREMENTS) -> tuple[int, ...]:
         if not (whole and 1 <= count <= most):
             raise InputError("", f"is {shown(count)}. Write whole numbers from 1 to {most:,}.")
     return tuple(dict.fromkeys(int(count) for count in counts))
+
+
+def _as_size(given: Any) -> int | None:
+    if given is None:
+        return None
+    if not is_number(given) or isinstance(given, bool) or not (given >= 1 and given % 1 == 0):
+        advice = "Write a whole number from 1; for an image, rows times columns, with a 'shape'."
+        raise InputError("", f"is {shown(given)}. {advice}")
+    if given > limits.ENTRIES:
+        raise TooLargeError(
+            "", f"is {shown(given)}, and the limit is {limits.ENTRIES:,}. Use fewer entries."
+        )
+    return int(given)
+
+
+def _as_shape(given: Any) -> tuple[int, ...] | None:
+    if isinstance(given, list | tuple) and len(given) == 2 and None not in given:
+        with suppress(InputError):
+            return tuple(_as_size(side) or 0 for side in given)
+    if given is None:
+        return None
+    raise InputError("", f"is {shown(given)}. Write [rows, columns], such as [20, 20].")
 
 
 def _as_names(given: Any) -> Any:
@@ -101,6 +125,8 @@ _VALUES = _schema(
 _Values = Annotated[Any, PlainValidator(as_values), _VALUES]
 _Measurements = Annotated[Any, PlainValidator(as_counts), _COUNTS]
 _Items = Annotated[Any, PlainValidator(lambda n: as_counts(n, limits.ITEMS)), _COUNTS]
+_Size = Annotated[Any, PlainValidator(_as_size), _schema("integer", minimum=1)]
+_Shape = Annotated[Any, PlainValidator(_as_shape), _schema("array", items={"type": "integer"})]
 _Revealed = Annotated[Any, PlainValidator(_as_revealed), _TEXTS]
 _Path = Annotated[str, BeforeValidator(lambda p: str(p) if isinstance(p, os.PathLike) else p)]
 _Text = Annotated[str, PlainValidator(_as_text), _schema("string", "number")]
@@ -170,6 +196,15 @@ class Variable(_Part):
     prior: _Law | None = _optional("the inspector's belief; default: the truth")
     scope: Scope = Field("item", description="when it is drawn")
     assumed_scope: Scope | None = _optional("the scope that the inspector assumes")
+    size: _Size = _optional("makes it a vector of so many entries, each of which takes the values")
+    shape: _Shape = _optional("[rows, columns], to plot the entries as an image")
+
+    def model_post_init(self, _: Any) -> None:
+        if self.shape and (cells := math.prod(self.shape)) != self.size:
+            now = "is missing" if self.size is None else f"is {self.size:,}"
+            raise InputError(
+                "shape", f"has {cells:,} entries, and size {now}. Write size = {cells}."
+            )
 
 
 class Protocol(_Part):

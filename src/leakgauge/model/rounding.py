@@ -8,7 +8,7 @@ import numpy as np
 
 from leakgauge.model import functions
 from leakgauge.model.namespace import Namespace
-from leakgauge.model.syntax import descendants, operands
+from leakgauge.model.syntax import bind, descendants, is_product, operands
 from leakgauge.numerics import EPS, Floats, Mask, Values, finite_or_zero, is_text
 
 _CHOOSING = ("abs", "min", "max", "clip", "where")
@@ -29,11 +29,12 @@ def _size(change: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Rounding:
-    """Works on one evaluation, through its `value` and `align`."""
+    """Works on one evaluation, through its `value`, `align` and `product`."""
 
     space: Namespace
     value: Callable[[ast.expr], Values]
     align: Callable[[list[Values], ast.AST], list[Values]]
+    product: Callable[[ast.expr, Callable[[Floats], Floats]], Floats]
     remembered: dict[object, Values]
 
     def bound(self, node: ast.expr) -> Floats:
@@ -42,6 +43,8 @@ class Rounding:
         own: Floats = 2 * EPS * np.abs(value)
         if isinstance(node, ast.Name) and node.id in self.space.definitions:
             return self._inherited(Rounding.bound, node.id)
+        if is_product(node):
+            return 8 * EPS * self.product(node, np.abs)
         if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.FloorDiv):
             sides = node.left, node.right
             a, b, da, db = self.align([*map(self.value, sides), *map(self.bound, sides)], node)
@@ -51,12 +54,15 @@ class Rounding:
             centre = apply(a, b)
             return own + (_size(apply(a + da, b) - centre) + _size(apply(a, b + db) - centre))
         name = self.space.built_in(node)
-        if name in ("exp", "log", "sqrt"):
+        if name in ("exp", "log", "sqrt", "sin", "cos"):
             inner = next(operands(node))
             moved = functions.FUNCTIONS[name].apply(self.value(inner) + self.bound(inner))
             return own + _size(moved - value)
-        if name == "sum":
-            return np.asarray(own + self.bound(next(operands(node))).sum(axis=1))
+        if name in ("sum", "mean", "roll", "rebin"):
+            assert isinstance(node, ast.Call)
+            function = functions.FUNCTIONS[name]
+            vector, *others = bind(node, function.parameters or (), "")
+            return np.asarray(own + function.apply(self.bound(vector), *map(self.value, others)))
         if name in _CHOOSING or isinstance(node, ast.UnaryOp):
             for part in operands(node):
                 size, x, dx = self.align([np.abs(value), self.value(part), self.bound(part)], node)

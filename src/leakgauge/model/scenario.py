@@ -11,7 +11,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import Expression, literal
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.model.world import World
+from leakgauge.model.world import World, ancestors_in
 from leakgauge.numerics import Mask, Values, is_text
 
 
@@ -48,6 +48,17 @@ class Scenario:
     """The secrets whose values only pick a table's row."""
     later_items: tuple[World, World] | None = None
     """The worlds of the items after the first, where variables that depend on none differ."""
+    prefers_listing: bool = False
+    """Whether the question gains from every joint value of the secrets, where they are few."""
+    by_entry: bool = False
+    """Whether the one secret, a pattern, stands for each of its entries in turn."""
+    by_bin: str | None = None
+    """A vector output. The one secret is then judged with everything shown, with each bin alone
+    shown, and with each bin alone hidden."""
+
+    @property
+    def is_split(self) -> bool:
+        return self.by_entry or self.by_bin is not None
 
     @property
     def secret_names(self) -> list[str]:
@@ -82,17 +93,24 @@ class Scenario:
         variables = (
             _agree(v, other.variables[n]) for n, v in true.variables.items() if n in needed
         )
-        outputs = (str(v) == str(other.outputs[n]) for n, v in true.outputs.items() if n in needed)
+        outputs = (str(true.outputs.get(n)) == str(other.outputs.get(n)) for n in needed)
         if all(variables) and all(outputs):
             return {TRUTH: self.worlds}
         return {TRUTH: [true], BELIEF: [other]}
 
+    def needed(self, worlds: Sequence[World]) -> set[str]:
+        """The names that matter; the others sum out to 1."""
+        return ancestors_in(worlds, [*self.informative, *self.secret_names])
+
     def lasting(self, worlds: Sequence[World]) -> set[str]:
-        """The class- and item-scope variables that matter; the others sum out to 1."""
-        needed = {*self.informative, *self.secret_names}
-        while (grown := needed.union(*(world.ancestors(needed) for world in worlds))) != needed:
-            needed = grown
-        return {name for name in needed if name not in worlds[0].redrawn}
+        """Those of them that outlast a measurement."""
+        return self.needed(worlds) - set(worlds[0].redrawn)
+
+    @cached_property
+    def has_vectors(self) -> bool:
+        """Whether a variable with a size matters."""
+        needed = self.needed(self.worlds)
+        return any(v.size for name, v in self.worlds[TRUTH].variables.items() if name in needed)
 
 
 def _agree(a: VariableLaw, b: VariableLaw) -> bool:

@@ -1,18 +1,20 @@
 """List the joint values of variables, with their weight in each world."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import default_rng
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
 from leakgauge.model.frame import Frame
 from leakgauge.model.parts import SCOPES
-from leakgauge.model.variable_law import VariableLaw
+from leakgauge.model.syntax import Expression
+from leakgauge.model.vector_law import VectorLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import Floats, Ints, Rng, Values, locate
+from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values, locate
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ def _in_order(world: World, names: Collection[str]) -> list[str]:
 def count_states(worlds: Sequence[World], names: Collection[str]) -> int | TooLargeError:
     """About how many states `list_states` gives; or its error, if that is sure without a list."""
     variables, nothing = worlds[0].variables, Frame(worlds[0].space, {})
+    if any(variables[n].size for n in variables if n in names):
+        return _typical_count(worlds, names)
     most = math.prod(len(variables[n].points) for n in variables if n in names)
     if most <= limits.STATES:
         return most
@@ -45,6 +49,19 @@ def count_states(worlds: Sequence[World], names: Collection[str]) -> int | TooLa
     return int(least.max())
 
 
+def _typical_count(worlds: Sequence[World], names: Collection[str]) -> int | TooLargeError:
+    """With vectors: the product of the variables' choices, in some drawn states."""
+    most = 1
+    for world in worlds:
+        frame, count = drawn_states(world, world.ancestors(names), 4, default_rng(0)), 1.0
+        for law in (world.variables[name] for name in _in_order(world, names)):
+            count *= law.choices(frame).mean()
+            if error := law.past_limit(count):
+                return error
+        most = max(most, round(count))
+    return most
+
+
 def list_states(worlds: Sequence[World], names: Collection[str]) -> States:
     """The worlds must agree on these variables' values and scopes."""
     frame, logs = Frame(worlds[0].space, {}), np.zeros((len(worlds), 1))
@@ -54,27 +71,29 @@ def list_states(worlds: Sequence[World], names: Collection[str]) -> States:
         if all(law is laws[0] for law in laws):
             states, values, added = laws[0].branches(frame)
         else:
-            states, values, added = _joint_branches(laws, frame, logs)
+            states, values, added = laws[0].branches_with(laws[1:], frame, logs > -np.inf)
         frame = frame.take(states).including(name, values)
         logs = logs[:, states] + added
         classes = np.arange(frame.size) if laws[0].scope == "class" else classes[states]
     return States(frame, logs, classes)
 
 
-def _joint_branches(
-    laws: list[VariableLaw], frame: Frame, logs: Floats
-) -> tuple[Ints, Values, Floats]:
-    laws[0].check_size(frame.size)
-    added = np.full((len(laws), frame.size, len(laws[0].points)), -np.inf)
-    for world, law in enumerate(laws):
-        allowed = np.flatnonzero(logs[world] > -np.inf)
-        added[world, allowed] = law.log_weights(frame.take(allowed))[0]
-    states, places = np.nonzero((added > -np.inf).any(axis=0))
-    return states, laws[0].points[places], added[:, states, places]
+def has_vectors(world: World, names: Iterable[str]) -> bool:
+    """Whether these names rest on a variable with a size."""
+    return any(world.variables[n].size for n in world.ancestors(names) if n in world.variables)
+
+
+def typical_states(world: World, names: set[str]) -> Frame:
+    """Drawn states, to stand for those that are too many to list."""
+    cells = max((law.size or 1) * len(law.points) for law in world.variables.values())
+    return drawn_states(world, names, int(np.clip(8 * BLOCK // cells, 2, 256)), default_rng(0))
 
 
 def cut_off(world: World, name: str) -> float:
     """The share of a variable's distribution that lies outside its values."""
+    if has_vectors(world, [name]):
+        drawn = typical_states(world, world.ancestors([name]) - {name})
+        return float(world.variables[name].log_weights(drawn)[1].mean())
     parents = list_states([world], world.ancestors([name]) - {name})
     return float(np.exp(parents.logs[0]) @ world.variables[name].log_weights(parents.frame)[1])
 
@@ -84,8 +103,27 @@ def root_log_weights(world: World, values: Mapping[str, Values]) -> Floats:
     frame, total = Frame(world.space, {}), np.zeros(1)
     for name, column in values.items():
         law = world.variables[name]
-        total = total + law.log_weights(frame)[0][0, locate(law.points, column)]
+        logs, places = law.log_weights(frame)[0][0], locate(law.points, column)
+        total = total + (
+            logs[np.arange(law.size), places].sum(axis=1) if law.size else logs[places]
+        )
     return total
+
+
+def drawn_measurement(world: World, names: set[str], count: int, rng: Rng) -> Frame:
+    """These variables and random outputs, with which any expression in them can be tried."""
+    frame = drawn_states(world, names, count, rng)
+    for name, law in world.outputs.items():
+        if name in names and law.is_random:
+            drawn = law.draw(rng, frame)
+            frame = frame.including(name, drawn if law.length(frame) else drawn[:, 0])
+    return frame
+
+
+def length_of(world: World, expression: Expression) -> int | None:
+    """None for a scalar."""
+    frame = drawn_measurement(world, world.ancestors(expression.names), 1, default_rng(0))
+    return value.shape[1] if (value := frame.raw(expression)).ndim == 2 else None
 
 
 def drawn_states(world: World, names: set[str], count: int, rng: Rng) -> Frame:
@@ -93,6 +131,9 @@ def drawn_states(world: World, names: set[str], count: int, rng: Rng) -> Frame:
     frame = Frame(world.space, {}, count)
     for name in filter(names.__contains__, world.variables):
         law, shares = world.variables[name], (rng.permutation(count) + 0.5) / count
+        if isinstance(law, VectorLaw):
+            frame = frame.including(name, law.draw(rng, frame))
+            continue
         first, group = frame.equivalent(law.expressions)
         column = []
         for place, row in enumerate(first):  # one at a time, since a row may be long

@@ -15,8 +15,8 @@ from leakgauge.process import EXPRESSION_FILE, own_warning_filters
 _ALLOWED = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.keyword, ast.Name, ast.Load),
     *(ast.Constant, ast.Subscript, ast.Slice, ast.List, ast.And, ast.Or, ast.Not),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.UAdd, ast.USub),
-    *(ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.MatMult),
+    *(ast.UAdd, ast.USub, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
 _ADVICE: dict[type[ast.AST], str] = {
     ast.BitXor: "there is no '^'. Write ** for a power, or (a + b) % 2 for the XOR of two bits.",
@@ -26,7 +26,6 @@ _ADVICE: dict[type[ast.AST], str] = {
     ast.IfExp: "there is no 'if'. Write where(condition, a, b).",
     ast.Tuple: "a comma is out of place. Write 0.5 for a decimal, and t[row][column] for a cell.",
     ast.In: "there is no 'in'. Write x == a or x == b.",
-    ast.MatMult: "there is no '@'. Write sum(a * b).",
 }
 _LOGIC_OR_BITS: dict[type[ast.AST], tuple[str, str, str]] = {
     ast.BitAnd: ("&", "and", "x % 2 for the lowest bit, or x // 2 ** k % 2 for bit k"),
@@ -61,6 +60,11 @@ def descendants(node: ast.expr) -> Iterator[ast.expr]:
 def called(node: ast.AST) -> str:
     """The name of the function that a node calls, or ''."""
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+
+
+def is_product(node: ast.AST) -> bool:
+    """Whether it is an `@`."""
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
 
 
 def is_condition(node: ast.expr) -> bool:

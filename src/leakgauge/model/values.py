@@ -81,7 +81,7 @@ def as_values(given: Any) -> Grid | Rows | Values:
     else:
         values = as_numbers(given, "one or more numbers, or else labels, but not both")
     if values.ndim != 1:
-        raise InputError("", "holds lists, and a variable is a scalar. Index a matrix with it.")
+        raise InputError("", "holds lists. Give the values of one entry, and a 'size'.")
     check_distinct(values)
     return values
 

@@ -1,6 +1,7 @@
 """A variable's truth or prior, as log weights over its values."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,12 +10,15 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown
+from leakgauge.model.families import Arguments
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law, rescaled
 from leakgauge.model.syntax import Expression, bind, called, literal, parse
 from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_number
 from leakgauge.model.values import Grid, Rows, cell_edges, position_of
-from leakgauge.numerics import Floats, Ints, Values, is_text, locate, logsumexp, ranges
+from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, logsumexp, ranges
+
+_TO_FIX_ENTRIES = " To fix each entry, put the list among the constants, and write its name."
 
 
 def as_variable_law(given: Any) -> Any:
@@ -33,6 +37,8 @@ def as_variable_law(given: Any) -> Any:
 
 def expression_of(given: Any, points: Values | None, where: str) -> Expression | None:
     """The expression in a truth or prior. Text that is one of the labels is that label."""
+    if isinstance(given, Expression):
+        return given
     if is_number(given):
         return literal(float(given), where)
     if not isinstance(given, str):
@@ -54,6 +60,8 @@ class VariableLaw:
     given: Any
     own_functions: frozenset[str] = frozenset()
     free: bool = False
+    size: int | None = None
+    """That of a `VectorLaw`."""
 
     @cached_property
     def expression(self) -> Expression | None:
@@ -61,7 +69,12 @@ class VariableLaw:
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
-        return () if self.expression is None else tuple(self._parts or [self.expression])
+        return () if self.expression is None else tuple(self.arguments or [self.expression])
+
+    @property
+    def example(self) -> Values:
+        """A column with one value."""
+        return self.points[:1]
 
     @property
     def names(self) -> frozenset[str]:
@@ -84,7 +97,8 @@ class VariableLaw:
         return Law.of(self.expression, self.own_functions)
 
     @cached_property
-    def _parts(self) -> tuple[Expression, ...]:
+    def arguments(self) -> tuple[Expression, ...]:
+        """Those of its distribution, or else its formula."""
         if self.expression is not None and self._call == "weights":
             assert isinstance(self.expression.tree, ast.Call)
             return (Expression(self.where, *bind(self.expression.tree, ("w",), self.where)),)
@@ -118,7 +132,7 @@ class VariableLaw:
     @property
     def is_formula(self) -> bool:
         """Whether it is weights(...) of the variable's own value."""
-        return self._call == "weights" and self.name in self._parts[0].names
+        return self._call == "weights" and self.name in self.arguments[0].names
 
     def is_fixed(self, frame: Frame) -> bool:
         return self._law is not None and not self._law.is_random and self._law.length(frame) is None
@@ -136,12 +150,22 @@ class VariableLaw:
             raise error
 
     def too_many_states(self, before: int) -> TooLargeError | None:
-        if (count := before * len(self.points)) <= limits.STATES:
+        return self.past_limit(before * len(self.points))
+
+    def choices(self, frame: Frame) -> Floats:
+        """In each state, how many values it can take."""
+        logs = self.log_weights(frame)[0]
+        counts = np.count_nonzero(logs > -np.inf, axis=-1).reshape(frame.size, -1)
+        return np.asarray(np.prod(counts, axis=1, dtype=float).clip(max=1e300))
+
+    def past_limit(self, count: float) -> TooLargeError | None:
+        if count <= limits.STATES:
             return None
+        at_least = f"{count:,.0f}" if count < 1e15 else f"{min(count, 1e300):.0e}"
         return TooLargeError(
             self.where.rpartition(".")[0],
-            f"with this variable the model has at least {count:,} states, and the limit is "
-            f"{limits.STATES:,}. Give the variables fewer values.",
+            f"with this variable the model has at least {at_least} states, and the limit is "
+            f"{limits.STATES:,}. Give the variables fewer values{' or entries' * bool(self.size)}.",
         )
 
     def branches(self, frame: Frame) -> tuple[Ints, Values, Floats]:
@@ -154,21 +178,39 @@ class VariableLaw:
         states, places = np.nonzero(logs > -np.inf)
         return states, self.points[places], logs[states, places]
 
+    def branches_with(
+        self, others: Sequence["VariableLaw"], frame: Frame, allowed: Mask
+    ) -> tuple[Ints, Values, Floats]:
+        """Those of any of these worlds' laws, with log masses [worlds, branches].
+
+        `allowed` [worlds, states] tells in which states each law need make sense.
+        """
+        self.check_size(frame.size)
+        added = np.full((len(allowed), frame.size, len(self.points)), -np.inf)
+        for world, law in enumerate([self, *others]):
+            rows = np.flatnonzero(allowed[world])
+            added[world, rows] = law.log_weights(frame.take(rows))[0]
+        states, places = np.nonzero((added > -np.inf).any(axis=0))
+        return states, self.points[places], added[:, states, places]
+
     def _normalised(self, frame: Frame) -> tuple[Floats, Floats]:
         logs, outside = self.unnormalised(frame)
+        return self._summing_to_one(logs, frame), outside
+
+    def _summing_to_one(self, logs: Floats, frame: Frame) -> Floats:
         source = self.expression or literal(0, self.where)
         if not (logs < np.inf).all():
-            value = self.points[np.nonzero(~(logs < np.inf))[1][0]].item()
+            value = self.points[np.nonzero(~(logs < np.inf))[-1][0]].item()
             raise InputError(
                 self.where,
                 f"the density is not finite at {self.name} = {shown(value)}. "
                 "Leave that value out, or use 'cells'.",
             )
-        top = logs.max(axis=1)
+        top = logs.max(axis=-1)
         advice = f"The distribution must allow one of the values of {self.name}."
-        frame.require(top > -np.inf, np.zeros(len(top)), source, "every value's weight", advice)
-        logs = logs - top[:, None]
-        return logs - logsumexp(logs, axis=1)[:, None], outside
+        frame.require(top > -np.inf, np.zeros(top.shape), source, "every value's weight", advice)
+        logs = logs - top[..., None]
+        return np.asarray(logs - logsumexp(logs, axis=-1)[..., None])
 
     def unnormalised(self, frame: Frame) -> tuple[Floats, Floats]:
         """The same as `log_weights`, but as given, and perhaps with one row for all states."""
@@ -180,7 +222,7 @@ class VariableLaw:
         if self._is_flat:
             return np.zeros((1, len(self.points))), nothing
         if (law := self._law) is None:
-            return self._log_weights(frame, self._parts[0]), nothing
+            return self._log_weights(frame, self.arguments[0]), nothing
         if law.is_random:
             return self._from_law(frame, law)
         if law.length(frame) is None:
@@ -207,7 +249,7 @@ class VariableLaw:
             raise InputError(
                 self.where,
                 f"has {rows.shape[1]} entries, and {self.name} has {len(self.points)} values. "
-                "Give one for each value.",
+                "Give one for each value." + _TO_FIX_ENTRIES * (rows.shape[1] == self.size),
             )
         places = locate(self.points, labels)
         if (places < 0).any():
@@ -226,7 +268,7 @@ class VariableLaw:
             states, places = ranges(np.full(frame.size, count))
             frame = frame.take(states).including(self.name, self.points[places])
         weights = frame.value(expression, "a weight")
-        if is_text(weights) or (own and weights.ndim == 2):
+        if is_text(weights) or (own and weights.ndim == 2 and not self.size):
             raise InputError(self.where, "weights must be one number for each value.")
         frame.require(weights >= 0, weights, expression, "a weight", "It must be 0 or more.")
         logs = np.log(weights)
@@ -234,6 +276,8 @@ class VariableLaw:
             logs = np.where(tiny, np.fmax(frame.logarithm(expression), -np.inf), logs)
         if logs.ndim == 1:
             return logs.reshape(-1, count) if own else np.repeat(logs[:, None], count, axis=1)
+        if own:  # one for each entry
+            return logs.reshape(-1, count, logs.shape[1]).swapaxes(1, 2)
         labels = frame.space.vector_labels(expression.tree, self.where)
         comparable = labels is not None and is_text(labels) == is_text(self.points)
         return self._arranged(logs, labels if comparable else None, absent=-np.inf)
@@ -244,7 +288,7 @@ class VariableLaw:
         known = repr(self.values) if isinstance(self.values, Grid) else listed(self.points.tolist())
         advice = f"It must be one of the values of {self.name}: {known}."
         frame.require(places >= 0, value, expression, "the fixed value", advice)
-        return np.where(places[:, None] == np.arange(len(self.points)), 0.0, -np.inf)
+        return np.where(places[..., None] == np.arange(len(self.points)), 0.0, -np.inf)
 
     def _ends(self) -> Floats:
         if is_text(self.points):
@@ -262,8 +306,13 @@ class VariableLaw:
         ends, args = self._ends(), law.arguments(frame)
         if law.length(frame) is not None:
             raise InputError(
-                self.where, "has a vector argument, and variables are scalars. Pick one entry."
+                self.where,
+                f"has a vector argument, and {self.name} is one number. Pick one entry, or give "
+                f"{self.name} a 'size'.",
             )
+        return self._on_values(law, args, ends)
+
+    def _on_values(self, law: Law, args: Arguments, ends: Floats) -> tuple[Floats, Floats]:
         logs = law.family.log_mass(self.points[None], args)
         if law.family.discrete:
             return logs, 1 - np.exp(logs).sum(axis=1)

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from leakgauge.errors import InputError
 from leakgauge.model.families.counts import Poisson
@@ -17,6 +17,7 @@ from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, descendants, parse
 from leakgauge.model.values import points_of
 from leakgauge.model.variable_law import VariableLaw
+from leakgauge.model.vector_law import VectorLaw
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,21 @@ class World:
         variables = {n: v for n, v in self.variables.items() if v.scope == "measurement"}
         return {**variables, **{n: law for n, law in self.outputs.items() if law.is_random}}
 
+    def law_of(self, name: str) -> Law:
+        """A random output's distribution; for anything else, a copy of its value."""
+        part = self.outputs.get(name) or self.variables[name]
+        return part if isinstance(part, Law) and part.is_random else Law.copying(name, part.where)
+
     def with_variables(self, changes: Mapping[str, VariableLaw]) -> "World":
         return replace(self, variables={**self.variables, **changes})
+
+
+def ancestors_in(worlds: Iterable[World], names: Iterable[str]) -> set[str]:
+    """These names, and all that they depend on through any mixture of the worlds."""
+    found, worlds = set(names), list(worlds)
+    while (grown := found.union(*(world.ancestors(found) for world in worlds))) != found:
+        found = grown
+    return found
 
 
 def namespace_of(study: Study, own_names: Collection[str]) -> Namespace:
@@ -68,7 +82,8 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
         is_shared = key in study.variables
         where = f"variables.{key}" if is_shared else f"protocols.{name}.variables.{key}"
         points = points_of(variable.values, base.constants, f"{where}.values")
-        truth = VariableLaw(
+        made = partial(VectorLaw if variable.size else VariableLaw, size=variable.size)
+        truth = made(
             key, f"{where}.truth", variable.scope, variable.values, points, variable.truth, own
         )
         prior = replace(truth, scope=variable.assumed_scope or variable.scope)
@@ -123,7 +138,7 @@ def hoax_of(study: Study, hoax: str, truth: World) -> World:
 def _merge_poissons(world: World, revealed: Iterable[str]) -> World:
     """A sum of hidden Poisson outputs, or a binomial share of one, is itself a Poisson output."""
     outputs = dict(world.outputs)
-    probe = Frame(world.space, {name: v.points[:1] for name, v in world.variables.items()})
+    probe = Frame(world.space, {name: v.example for name, v in world.variables.items()})
     uses = Counter(revealed) + Counter(
         node.id
         for law in outputs.values()

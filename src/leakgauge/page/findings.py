@@ -10,10 +10,11 @@ from leakgauge import limits
 from leakgauge.analysis.assess import assess
 from leakgauge.analysis.bounds import bounds
 from leakgauge.analysis.compare import compare
+from leakgauge.analysis.distributions import distributions_of
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
-from leakgauge.results.arrays import Distributions
+from leakgauge.results.arrays import AnyDistributions
 from leakgauge.results.details import Comparison, Simulation
 from leakgauge.results.plots import grouped
 from leakgauge.results.result import Result
@@ -29,7 +30,7 @@ class Findings:
 
     request: Request
     assessed: Result[AssessRow]
-    distributions: dict[str, Distributions] = field(default_factory=dict)
+    distributions: dict[str, AnyDistributions] = field(default_factory=dict)
     by_value: list[Result[ValueRow]] = field(default_factory=list)
     bounded: list[Result[BoundsRow]] = field(default_factory=list)
     simulated: list[Simulation[SimulateRow]] = field(default_factory=list)
@@ -57,17 +58,18 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
     few = []
-    for secret in request.backend(request.protocols[0]).secrets:
-        truth, prior = np.exp(secret.logs)
-        findings.distributions[secret.name] = Distributions(secret.values, truth, prior)
-        if 1 < np.count_nonzero(truth) <= limits.REPORT_VALUES:
+    for secret in request.backend(request.protocols[0], prefers_listing=True).secrets:
+        findings.distributions[secret.name] = found = distributions_of(request, secret)
+        if not secret.is_pattern and 1 < np.count_nonzero(found.truth) <= limits.REPORT_VALUES:
             few.append(secret.name)
     for protocol in request.protocols:
         last = findings.campaign(protocol, request.secrets[0])
         own = options | {"protocol": protocol}
         counts = {"measurements": last.measurements, "items": last.items}
-        if few:  # each value needs draws of its own, and these are only drawn, not quoted
-            rough = own | {"secret": few, "tolerance": 10 * request.tolerance}
+        is_apart = request.scenario(protocol).has_vectors  # then only some may be refused
+        for secrets in filter(None, [[name] for name in few] if is_apart else [few]):
+            # Each value needs draws of its own, and these are only drawn, not quoted.
+            rough = own | {"secret": secrets, "tolerance": 10 * request.tolerance}
             findings.by_value += findings.attempt(
                 f"The leak by value for {protocol}", assess, by_value=True, **counts, **rough
             )

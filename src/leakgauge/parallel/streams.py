@@ -22,6 +22,7 @@ class Stream(IntEnum):
     HORIZON = 7
     BOOTSTRAP_CASES = 8
     SHARPEST = 9
+    APART = 10
 
 
 def generator(*seed: int) -> Rng:

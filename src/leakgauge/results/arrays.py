@@ -7,6 +7,8 @@ from typing import TypeAlias
 from leakgauge.numerics import Floats, Ints, Values
 from leakgauge.results.rows import Value
 
+Shape: TypeAlias = tuple[int, ...] | None
+"""Rows and columns, where entries are an image."""
 Rocs: TypeAlias = Mapping[tuple[str, str, int], tuple[Floats, Floats]]
 """False-alarm rates and the best detection at each, by protocol, hoax and measurements."""
 Searches: TypeAlias = Mapping[tuple[str, str, int], tuple[Ints, Floats]]
@@ -17,7 +19,10 @@ LearningCurve: TypeAlias = tuple[Floats, Floats, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Trajectories:
-    """Simulated inspections of one secret. Arrays are [cases, steps], and `actual` is [cases]."""
+    """Simulated inspections of one secret. Arrays are [cases, steps], and `actual` is [cases].
+
+    For a pattern, `actual` and `map` have one more axis, for its entries.
+    """
 
     step_name: str
     """"measurements", or "items" where a class is followed item by item."""
@@ -40,3 +45,18 @@ class Distributions:
     prior: Floats
     posterior: Floats | None = None
     actual: Value | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PatternDistributions:
+    """Probabilities [entries, values] over each entry's own `values`."""
+
+    values: Values
+    truth: Floats
+    prior: Floats
+    posterior: Floats | None = None
+    actual: Values | None = None
+    shape: Shape = None
+
+
+AnyDistributions: TypeAlias = Distributions | PatternDistributions

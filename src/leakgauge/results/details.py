@@ -2,14 +2,39 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from leakgauge.results import rows
-from leakgauge.results.arrays import Distributions, LearningCurve, Rocs, Searches, Trajectories
+from leakgauge.results.arrays import (
+    AnyDistributions,
+    LearningCurve,
+    Rocs,
+    Searches,
+    Shape,
+    Trajectories,
+)
 from leakgauge.results.plots import Panel
 from leakgauge.results.result import Result
 
 _Step = TypeVar("_Step", bound=rows.SimulateRow | rows.CaseRow)
+_Place = TypeVar("_Place", bound=rows.EntryRow | rows.BinRow)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class LeakMap(Result[_Place]):
+    shapes: Mapping[tuple[str, str], Shape]
+    """By protocol, and by secret or output."""
+
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots.patterns import bin_panels, entry_panels
+
+        found: tuple[Any, ...] = self.rows
+        draw = bin_panels if isinstance(found[0], rows.BinRow) else entry_panels
+        return draw(found, self.shapes, self.unit)
+
+    @property
+    def _plot_columns(self) -> int | None:  # type: ignore[override]
+        return 2 if isinstance(self.rows[0], rows.BinRow) else None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -27,7 +52,7 @@ class Simulation(Result[_Step]):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Observation(Result[rows.ObserveRow]):
-    distributions: Mapping[str, Distributions]
+    distributions: Mapping[str, AnyDistributions]
     """By secret, after the last measurement of the last item."""
 
     _plot_columns = 2

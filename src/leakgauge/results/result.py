@@ -67,7 +67,7 @@ class Result(Generic[RowT_co]):
         for record in self._records():
             flat: dict[str, Any] = {}
             for name, value in record.items():
-                if name == "posterior":
+                if name in ("posterior", "posterior_by_entry"):
                     flat[name] = value and json.dumps(value)
                 elif isinstance(value, Mapping):
                     flat |= {f"{name}.{key}": entry for key, entry in value.items()}

@@ -1,7 +1,7 @@
 """One class for each kind of row. The fields are those of the JSON; undefined is None."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
 Number = float | None
@@ -49,6 +49,28 @@ class SweepRow(AssessRow):
     error: str | None = None
 
     unshown: ClassVar[Columns] = (*AssessRow.unshown, "remaining", "grid_error", "error")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class EntryRow(AssessRow):
+    entry: int
+
+    unshown: ClassVar[Columns] = (*AssessRow.unshown, "corrective", "mismatch")
+
+    @staticmethod
+    def of(row: AssessRow, entry: int) -> "EntryRow":
+        return EntryRow(entry=entry, **{f.name: getattr(row, f.name) for f in fields(row)})
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class BinRow(_Setting):
+    output: str
+    bin: int
+    total: Number
+    shown_alone: Number
+    """The total if this bin is all that is shown, beside any revealed variables."""
+    hidden_alone: Number
+    """The total if everything else is shown."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -148,8 +170,9 @@ class ObserveRow(Row):
     map: Value
     span: Number
     posterior: Mapping[str, float] | None
+    posterior_by_entry: tuple[Mapping[str, float], ...] | None = None
 
-    unshown: ClassVar[Columns] = ("protocol", "posterior", "method")
+    unshown: ClassVar[Columns] = ("protocol", "posterior", "posterior_by_entry", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -41,9 +41,11 @@ def rounded(value: float | None, error: float = 0.0) -> str:
 
 
 def _columns(row: Row, omitted: Collection[str]) -> list[str]:
-    """The fields in their order, but with `settings` first and `method` last."""
+    """The fields in their order, but with `settings` first, `entry` early and `method` last."""
     left_out = {*omitted, *row.unshown, "stderr", "warnings"}
     names = [field.name for field in fields(row) if field.name not in left_out]
+    if "entry" in names:
+        names.insert(names.index("total"), names.pop(names.index("entry")))
     return sorted(names, key=lambda name: (name != "settings", name == "method"))
 
 
@@ -58,6 +60,8 @@ def _cell(row: Row, name: str) -> str:
     if value is None:
         judged = isinstance(row, BudgetRow) and row.total not in (None, -math.inf)
         return "not reached" if judged else "-"
+    if name in ("map", "actual") and isinstance(value, str) and value.count(", ") > 12:
+        value = ", ".join(value.split(", ", 8)[:8]) + ", ..."  # a pattern
     return printable(label_of(value) if isinstance(value, float) else str(value))
 
 

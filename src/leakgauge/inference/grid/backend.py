@@ -7,10 +7,20 @@ from typing import Any, Self
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
-from leakgauge.inference.backend import Backend, Effort, Inspections, Plan, Query, Ratio
+from leakgauge.inference.backend import (
+    BLUR_WORTH_SAYING,
+    Backend,
+    Compiler,
+    Effort,
+    Inspections,
+    Plan,
+    Query,
+    Ratio,
+)
+from leakgauge.inference.coarseness import Coarseness
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.grid import tails
-from leakgauge.inference.grid.coarseness import Coarseness, coarseness_of
+from leakgauge.inference.grid.coarseness import coarseness_of
 from leakgauge.inference.grid.compile import compile_grid
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.flips import cut_at_flips
@@ -30,12 +40,6 @@ from leakgauge.model.states import count_states
 from leakgauge.numerics import Ints, Rng
 from leakgauge.parallel.streams import Seed
 
-_BLUR_WORTH_SAYING = 1e-5
-_BLURRED = (
-    "A reading's noise is so small beside its mean that floating point blurs it, which can change "
-    "these numbers. Subtract a constant from the mean."
-)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GridBackend(Backend):
@@ -43,15 +47,22 @@ class GridBackend(Backend):
 
     @staticmethod
     def cost(scenario: Scenario) -> float | Refusal:
+        if scenario.by_bin:
+            return Refusal("its bins are not independent, given the variables.", is_of_size=False)
         total = 0
         for worlds in scenario.by_likelihood.values():
-            if isinstance(count := count_states(worlds, scenario.lasting(worlds)), TooLargeError):
+            # Redrawn variables are summed out in stages, but a vector's values are listed at once.
+            vectors = scenario.needed(worlds) & {
+                n for n, v in worlds[0].variables.items() if v.size
+            }
+            names = worlds[0].ancestors(vectors) | scenario.lasting(worlds)
+            if isinstance(count := count_states(worlds, names), TooLargeError):
                 return Refusal(count.message, count.where)
             total += count
         return total
 
     @classmethod
-    def compile(cls, scenario: Scenario) -> Self:
+    def compile(cls, scenario: Scenario, others: Compiler) -> Self:
         compiled, likelihoods = compile_grid(scenario)
         true, assumed = likelihoods[TRUTH], likelihoods[-1]
         allows_all = compiled.populations[BELIEF].frame.size == true.states.frame.size
@@ -163,7 +174,7 @@ class GridBackend(Backend):
 
     def blur(self, schedule: Schedule) -> float:
         blur = max([0, *(factor.blur(schedule.measurements) for factor in self.compiled.factors)])
-        return blur if blur > _BLUR_WORTH_SAYING else 0.0
+        return blur if blur > BLUR_WORTH_SAYING else 0.0
 
     @cached_property
     def _coarseness(self) -> tuple[Coarseness, ...]:
@@ -172,5 +183,4 @@ class GridBackend(Backend):
 
     def warnings_at(self, schedule: Schedule) -> tuple[str, ...]:
         coarse = {each.name: text for each in self._coarseness if (text := each.warning(*schedule))}
-        blurred = [_BLURRED] * bool(self.blur(schedule))
-        return (*super().warnings_at(schedule), *coarse.values(), *blurred)
+        return (*super().warnings_at(schedule), *coarse.values())

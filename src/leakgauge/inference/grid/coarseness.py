@@ -5,26 +5,24 @@ the leak saturates at about log(cells). The measure is d, a cell's width in stan
 what the data say about the variable when the others are known.
 """
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.caller import option
 from leakgauge.errors import InputError
+from leakgauge.inference.coarseness import Coarseness
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.inference.grid.staging import build_instrument, independent_groups
-from leakgauge.model.densities import TOO_COARSE, UNCHECKED
 from leakgauge.model.frame import Frame
 from leakgauge.model.states import drawn_states
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values, logsumexp, round_up
+from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values, logsumexp
 from leakgauge.parallel.streams import probe
 from leakgauge.parallel.workers import Workers
 
@@ -33,54 +31,6 @@ _EDGE = 0.4999
 _NUDGES = np.array([0, -_EDGE, _EDGE, -0.33, 0.33, -0.17, 0.17])
 """In cells. The inner ones find a peak; the outer stop short of a threshold on the edge."""
 _TERMS = 2e6
-
-
-@dataclass(frozen=True)
-class Coarseness:
-    name: str
-    cells: int
-    scope: str
-    """The variable's, which says how many readings share one value of it."""
-    source: str
-    """The scope of what tells of it: "measurement" for readings, else a variable's."""
-    onset: float
-    """The number of repeats from which the cells are too coarse."""
-    squared: float | None
-    """d squared for one repeat, where it is large; None if a simulation's noise hides it."""
-    has_cells: bool
-
-    def warning(self, n: int, items: int) -> str | None:
-        draws = {"class": 1, "item": items, "measurement": n * items}
-        repeats = draws[self.source] / draws[self.scope]
-        if self.scope == "measurement":  # the ripple, exp(-2 pi^2 / d^2), adds up over readings
-            repeats = 1 + math.log(n * items) / 10
-        if repeats < self.onset:
-            return None
-        grid = f"{self.cells:,} {'cells' if self.has_cells else 'values'} of {self.name}"
-        check = f"with assess and {option('refine', True)}"
-        if self.squared is None:
-            return (
-                f"The channel is simulated, so {UNCHECKED} the {grid} {TOO_COARSE} "
-                f"this many readings. Check {check}."
-            )
-        start = f"The {grid} {TOO_COARSE} this protocol"
-        if self.squared == math.inf and self.has_cells:
-            return (
-                f"{start}, which has a step or no noise within a cell, so the numbers depend on "
-                "the cells. Put their edges on the thresholds, or use many more; write 'step' if "
-                "the values really are discrete."
-            )
-        growth = math.sqrt(repeats * self.squared) / 1.5 if self.squared < math.inf else 10
-        enough = round_up(self.cells * max(growth, 2))
-        if not self.has_cells:
-            return (
-                f"{start}, if they stand for a continuous quantity: the numbers may be those of "
-                f"the grid. If so, write {{ from, to, cells = {enough} }}."
-            )
-        return (
-            f"{start}, which can tell places within one cell apart, so the numbers may be those of "
-            f"the grid. Write cells = {enough}, or check {check}."
-        )
 
 
 def coarseness_of(
@@ -126,7 +76,11 @@ def _summary(
 
 def _nudged(variable: VariableLaw, column: Values) -> Floats:
     assert variable.cell_width is not None
-    moved: Floats = column + np.repeat(_NUDGES, len(column) // len(_NUDGES)) * variable.cell_width
+    nudges = np.repeat(_NUDGES, len(column) // len(_NUDGES)) * variable.cell_width
+    if variable.size:  # one entry in each state
+        entries = np.arange(len(column)) % (len(column) // len(_NUDGES)) % variable.size
+        nudges = nudges[:, None] * (entries[:, None] == np.arange(variable.size))
+    moved: Floats = column + nudges
     return moved if variable.has_cells else moved.clip(variable.points.min(), variable.points.max())
 
 
@@ -150,8 +104,8 @@ def _distances(
             frame = frame.including(other, replace(law, free=True).branches(frame)[1])
             moved.add(other)
         else:
-            logs = law.log_weights(frame)[0].reshape(len(_NUDGES), count, -1)
-            yield law.scope, -logsumexp((logs[0] + logs[1:]) / 2, axis=2), 0.0
+            logs = law.log_weights(frame)[0].reshape(len(_NUDGES), count, -1, len(law.points))
+            yield law.scope, -logsumexp((logs[0] + logs[1:]) / 2, axis=3).sum(axis=2), 0.0
     total, noise = np.full((len(_NUDGES) - 1, count), np.inf if name in revealed else 0.0), 0.0
     for group in independent_groups([world], [n for n in revealed if n not in lasting]):
         if not moved.isdisjoint(world.ancestors(group)):

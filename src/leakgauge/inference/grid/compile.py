@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.errors import InputError
+from leakgauge.inference.backend import check_kinds, shallow
 from leakgauge.inference.grid.compiled import Compiled, GridSecret, Population
 from leakgauge.inference.grid.factors import Factor
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.mixture import Mixture
-from leakgauge.inference.grid.staging import build_instrument, independent_groups, law_of
+from leakgauge.inference.grid.staging import build_instrument, independent_groups
+from leakgauge.inference.listing import listing_of
 from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Cover, Role, Scenario
 from leakgauge.model.states import States, list_states, root_log_weights
 from leakgauge.model.world import World
-from leakgauge.numerics import Ints, Mask, Values, distinct, is_text, locate
+from leakgauge.numerics import Ints, Mask, distinct
 
 _DEPTHS = (limits.HIDDEN_DEPTH, 3000.0, 700.0, 150.0, limits.DEPTH)
 
@@ -31,7 +32,7 @@ def compile_grid(scenario: Scenario) -> tuple[Compiled, list["Likelihood"]]:
     populations = tuple(each for likelihood in likelihoods for each in likelihood.populations())
     if scenario.later_items:
         populations = tuple(map(_with_later, populations, scenario.worlds, scenario.later_items))
-    secrets = tuple(_secret(scenario, name, populations) for name in scenario.secrets)
+    secrets = tuple(s for name in scenario.secrets for s in _secrets(scenario, name, populations))
     compiled = Compiled(factors, tuple(each.inputs for each in likelihoods), populations, secrets)
     return compiled, likelihoods
 
@@ -80,11 +81,7 @@ class Likelihood:
 
     def caveats(self) -> Iterator[str]:
         if (depth := self.depth) < self.wanted_depth:
-            yield (
-                f"Hidden outputs were followed only to probabilities of exp(-{depth:.0f}). If the "
-                "inspector finds the true data rarer than that, corrective and mismatch are "
-                "overstated."
-            )
+            yield shallow(depth)
 
 
 def _depths(states: States, likelihood: Role, cover: Cover) -> tuple[float, ...]:
@@ -101,12 +98,7 @@ def _depths(states: States, likelihood: Role, cover: Cover) -> tuple[float, ...]
 
 def _factor(scenario: Scenario, likelihoods: list[Likelihood], place: int) -> Factor:
     instruments = tuple(likelihood.instruments[place] for likelihood in likelihoods)
-    for name, kind in instruments[TRUTH].kinds.items():
-        if (assumed := instruments[-1].kinds[name]) != kind:
-            raise InputError(
-                law_of(scenario.worlds[BELIEF], name).where,
-                f"makes {name} {assumed}, and in truth it is {kind}. Make them the same kind.",
-            )
+    check_kinds(scenario, instruments[TRUTH].kinds, instruments[-1].kinds)
     covered = tuple(likelihood.covered(place, scenario.cover) for likelihood in likelihoods)
     return Factor(instruments, covered, tests_hypotheses=scenario.cover == "both")
 
@@ -124,29 +116,20 @@ def _with_later(population: Population, first: World, later: World) -> Populatio
     return replace(population, within_class=Mixture.of(rows, columns, logs[logs > -np.inf], shape))
 
 
-def _secret(scenario: Scenario, name: str, populations: tuple[Population, ...]) -> GridSecret:
+def _secrets(scenario: Scenario, name: str, populations: Sequence[Population]) -> list[GridSecret]:
     """Both worlds are evaluated together, so that they agree on which values are equal."""
-    parts, truth = scenario.secrets[name], scenario.worlds[TRUTH]
-    frames = [population.frame for population in populations]
+    parts, frames = scenario.secrets[name], [population.frame for population in populations]
     used = set().union(*(part.names for part in parts)) & set(frames[TRUTH].columns)
     columns = {n: np.concatenate([frame.columns[n] for frame in frames]) for n in sorted(used)}
     both = Frame(frames[TRUTH].space, columns, sum(frame.size for frame in frames))
-    values: list[Values] = []
-    for part in parts:
-        if both.take(slice(1)).raw(part).ndim > 1:
-            raise InputError(
-                part.where, "is a vector. Write one number or label, or list the parts."
-            )
-        values.append(both.spread(both.merged(part)))
-    grids = [truth.variables[n].points if (n := part.bare_name) in used else None for part in parts]
-    keys = (  # labels keep their order
-        locate(grid, value) if grid is not None and is_text(grid) else value
-        for grid, value in zip(grids, values, strict=True)
-    )
-    first, index = distinct(keys, both.size)
-    found = tuple(value[first] for value in values)
-    grid = found[0] if grids[0] is None else grids[0]
-    of_state = tuple(np.split(index, [frames[TRUTH].size]))
-    is_row = name in scenario.row_numbers
-    secret = GridSecret(name=name, parts=found, grid=grid, is_row_number=is_row, of_state=of_state)
-    return secret.within(populations)
+    values = [both.spread(both.merged(part)) for part in parts]
+    found = [(parts, values)]
+    if scenario.by_entry:
+        pairs = zip(parts, values, strict=True)
+        found = [([part], [entry]) for part, x in pairs for entry in x.reshape(len(x), -1).T]
+    secrets = []
+    for own in found:
+        fields, index = listing_of(scenario, name, *own)
+        of_state = tuple(np.split(index, [frames[TRUTH].size]))
+        secrets.append(GridSecret(**fields, of_state=of_state).within(tuple(populations)))
+    return secrets

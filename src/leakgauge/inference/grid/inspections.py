@@ -13,19 +13,15 @@ from leakgauge.inference.grid.sampler import draw_item
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.grid.tilting import Order
+from leakgauge.inference.strata import stratified
 from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
 from leakgauge.numerics import BLOCK, Ints, Rng, slices
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 
 def stratified_states(truth: Population, cases: int, rng: Rng) -> Ints:
-    """True states, two from each of equally likely strata, so that rare ones get their share."""
     order = np.argsort(truth.variant_of_state, kind="stable")
-    edges, case = np.cumsum(np.exp(truth.logs[order])), np.arange(cases)
-    start = np.minimum(case - case % 2, max(cases - 2 - cases % 2, 0))  # an odd case joins the last
-    points = (start + rng.random(cases) * np.where(start == start[-1], cases - start, 2)) / cases
-    places = np.searchsorted(edges, points * edges[-1], side="right")
-    return np.asarray(order[np.minimum(places, len(order) - 1)])
+    return np.asarray(order[stratified(np.exp(truth.logs[order]), cases, rng)])
 
 
 @dataclass
@@ -39,7 +35,7 @@ class GridInspections(Inspections):
     def __post_init__(self) -> None:
         compiled, schedule, states = self.compiled, self.schedule, self.states
         self.variants = compiled.populations[TRUTH].variant_of_state[states]
-        self.actual = np.array([secret.of_state[TRUTH][states] for secret in compiled.secrets])
+        self.cases = len(states)
         factors, is_one_item = compiled.factors, schedule.items == 1
         self.keeps_sums = is_one_item and len(factors) == 1 and bool(factors[0].sums)
         # Then cases that have counted the same so far are scored once.
@@ -50,6 +46,9 @@ class GridInspections(Inspections):
         block = int(np.clip(BLOCK // 2 // breadth, min(64, 2**23 // breadth + 1), 4096))
         self.block = 2**14 if self.sums_repeat else block
         self.held = breadth * (16 if self.sums_repeat else block)
+
+    def actual(self, cases: slice) -> list[Ints]:
+        return [secret.of_state[TRUTH][self.states[cases]] for secret in self.compiled.secrets]
 
     def steps(self, cases: slice) -> Iterator[Step]:
         rng = generator(*self.seed, Stream.INSPECTIONS, cases.start)

@@ -10,7 +10,7 @@ from leakgauge.inference.grid.evidence import Evidence
 from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
-from leakgauge.inference.grid.strata import Strata
+from leakgauge.inference.grid.strata import strata_of
 from leakgauge.inference.grid.tilting import TILTED, Order, events_among, mean_ratio, shared_out
 from leakgauge.inference.measure import Weights
 from leakgauge.inference.monte_carlo import Sampler
@@ -72,7 +72,7 @@ class GridSampler(Sampler):
     def __post_init__(self) -> None:
         compiled, skipping = self.compiled, self.skipping
         self.population = compiled.populations[self.role]
-        self.strata = Strata(compiled, self.role, skipping.screen if skipping else None)
+        self.strata = strata_of(compiled, self.role, skipping.screen if skipping else None)
         workload = Workload.of(compiled, self.schedule, skipping)
         self.twins, self.block, self.held = workload.twins, workload.block, workload.held
         if not compiled.shares_likelihood:  # anything may hide a large effect: meet it all

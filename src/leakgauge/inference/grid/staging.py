@@ -17,26 +17,13 @@ from leakgauge.inference.grid.direct import Direct, blur_of
 from leakgauge.inference.grid.instrument import Instrument, Leaf
 from leakgauge.inference.grid.mixture import Mixture
 from leakgauge.inference.grid.simulated import Simulated
-from leakgauge.model.families.choices import Fixed
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
 from leakgauge.model.steps import pieces_of, stepped_parts
-from leakgauge.model.syntax import Expression, reference
+from leakgauge.model.syntax import Expression
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Ints, is_text
-
-
-def law_of(world: World, name: str) -> Law:
-    """A random output's distribution; for anything else, a copy of its value."""
-    part = world.outputs.get(name) or world.variables[name]
-    if isinstance(part, Law) and part.is_random:
-        return part
-    return _copy(name, part.where)
-
-
-def _copy(name: str, where: str) -> Law:
-    return Law(where, Fixed(), (reference(name, where),))
 
 
 def independent_groups(worlds: Sequence[World], names: Sequence[str]) -> list[tuple[str, ...]]:
@@ -56,7 +43,7 @@ def kinds_of(world: World, states: Frame, names: tuple[str, ...]) -> dict[str, K
     for name in [*(n for n in world.redrawn if n in needed), *names]:
         if isinstance(part := world.redrawn.get(name), VariableLaw) and name not in frame.columns:
             frame = frame.including(name, part.branches(frame)[1][:1])
-        law = law_of(world, name)
+        law = world.law_of(name)
         length, value = law.length(frame), law.draw(rng, frame)
         kinds[name] = Kind(length, not law.family.discrete, is_text(value), law.family.non_negative)
         frame = frame.including(name, value if length else value[:, 0])
@@ -138,7 +125,7 @@ class _Stages:
 
         def after(roots: set[str]) -> dict[str, Law]:
             order = dict.fromkeys([*random, *names])
-            return {n: law_of(world, n) for n in order if roots & world.ancestors([n])}
+            return {n: world.law_of(n) for n in order if roots & world.ancestors([n])}
 
         simulated, dependent = after(uncountable - set(names)), after(uncountable & set(names))
         if both := [name for name in simulated if name in dependent]:
@@ -156,7 +143,7 @@ class _Stages:
             if name not in chained and (name in sources or isinstance(random[name], VariableLaw))
         }
         direct = {
-            name: _copy(name, summed[name].where) if name in summed else law_of(world, name)
+            name: Law.copying(name, summed[name].where) if name in summed else world.law_of(name)
             for name in names
             if name not in chained
         }

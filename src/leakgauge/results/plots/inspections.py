@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from leakgauge import limits
-from leakgauge.results.arrays import Distributions, Trajectories
+from leakgauge.results.arrays import AnyDistributions, PatternDistributions, Trajectories
 from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, Panel, column, grouped
 from leakgauge.results.plots.canvas import count_axis, legend, value_axis
+from leakgauge.results.plots.patterns import draw_pattern
 from leakgauge.results.rows import ObserveRow
 
 MEASURES = {"learning": "learning", "entropy_drop": "entropy drop"}
@@ -57,10 +58,13 @@ def simulation_panels(
         Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, unit))
         for (protocol, secret), found in trajectories.items()
         for measure, name in MEASURES.items()
+        if measure == "learning" or not np.isnan(found.entropy_drop).all()
     ]
 
 
-def draw_distributions(name: str, found: Distributions, axes: Axes) -> None:
+def draw_distributions(name: str, found: AnyDistributions, axes: Axes) -> None:
+    if isinstance(found, PatternDistributions):
+        return draw_pattern(name, found, axes)
     x = value_axis(axes, found.values, name)
     curves = [("prior", found.prior, RED, "--"), ("truth", found.truth, GREEN, "-.")]
     curves += [("posterior", found.posterior, BLUE, "-")] if found.posterior is not None else []
@@ -79,7 +83,7 @@ def draw_distributions(name: str, found: Distributions, axes: Axes) -> None:
 
 
 def observation_panels(
-    rows: Sequence[ObserveRow], distributions: Mapping[str, Distributions], unit: str
+    rows: Sequence[ObserveRow], distributions: Mapping[str, AnyDistributions], unit: str
 ) -> list[Panel]:
     panels = []
     for (secret,), group in grouped(rows, "secret").items():

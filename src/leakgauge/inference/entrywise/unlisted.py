@@ -1,0 +1,277 @@
+"""A secret that is the components' own values together, and has too many to list."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from leakgauge.errors import shown
+from leakgauge.inference.entrywise.compiled import Compiled
+from leakgauge.inference.entrywise.drawing import Drawing
+from leakgauge.inference.entrywise.filter import Filter, Held
+from leakgauge.inference.entrywise.layout import Layout
+from leakgauge.inference.entrywise.listed import Codings, codings_of
+from leakgauge.inference.entrywise.plate import Coding
+from leakgauge.inference.entrywise.scalars import Slot
+from leakgauge.inference.entrywise.side import Code
+from leakgauge.inference.pattern import Pattern, stacked
+from leakgauge.inference.scored import PatternPosterior, Secret
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
+from leakgauge.numerics import BLOCK, Floats, Ints, finite_or_zero, logsumexp, slices
+from leakgauge.parallel.streams import probe
+
+_PRIOR_TERMS = 1e8
+
+
+class Run(NamedTuple):
+    """The entries of a secret that one slot of a plate holds."""
+
+    plate: int
+    slot: Slot
+    coding: Coding
+    entries: Ints
+
+
+class Prior(NamedTuple):
+    """Means under the truth of -log p(s) and -log q(s), the error of their difference, and the
+    entropy of q."""
+
+    true_entropy: float
+    surprise: float
+    error: float
+    entropy: float
+    ruled_out: float
+    """The true probability of what q rules out."""
+
+
+def marginals(so_far: Filter, plate: int, code: Code) -> Floats:
+    """log P(a component's value | readings) [values, outcomes, components]"""
+    held, joint = so_far.held[plate], so_far.joint()
+    assert isinstance(held, Held)
+    logs = held.by_value(code)
+    logs = logs - finite_or_zero(logsumexp(logs))
+    if logs.shape[3] > 1:
+        weights = joint - finite_or_zero(logsumexp(joint, axis=1))[:, None]
+        logs = logsumexp(logs + weights[:, None], axis=3)[..., None]
+    return np.broadcast_to(logs[..., 0], (code.size, len(joint), len(held.side.types)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnlistedSecret(Secret):
+    compiled: Compiled
+    codings: Codings
+    runs: Sequence[Run]
+    is_product = True
+
+    @staticmethod
+    def of(layout: Layout, compiled: Compiled, name: str) -> "UnlistedSecret":
+        probes = layout.readings[name].probes or []
+        starts = np.cumsum([0, *(layout.length(probe) or 1 for probe in probes)])
+        runs = [
+            Run(place, slot, plate.coding([slot]), starts[probes.index(slot.name)] + entries)
+            for place, plate in enumerate(compiled.plates)
+            for slot in plate.slots(probes)
+            for entries in [plate.places[slot.name][slot.number]]
+        ]
+        return UnlistedSecret(
+            name=name,
+            parts=(),
+            grid=np.empty(0),
+            logs=(),
+            is_pattern=True,
+            compiled=compiled,
+            codings=codings_of(compiled, probes),
+            runs=runs,
+        )
+
+    @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(np.hstack([run.entries for run in self.runs]))
+
+    def by_entry(self, so_far: Filter, role: Role) -> Floats:
+        """Each entry's log posterior [values, outcomes, entries]."""
+        found = [marginals(so_far, run.plate, run.coding.codes[role]) for run in self.runs]
+        width = max(map(len, found))
+        padded = [
+            np.pad(x, ((0, width - len(x)), (0, 0), (0, 0)), constant_values=-np.inf) for x in found
+        ]
+        return np.concatenate(padded, axis=2)[..., self._order]
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        values = [run.coding.values[0][self.compiled.plates[run.plate].types] for run in self.runs]
+        logs = (self.by_entry(self.compiled.priors[role], role)[:, 0].T for role in Role)
+        return Pattern(stacked(values)[self._order], tuple(logs))
+
+    @cached_property
+    def log_size(self) -> float:
+        plates = zip(self.compiled.plates, self.codings, strict=True)
+        return float(sum(len(p.types) * np.log(x.codes[TRUTH].size) for p, x in plates if x))
+
+    def actual(self, cells: Sequence[Ints]) -> Ints:
+        """The place of each entry's value [cases, entries], in these true states of each plate."""
+        found = [run.coding.codes[TRUTH].of_states.take(cells[run.plate]) for run in self.runs]
+        return np.hstack(found)[:, self._order]
+
+    def fixed(self, codes: Sequence[Ints | None], role: Role) -> list[tuple[Code, Ints] | None]:
+        pairs = zip(self.codings, codes, strict=True)
+        return [None if x is None or own is None else (x.codes[role], own) for x, own in pairs]
+
+    def log_prior(self, codes: Sequence[Ints | None], role: Role) -> Floats:
+        return logsumexp(self.compiled.priors[role].joint(self.fixed(codes, role)), axis=-1)
+
+    def codes_at(self, places: Ints) -> list[Ints | None]:
+        """Each plate's, from the entries' places; -1 where no state has those values together."""
+        found: list[Ints | None] = []
+        for place, (plate, coding) in enumerate(
+            zip(self.compiled.plates, self.codings, strict=True)
+        ):
+            own = (run for run in self.runs if run.plate == place)
+            values = [run.coding.values[0][plate.types, places[:, run.entries]] for run in own]
+            found.append(coding.find(plate.types, values) if coding else None)
+        return found
+
+    def components(self, so_far: Filter, role: Role) -> list[Floats] | None:
+        """Each plate's `marginals`, if the components are independent."""
+        found = []
+        for held, coding in zip(so_far.held, self.codings, strict=True):
+            if coding is not None:
+                assert isinstance(held, Held)
+                logs = held.by_value(coding.codes[role])
+                logs = logs - finite_or_zero(logsumexp(logs))
+                if not np.allclose(logs, logs[..., :1], rtol=0, atol=1e-13):
+                    return None
+                shape = (len(logs), logs.shape[1], len(held.side.types))
+                found.append(np.broadcast_to(logs[..., 0], shape))
+        return found
+
+    @cached_property
+    def has_entropy(self) -> bool:
+        """Whether its parts stay independent for the inspector, so that their entropies add up."""
+        sides = zip(self.compiled.sides(BELIEF), self.codings, strict=True)
+        return all(side.log_item.shape[3] == 1 for side, coding in sides if coding)
+
+    @cached_property
+    def _prior(self) -> Prior:
+        true, believed = (self.components(self.compiled.priors[role], role) for role in Role)
+        if true is None or believed is None:
+            return self._sampled_prior(believed)
+        pairs = list(zip(true, believed, strict=True))
+        allowed = sum(
+            np.log1p(-(np.exp(p) * np.isneginf(q)).sum(axis=0).clip(max=1)).sum() for p, q in pairs
+        )
+        sums = (
+            cross_entropy(*logs)[0] for logs in ((true, true), (true, believed), (believed,) * 2)
+        )
+        entropy, surprise, own = map(float, sums)
+        return Prior(entropy, surprise, 0.0, own, -float(np.expm1(allowed)))
+
+    def _sampled_prior(self, believed: list[Floats] | None) -> Prior:
+        true, other = np.hstack(
+            [[self.log_prior(x, role) for role in Role] for x in self._drawn(TRUTH)]
+        )
+        if believed is None:
+            entropy = -np.hstack([self.log_prior(x, BELIEF) for x in self._drawn(BELIEF)]).mean()
+        else:
+            entropy = cross_entropy(believed, believed)[0]
+        ruled_out, other = np.isneginf(other).mean(), finite_or_zero(other)
+        error = (true - other).std(ddof=1) / len(true) ** 0.5
+        return Prior(*map(float, (-true.mean(), -other.mean(), error, entropy, ruled_out)))
+
+    def _drawn(self, role: Role) -> Iterator[list[Ints | None]]:
+        compiled, rng = self.compiled, probe()
+        drawing, entries = Drawing(compiled.shared[role], compiled.sides(role)), len(self._order)
+        terms = entries * (16 + max(shared.size for shared in compiled.shared))
+        for cases in slices(int(np.clip(_PRIOR_TERMS / terms, 64, 2**17)), 8 * BLOCK // terms):
+            lasting = drawing.lasting(rng, cases.stop - cases.start)
+            cells = drawing.cells(
+                drawing.items(rng, drawing.classes(rng, lasting), lasting), lasting
+            )
+            yield codes_in(self.codings, cells, role)
+
+    @cached_property
+    def initial_inaccuracy(self) -> float:
+        gap = self._prior.surprise - self._prior.true_entropy
+        return gap if gap > 1e-13 * self._prior.surprise else 0.0
+
+    @cached_property
+    def initial_error(self) -> float:
+        return self._prior.error if self._prior.error > 1e-13 * self._prior.surprise else 0.0
+
+    @cached_property
+    def prior_surprise(self) -> float:
+        return self._prior.surprise
+
+    @cached_property
+    def prior_entropy(self) -> float:
+        return self._prior.entropy
+
+    @cached_property
+    def true_entropy(self) -> float:
+        return self._prior.true_entropy
+
+    @cached_property
+    def ruled_out(self) -> tuple[str, float] | None:
+        log_p, log_q = self.pattern.logs
+        if len(found := np.argwhere(np.isneginf(log_q) & (log_p > -np.inf))):
+            entry, place = found[0]
+            text = f"{shown(self.pattern.values[entry, place].item())} in entry {entry}"
+            return text, float(np.exp(log_p[entry, place]))
+        chance = self._prior.ruled_out
+        return ("some combinations of its entries", chance) if chance else None
+
+
+def codes_in(codings: Codings, cells: Sequence[Ints], role: Role) -> list[Ints | None]:
+    """A secret's codes in these states of each plate."""
+    pairs = zip(codings, cells, strict=True)
+    return [x.codes[role].of_states.take(own) if x else None for x, own in pairs]
+
+
+def cross_entropy(first: Sequence[Floats], second: Sequence[Floats]) -> Floats:
+    """For each outcome, over independent components; without what the second rules out."""
+    pairs = zip(first, second, strict=True)
+    return -sum(((np.exp(p) * finite_or_zero(q)).sum(axis=(0, 2)) for p, q in pairs), np.zeros(1))
+
+
+@dataclass
+class UnlistedPosterior(PatternPosterior):
+    secret: UnlistedSecret
+    so_far: Filter
+
+    def __post_init__(self) -> None:
+        self.log_evidence = logsumexp(self.so_far.joint(), axis=-1)
+        self._unknown = np.full(len(self.log_evidence), np.nan)
+
+    @cached_property
+    def _components(self) -> list[Floats] | None:
+        return self.secret.components(self.so_far, BELIEF) if self.secret.has_entropy else None
+
+    def chances(self) -> Floats:
+        return np.exp(self.secret.by_entry(self.so_far, BELIEF)).transpose(1, 2, 0)
+
+    def entropy(self) -> Floats:
+        found = self._components
+        return self._unknown if found is None else cross_entropy(found, found)
+
+    def log_ratio(self, places: Ints) -> Floats:
+        codes = self.secret.codes_at(places)
+        is_known = np.all([(own >= 0).all(axis=1) for own in codes if own is not None], axis=0)
+        codes = [None if own is None else np.maximum(own, 0) for own in codes]
+        joint = logsumexp(self.so_far.joint(self.secret.fixed(codes, BELIEF)), axis=-1)
+        ratio = joint - self.log_evidence - self.secret.log_prior(codes, BELIEF)
+        return np.where(is_known, ratio, np.nan)
+
+    def mean_log_ratio(self) -> Floats:
+        secret, priors = self.secret, self.secret.compiled.priors
+        if (after := self._components) is None:
+            return self._unknown
+        codings = enumerate(secret.codings)
+        true = [marginals(priors[TRUTH], place, x.codes[TRUTH]) for place, x in codings if x]
+        before = secret.components(priors[BELIEF], BELIEF) or []
+        pairs = zip(true, after, strict=True)
+        refuted = np.any(
+            [(np.isneginf(q) & (p > -np.inf)).any(axis=(0, 2)) for p, q in pairs], axis=0
+        )
+        return np.where(refuted, -np.inf, cross_entropy(true, before) - cross_entropy(true, after))
