@@ -71,6 +71,8 @@ class EntrywiseBackend(Backend):
             return _NOT_FOR_US
         if (is_plain and scenario.prefers_listing) or not layout.falls_apart:
             return math.inf
+        if layout.has_hidden_vectors and not is_plain:
+            return 0.0  # nothing else can sum them out
         is_close = is_plain or layout.has_ties or scenario.prefers_listing
         return max(layout.terms * 16**is_plain, _WORTH_LISTING * is_close)
 

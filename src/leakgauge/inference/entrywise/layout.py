@@ -231,6 +231,11 @@ class Layout:
         return len(self._components) > 1
 
     @property
+    def has_hidden_vectors(self) -> bool:
+        hidden = self.local - set(self.shown) - set(self.scenario.worlds[TRUTH].variables)
+        return any(self.length(name) for name in hidden)
+
+    @property
     def has_ties(self) -> bool:
         """Whether entries of one variable are listed jointly."""
         vectors = [name for name, v in self.scenario.worlds[TRUTH].variables.items() if v.size]
