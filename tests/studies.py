@@ -10,6 +10,7 @@ import leakgauge as lg
 
 ROOT = Path(__file__).parents[1]
 FORMAT1 = ROOT / "tests" / "format1"
+PATTERNS = ROOT / "tests" / "patterns"
 EXAMPLES = Path(lg.__file__).with_name("examples")
 COMMAND = [sys.executable, "-m", "leakgauge"]
 
@@ -26,6 +27,16 @@ def study_of(output, values=(0, 1), truth="uniform()", prior=None, protocol=None
         protocols={"p": lg.Protocol(outputs=outputs, **(protocol or {}))},
         **{"unit": "nats", **top},
     )
+
+
+def pixels(
+    output, size, protocol=None, truth="bernoulli(0.3)", prior="uniform()", shape=None, **top
+):
+    """The same with a vector v of bits."""
+    outputs = {"x": output} if isinstance(output, str) else output
+    v = lg.Variable(size=size, shape=shape, values=[0, 1], truth=truth, prior=prior)
+    protocols = {"p": lg.Protocol(outputs=outputs, **(protocol or {}))}
+    return lg.Study(variables={"v": v}, protocols=protocols, **{"unit": "nats", **top})
 
 
 def only(result):

@@ -220,7 +220,7 @@ class _Bounds:
         found = [capacity(self._channel(part)) for _, part in parts]
         value, room = np.dot([count for count, _ in parts], found)
         self.values["capacity"] = value
-        if room > max(GAP, 1e-6 * (len(parts) > 1 or parts[0][0] > 1)):
+        if max(gap for _, gap in found) > GAP:
             self._stopped_early("capacity", room, "higher")
 
     def _min_entropy(self) -> None:

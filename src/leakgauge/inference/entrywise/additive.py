@@ -9,8 +9,8 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.inference.backend import Compiler, Plan, Query
 from leakgauge.inference.entrywise.compiled import Compiled
-from leakgauge.inference.entrywise.lattice import lattice_sums
 from leakgauge.inference.entrywise.layout import Layout
+from leakgauge.inference.entrywise.one_reading import by_type
 from leakgauge.inference.entrywise.plate import Coding
 from leakgauge.inference.entrywise.scalars import Slot, scenario_of
 from leakgauge.inference.entrywise.scores import OwnSecret
@@ -50,7 +50,7 @@ class Additive(Plan[Any]):
         for share in wanted:
             plate, leaves, coding = share
             if (
-                own := lattice_sums(self.compiled.plates[plate], leaves, coding, self.query)
+                own := by_type(self.compiled.plates[plate], leaves, coding, self.query)
             ) is not None:
                 self._found[share] = own
         if refusal := self._one_by_one([share for share in wanted if share not in self._found]):
@@ -58,18 +58,18 @@ class Additive(Plan[Any]):
         found = self._assembled(lambda share: _denoised(self._found[share]))
         return Estimate.exact(found.ravel()).warn(*dict.fromkeys(self._warnings))
 
-    def _assembled(self, by_type: Callable[[_Share], Floats]) -> Floats:
+    def _assembled(self, numbers_of: Callable[[_Share], Floats]) -> Floats:
         """[results, numbers], from the [types, numbers] of each share."""
         plates, whole = self.compiled.plates, self.views[0].usual
 
         def each(usual: Sequence[Leaves], codings: Sequence[Coding | None]) -> list[Floats]:
             shares = zip(range(len(plates)), usual, codings, strict=True)
-            return [by_type(share)[plates[share[0]].types] for share in shares]
+            return [numbers_of(share)[plates[share[0]].types] for share in shares]
 
         def swapped(usual: list[Floats], share: _Share) -> Floats:
             """With each component of one plate in turn changed."""
             rest = sum(x.sum(axis=0) for place, x in enumerate(usual) if place != share[0])
-            changed = by_type(share)[plates[share[0]].types]
+            changed = numbers_of(share)[plates[share[0]].types]
             return np.asarray(rest + sums_of_others(usual[share[0]]) + changed)
 
         if self.layout.scenario.by_entry:

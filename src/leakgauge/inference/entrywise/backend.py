@@ -160,6 +160,7 @@ class EntrywiseBackend(Backend):
         terms, held = workload_of(trial, measure.drawn_from)
 
         def sampler_of(role: Role) -> Sampler:
+            trial.centre(effort.summing(limits.AUTO_TERMS))
             trial.make_tables(measure.drawn_from, effort.workers)
             return EntrywiseSampler(trial, role, held, self.favoured, self.safeguards.of_draws)
 

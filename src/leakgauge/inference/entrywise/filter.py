@@ -6,13 +6,13 @@ it has met something that the components keep for longer.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from leakgauge.inference.entrywise.shared import Shared
-from leakgauge.inference.entrywise.side import Code, Reading, Side, over_states, summed
+from leakgauge.inference.entrywise.side import Code, Reading, Seen, Side, over_states, summed
 from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats, Ints, logsumexp, sums_of_others
 
@@ -43,6 +43,7 @@ class Held:
     """Those of the plate's that the side has."""
     reading: Reading = ()
     logs: Floats | None = None
+    _totals: dict[Code | None, tuple[Ints | None, Floats]] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(side: Side, leaves: Sequence[int]) -> "Held":
@@ -59,7 +60,7 @@ class Held:
         return replace(self, reading=(), logs=logs if self.logs is None else self.logs + logs)
 
     def measured(self, reading: Reading, shared: Ints) -> Self:
-        held = replace(self.at(shared), reading=[reading[leaf] for leaf in self.leaves])
+        held = replace(self.at(shared), reading=Seen(reading[leaf] for leaf in self.leaves))
         return held if held.logs is None else held.opened()
 
     def branched(self, parents: Ints) -> Self:
@@ -102,7 +103,15 @@ class Held:
             return np.asarray(self.each(code, values).sum(axis=1))
         if not self.reading and code is None:
             return np.zeros((1, 1))
-        return np.asarray(_picked(self.side.total(self.reading, code, values), self.states, 0))
+        return np.asarray(_picked(self.by_shared(code, values), self.states, 0))
+
+    def by_shared(self, code: Code | None = None, values: Ints | None = None) -> Floats:
+        """The total of a first reading in each of the side's shared states."""
+        if not self.reading:
+            return self.side.total((), code, values)
+        if code not in self._totals or self._totals[code][0] is not values:
+            self._totals[code] = values, self.side.total(self.reading, code, values)
+        return self._totals[code][1]
 
 
 @dataclass(frozen=True, eq=False)

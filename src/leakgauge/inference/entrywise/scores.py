@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from leakgauge.inference.entrywise.centring import Centre, noise_of
 from leakgauge.inference.entrywise.filter import Filter
 from leakgauge.inference.entrywise.listed import ListedSecret
 from leakgauge.inference.entrywise.sums import FLOOR
@@ -41,14 +42,17 @@ class Scores(Scored):
     cells: Sequence[Ints] = ()
     lasting: Ints | None = None
     averages: Callable[[], Readings] = dict
-    _evidence: dict[Role, Floats] = field(default_factory=dict)
+    first: Ints | None = None
+    """The true shared states of the first measurement, for the `centres` of each secret."""
+    centres: Mapping[int, Mapping[int, Centre]] = field(default_factory=dict)
+    _codes: dict[int, list[Ints | None]] = field(default_factory=dict)
 
     def means(self) -> Readings:
         return self.averages()
 
     def atoms(self, place: int, role: Role) -> Atoms:
         if isinstance(secret := self.secrets[place], UnlistedSecret):
-            return self._drawn(secret, role)
+            return self._drawn(place, secret, role)
         logs = self._joint(secret, role)
         if self._is_quick(secret) and self.lasting is not None:
             actual = secret.actual(codes_in(secret.codings, self.cells, TRUTH), self.lasting)
@@ -71,8 +75,10 @@ class Scores(Scored):
         logs = secret.log_joint(self.filters[role], role, in_logs or not self._is_quick(secret))
         return np.broadcast_to(logs, (secret.size, max(logs.shape[1], self.count)))
 
-    def _drawn(self, secret: UnlistedSecret, role: Role) -> Atoms:
-        so_far, codes = self.filters[role], codes_in(secret.codings, self.cells, TRUTH)
+    def _drawn(self, place: int, secret: UnlistedSecret, role: Role) -> Atoms:
+        if place not in self._codes:
+            self._codes[place] = codes_in(secret.codings, self.cells, TRUTH)
+        so_far, codes = self.filters[role], self._codes[place]
         joint = logsumexp(so_far.joint(secret.fixed(codes, role)), axis=-1)
         prior, evidence = secret.log_prior(codes, role), logsumexp(so_far.joint(), axis=-1)
         entropy = None
@@ -80,6 +86,9 @@ class Scores(Scored):
             logs = secret.components(so_far, role) or []
             entropy = cross_entropy(logs, logs)
         joint, prior, evidence = (x.ravel() for x in np.broadcast_arrays(joint, prior, evidence))
+        if (centres := self.centres.get(place)) and self.first is not None:
+            noise = noise_of(centres, secret, so_far, role, codes, self.first)
+            joint, prior, evidence = np.array([joint, prior, evidence]) - noise
         values = np.zeros((1, len(joint)), int)
         return Atoms(values, prior[None], (joint - prior)[None], evidence, entropy)
 

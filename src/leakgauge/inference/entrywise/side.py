@@ -1,18 +1,33 @@
 """A plate in one world: its components' states, and the likelihood of their readings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from leakgauge.inference.entrywise.branching import Choice
 from leakgauge.inference.entrywise.leaves import Leaf, Readout
-from leakgauge.numerics import Floats, Ints, Values, logsumexp
+from leakgauge.numerics import Floats, Ints, Values
 
+_T = TypeVar("_T")
 Reading = Sequence[Values]
 """[outcomes, components] for each leaf."""
+
+
+class Seen(list[Values]):
+    """A reading that keeps what one side has worked out of it."""
+
+    found: Any = None
+
+
+def once(reading: Reading, work: Callable[[Reading], _T]) -> _T:
+    if not isinstance(reading, Seen):
+        return work(reading)
+    if reading.found is None:
+        reading.found = work(reading)
+    return cast(_T, reading.found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +55,13 @@ class Code:
 
 
 def summed(logs: Floats) -> Floats:
-    return logs[0] if len(logs) == 1 else logsumexp(logs)
+    """logsumexp over the first axis, with few arrays made on the way."""
+    if len(logs) == 1:
+        return np.asarray(logs[0])
+    top = np.maximum(logs.max(axis=0), -1e300)
+    scaled = logs - top
+    total = np.exp(scaled, out=scaled).sum(axis=0)
+    return np.asarray(np.log(total) + top)
 
 
 def over_states(logs: Floats, wanted: Any = None) -> Floats:
@@ -130,20 +151,28 @@ class Side:
 
     def evidence(self, reading: Reading, code: Code | None, values: Ints | None) -> Floats:
         """[outcomes, components, shared]: that of one reading, jointly with a secret's values."""
-        logs = self.likelihood(reading) if reading else 0.0
-        wanted = None if code is None else self.spread(code.of_states) == _column(values)
-        return over_states(logs + self.spread(self.log_prior), wanted)
+        if code is None or values is None:
+            return over_states(self._joint(reading))
+        return over_states(self._joint(reading), self.spread(code.of_states) == values[..., None])
+
+    def _joint(self, reading: Reading) -> Floats:
+        prior: Floats = self.spread(self.log_prior)
+        return once(reading, lambda own: self.likelihood(own) + prior) if reading else prior
 
     def by_value(self, reading: Reading, code: Code) -> Floats:
         """The same for each of the secret's values, on a first axis."""
-        logs = self.likelihood(reading) if reading else 0.0
-        return code.by_value(logs + self.spread(self.log_prior), self.spread(code.of_states))
+        return code.by_value(self._joint(reading), self.spread(code.of_states))
 
-    def total(self, reading: Reading, code: Code | None, values: Ints | None) -> Floats:
+    def total(
+        self, reading: Reading, code: Code | None = None, values: Ints | None = None
+    ) -> Floats:
         """The same, summed over the components."""
         if not reading and code is not None and values is not None:
             rows = self.types + self.log_item.shape[2] * values
-            return sum_of_rows(self.log_chances(code), rows)
+            logs = self.log_chances(code)
+            if (logs != logs[..., :1]).any():
+                return sum_of_rows(logs, rows)
+            return np.broadcast_to(sum_of_rows(logs[..., :1], rows), (len(rows), logs.shape[-1]))
         each = self.evidence(reading, code, values)
         return np.asarray(each.sum(axis=-2) * (len(self.types) // each.shape[-2]))
 
@@ -169,11 +198,6 @@ class Side:
         of_class, of_item, hidden = (np.where(x > -np.inf, 0.0, x) for x in logs)
         readout = replace(self.readout, log_hidden=hidden)
         return Side(self.types, self.of_shared, of_class, of_item, readout)
-
-
-def _column(values: Ints | None) -> Ints:
-    assert values is not None
-    return values[..., None]
 
 
 def sum_of_rows(table: Floats, rows: Ints) -> Floats:

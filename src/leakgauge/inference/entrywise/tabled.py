@@ -81,10 +81,12 @@ class Tabled(Side):
         return Tabled(*fields, span, dict(zip([None, *codes], tables, strict=True)), likelihoods)
 
     def _rows(self, reading: Reading, values: Ints | None = None) -> Ints:
-        low, width = self.span.low, self.span.width
-        rows = (reading[0] - low[self.types]).astype(int).clip(0, width - 1)
-        rows += width * self.types
-        return rows if values is None else rows + width * len(low) * values
+        low, width = self.span.low[self.types], self.span.width
+        rows = (reading[0] - low).astype(int)
+        np.minimum(rows.view(np.uintp), width - 1, out=rows.view(np.uintp))  # see _DEPTH
+        if len(self.span.low) > 1:
+            rows += width * self.types
+        return rows if values is None else rows + width * len(self.span.low) * values
 
     def likelihood(self, reading: Reading) -> Floats:
         if self.likelihoods is None:
@@ -101,7 +103,9 @@ class Tabled(Side):
             return super().by_value(reading, code)
         return table.reshape(code.size, -1, table.shape[-1]).take(self._rows(reading), axis=1)
 
-    def total(self, reading: Reading, code: Code | None, values: Ints | None) -> Floats:
+    def total(
+        self, reading: Reading, code: Code | None = None, values: Ints | None = None
+    ) -> Floats:
         if not reading or (table := self.tables.get(code)) is None:
             return super().total(reading, code, values)
         return sum_of_rows(table, self._rows(reading, values))

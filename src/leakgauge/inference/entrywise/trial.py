@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from leakgauge.inference.backend import Effort
+from leakgauge.inference.entrywise.centring import Centre, centres_of
 from leakgauge.inference.entrywise.compiled import Compiled
 from leakgauge.inference.entrywise.drawing import Drawing
 from leakgauge.inference.entrywise.filter import Filter, Held, Swapped, log_histories
@@ -31,7 +33,8 @@ class Trial:
     roles: Sequence[Role] = tuple(Role)
     """The worlds in which outcomes are scored; none if only their means are wanted."""
     may_sum: bool = True
-    _sides: dict[tuple[int, Role, Leaves], Side] = field(default_factory=dict)
+    _sides: dict[tuple[int, Role, Leaves], Side] = field(default_factory=dict, init=False)
+    _centres: dict[int, dict[int, Centre]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         may_sum = self.may_sum and not self.compiled.echoes
@@ -85,6 +88,18 @@ class Trial:
                     key = self.compiled.plates[plate].sides[role], *codes
                     made[key] = made.get(key) or Tabled.of(side, span, codes, workers)
                     self._sides[plate, role, leaves] = made[key]
+
+    def centre(self, effort: Effort) -> None:
+        """Find the means that take noise out of the scores of drawn patterns."""
+        whole = enumerate(self.views[0].usual)
+        plates = {
+            n: [self.side(n, role, leaves) for role in Role]
+            for n, leaves in whole
+            if leaves and self.repeats(n) == 1
+        }
+        for place, secret in enumerate(self.secrets):
+            if isinstance(secret, UnlistedSecret) and len(self.views) == 1 and not self.by_entry:
+                self._centres[place] = centres_of(secret, plates, effort)
 
     def log_histories(self, role: Role) -> float:
         return log_histories(self.compiled.shared[role], self.compiled.sides(role), self.schedule)
@@ -153,7 +168,10 @@ class Trial:
                 filters = [{role: x.next_item() for role, x in each.items()} for each in filters]
         kind, states = EntryScores if self.by_entry else Scores, drawing.cells(items, own)
         typical = own if drawing.depth is None else None
-        found = [kind(self.secrets, each, count, states, typical, means.found) for each in filters]
+        found = [
+            kind(self.secrets, each, count, states, typical, means.found, first, self._centres)
+            for each in filters
+        ]
         order = np.argsort(np.hstack([view.places for view in self.views]))
         return found[0] if len(found) == 1 else BinScores(found, order)
 

@@ -1,0 +1,94 @@
+"""Take out of a drawn pattern's scores the noise whose mean is known.
+
+Given the true shared state, each score is a sum over independent components, and its mean is an
+exact sum. That sum less its mean is taken away, which changes no mean. What is left comes from not
+knowing the shared state, and does not grow with the number of entries.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leakgauge.inference.backend import Effort
+from leakgauge.inference.entrywise.filter import Filter, Held
+from leakgauge.inference.entrywise.lattice import lattice_sums
+from leakgauge.inference.entrywise.shared import Shared
+from leakgauge.inference.entrywise.side import Code, Side
+from leakgauge.inference.entrywise.unlisted import UnlistedSecret
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
+from leakgauge.numerics import Floats, Ints, distinct, logsumexp
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """For one plate and one secret, by the true side's shared states."""
+
+    columns: tuple[Ints, Ints]
+    """The like shared state in each world's side."""
+    means: Floats
+    """[worlds, 3, states] of the summed log P(s, o), log P(s) and log P(o)."""
+
+
+def centres_of(
+    secret: UnlistedSecret, plates: Mapping[int, Sequence[Side]], effort: Effort
+) -> dict[int, Centre]:
+    """For those of these plates, which show one reading, whose means are finite and affordable."""
+    found, like = {}, _like_states(*secret.compiled.shared)
+    for place, sides in plates.items():
+        if (coding := secret.codings[place]) is None or any(side.is_settled for side in sides):
+            continue
+        own, first = np.unique(sides[TRUTH].of_shared, return_index=True)
+        columns = own, sides[BELIEF].of_shared.take(like[first])
+        sums = lattice_sums(partial(_terms, columns), sides, coding.codes, effort)
+        if sums is not None and np.isfinite(sums).all():
+            means = secret.compiled.plates[place].counts @ sums
+            found[place] = Centre(columns, means.reshape(len(Role), 3, -1))
+    return found
+
+
+def _like_states(true: Shared, other: Shared) -> Ints:
+    """For each true state, the other world's that has its values; any, if there is none."""
+    rows = true.rows.ravel(), other.rows.ravel()
+    columns = (
+        np.concatenate([x[rows[0]], other.frame.columns[n][rows[1]]])
+        for n, x in true.frame.columns.items()
+    )
+    first, groups = distinct(columns, true.size + other.size)
+    places = np.full(len(first), other.size // 2)
+    places[groups[true.size :]] = np.arange(other.size)
+    return np.asarray(places[groups[: true.size]])
+
+
+def _terms(
+    columns: tuple[Ints, Ints], sides: Sequence[Side], codes: Sequence[Code], readings: Floats
+) -> Floats:
+    scores = []
+    for side, code, own in zip(sides, codes, columns, strict=True):
+        joint = side.by_value([readings] * len(side.leaves), code)[..., own]
+        scores += [joint, side.log_chances(code)[:, None][..., own], logsumexp(joint)]
+    chances, is_possible = np.exp(scores[0]), scores[0] > -np.inf
+    terms = [np.where(is_possible, chances * score, 0).sum(axis=0) for score in scores]
+    mass = chances.sum(axis=0).mean(axis=-1, keepdims=True)
+    return np.moveaxis(np.concatenate([mass, *terms], axis=-1), -1, 0)
+
+
+def noise_of(
+    centres: Mapping[int, Centre],
+    secret: UnlistedSecret,
+    so_far: Filter,
+    role: Role,
+    codes: Sequence[Ints | None],
+    states: Ints,
+) -> Floats:
+    """[3, outcomes], for outcomes drawn in these true shared states."""
+    noise, cases = np.zeros((3, len(states))), np.arange(len(states))
+    for place, centre in centres.items():
+        held, fixed = so_far.held[place], secret.fixed(codes, role)[place] or ()
+        assert isinstance(held, Held)
+        own = secret.compiled.plates[place].sides[TRUTH].of_shared.take(states)
+        totals = held.by_shared(*fixed), held.side.total((), *fixed), held.by_shared()
+        noise += [total[cases, centre.columns[role][own]] for total in totals]
+        noise -= centre.means[role][:, own]
+    return noise
