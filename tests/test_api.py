@@ -22,7 +22,7 @@ from leakgauge.results import rows
 SELECTION = "protocol secret constants unit seed jobs"
 OPTIONS = f"{SELECTION} executor method tolerance"
 PARAMETERS = {
-    "assess": f"study measurements items by_value refine {OPTIONS}",
+    "assess": f"study measurements items by_value by_entry by_bin refine {OPTIONS}",
     "bounds": f"study doubt measurements items {OPTIONS}",
     "budget": f"study limit max items {OPTIONS}",
     "compare": f"study measurements false_alarm {OPTIONS}",
@@ -41,7 +41,7 @@ SELECT, PRINT = "protocol secret set unit seed jobs", "json csv plot"
 SAMPLE = f"{SELECT} method tolerance scheduler"
 LAYOUT = "header skip separator decimal"
 FLAGS = {
-    "assess": f"{SAMPLE} {PRINT} measurements items by-value refine",
+    "assess": f"{SAMPLE} {PRINT} measurements items by-value by-entry by-bin refine",
     "simulate": f"{SELECT} {PRINT} scheduler measurements items cases by-case",
     "observe": f"{SELECT} {PRINT} {LAYOUT} actual",
     "compare": f"{SAMPLE} {PRINT} measurements false-alarm",
@@ -58,6 +58,7 @@ TERMS = """total natural corrective mismatch initial_inaccuracy final_inaccuracy
     entropy_drop utility grid_error"""
 FIELDS = {
     rows.AssessRow: f"{SETTING} {TERMS}",
+    rows.EntryRow: f"{SETTING} {TERMS} entry",
     rows.SweepRow: f"{SETTING} {TERMS} settings error",
     rows.ValueRow: f"{SETTING} value probability total",
     rows.BoundsRow: f"""{SETTING} doubt least total most most_at ceiling capacity
@@ -68,9 +69,10 @@ FIELDS = {
     rows.SimulateRow: f"""{SETTING} learning_mean learning_median entropy_drop_mean
         entropy_drop_median map_error_mean span_mean corr_learning_error corr_entropy_error
         corr_learning_span corr_entropy_span""",
+    rows.BinRow: f"{SETTING} output bin total shown_alone hidden_alone",
     rows.CaseRow: f"{SETTING} case actual learning entropy_drop map span",
     rows.ObserveRow: """protocol secret item measurements learning class_learning entropy_drop map
-        span posterior""",
+        span posterior posterior_by_entry""",
     rows.EstimateRow: """secret samples estimate lower_bound p_value bayes_risk guess_risk model
         still_rising""",
     rows.ExampleRow: "name title",
