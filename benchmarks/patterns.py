@@ -13,9 +13,10 @@ PATTERNS = STUDIES.with_name("patterns")
 DIFFERENT_PIXELS = """
 n = {pixels}
 rng = np.random.default_rng(0)
+pixel = lg.Variable(size=n, values=[0, 1], truth="bernoulli(density)", prior="uniform()")
 study = lg.Study(
     constants={{"flux": rng.uniform(500, 1500, n), "density": rng.uniform(0.1, 0.5, n)}},
-    variables={{"pixel": lg.Variable(size=n, values=[0, 1], truth="bernoulli(density)", prior="uniform()")}},
+    variables={{"pixel": pixel}},
     protocols={{"p": lg.Protocol(outputs={{"counts": "poisson(flux * (1 - 0.03 * pixel))"}})}},
 )
 start = time.perf_counter()

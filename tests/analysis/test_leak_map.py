@@ -16,9 +16,15 @@ IMAGE = """
 format = 1
 constants.flux = 3
 data.map = "map.csv"
-variables.v = { size = 24, shape = [4, 6], values = [0, 1], truth = "bernoulli(0.3)", prior = "uniform()" }
 hoaxes.blank.v = 0
 protocols.p.outputs.x = "poisson(1 + flux * flatten(map) * v)"
+
+[variables.v]
+size = 24
+shape = [4, 6]
+values = [0, 1]
+truth = "bernoulli(0.3)"
+prior = "uniform()"
 """
 
 
@@ -39,7 +45,7 @@ def test_a_shape_makes_images_and_changes_no_number(image, command):
         if axes.images
     )
     assert (shown.data, hidden.data) == (approx(totals), approx(totals.sum() - totals))
-    Path("line.toml").write_text(IMAGE.replace("shape = [4, 6], ", ""))
+    Path("line.toml").write_text(IMAGE.replace("shape = [4, 6]", ""))
     printed = command("assess", "line.toml", "--by-entry", "--json", "--plot", "line.png").out
     assert json.loads(printed) == json.loads(found.to_json())
 

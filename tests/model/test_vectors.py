@@ -49,7 +49,7 @@ def test_vector_functions_are_numpys(text, wanted):
         ("k @ v", "needs two vectors"),
         ("range(k)", "one constant length"),
         ("range(2.5)", "whole number"),
-        ("range(1e9)", "limit of 1,000,000"),
+        ("range(1e9)", "limit of 300,000"),
         ("roll(v, 0.5)", "whole number"),
         ("rebin(v, [3, 1])", "rising edges from 0 to 5"),
         ("rebin(v, 2)", "two or more edges"),
@@ -115,7 +115,7 @@ def redrawn(scope="measurement"):
     [
         ({"size": 0}, "size", "whole number from 1"),
         ({"size": [20, 20]}, "size", "with a 'shape'"),
-        ({"size": 10**7}, "size", "the limit is 1,000,000"),
+        ({"size": 10**7}, "size", "the limit is 300,000"),
         ({"shape": [5, 7]}, "shape", "has 35 entries, and size is 40"),
         ({"shape": [40]}, "shape", "[rows, columns]"),
         ({"truth": "bernoulli(short)"}, "v.truth", "'short' has 3 entries, and v has size = 40"),

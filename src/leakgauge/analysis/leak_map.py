@@ -79,14 +79,17 @@ def by_bin(request: Request) -> LeakMap[BinRow]:
     )
     if any(row.method != EXACT for row in rows):
         caption += " The bins share their draws, so their differences are surer than the errors."
-    notes = tuple(map(str, refusals))
+    notes = tuple(dict.fromkeys(map(str, refusals)))
     rows = [replace(row, warnings=row.warnings + notes) for row in rows] if notes else rows
     return LeakMap(rows=tuple(rows), shapes=shapes, **request.result_fields(caption))
 
 
 def _left_out(error: TooLargeError, secret: str, protocol: str) -> TooLargeError:
-    start = f"The secret {secret} cannot be taken bin by bin under {protocol}"
-    return TooLargeError("", f"{start}: {error} Or assess a copy of the protocol with a mask.")
+    reason = f" under {protocol}: {error}"
+    if error.where == f"secrets.{secret}":
+        reason = ", since it ties many entries together."
+    advice = "To judge a mask, assess a copy of the protocol that has it."
+    return TooLargeError("", f"The secret {secret} cannot be taken bin by bin{reason} {advice}")
 
 
 def _bin_rows(

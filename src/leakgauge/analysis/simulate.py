@@ -137,7 +137,8 @@ class _Run:
         values, errors = summaries[:, :, 0], summaries[:, :, 1]
         errors[:] = np.hypot(errors, channel_error)
         if self.backend.has_surprises:  # a case that was not drawn might teach all or nothing
-            unseen = UNSEEN * secret.prior_surprise / self.request.nats / len(found.actual)
+            at_stake = min(secret.prior_surprise, secret.at_stake)
+            unseen = UNSEEN * at_stake / self.request.nats / len(found.actual)
             errors[:, 0] = np.maximum(errors[:, 0], unseen * np.isfinite(values[:, 0]))
         early = max(sum(step.readings <= self.backend.horizon for step in self.schedule.steps), 1)
         late = finite_or_zero(values[early:] - values[early - 1])

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -141,19 +141,9 @@ class Backend(ABC):
     depths: tuple[float, ...] = (np.inf, np.inf)
     """Each world's hidden outputs were followed down to probabilities of exp(-depth)."""
     simulated: Sequence[SimulatedChannel] = ()
-    gives_way: ClassVar[bool] = False
-    """Whether a query that it refuses is worth putting to the other backends."""
+    rivals: Sequence["Candidate"] = ()
+    """Those that are asked what this one refuses."""
     _memo: dict[object, Any] = field(default_factory=dict, init=False)
-
-    @staticmethod
-    @abstractmethod
-    def cost(scenario: Scenario) -> float | Refusal:
-        """About the terms in scoring one outcome, found without building anything."""
-
-    @classmethod
-    @abstractmethod
-    def compile(cls, scenario: Scenario, others: "Compiler") -> Self:
-        """`others` compiles a part of the scenario by another backend."""
 
     @abstractmethod
     def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
@@ -236,3 +226,13 @@ class Backend(ABC):
 
 
 Compiler = Callable[[Scenario], Backend]
+
+
+class Candidate(Protocol):
+    """A backend before it has a scenario. Its class may serve."""
+
+    def cost(self, scenario: Scenario) -> float | Refusal:
+        """About the terms in scoring one outcome, found without building anything large."""
+
+    def compile(self, scenario: Scenario, others: Compiler) -> Backend:
+        """`others` compiles a part of the scenario by another backend."""

@@ -1,5 +1,6 @@
 """The one place where a backend and a method are chosen."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,45 +10,45 @@ import numpy as np
 
 from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError
-from leakgauge.inference.backend import Backend, Query
+from leakgauge.inference.backend import Backend, Candidate, Query
 from leakgauge.inference.bootstrap import with_channel_error
-from leakgauge.inference.entrywise.backend import EntrywiseBackend
+from leakgauge.inference.entrywise.candidate import Entrywise
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, Refusal
 from leakgauge.inference.grid.backend import GridBackend
 from leakgauge.inference.mean import Mean
 from leakgauge.inference.measure import Answer
 from leakgauge.model.scenario import Scenario
 
-BACKENDS: list[type[Backend]] = [EntrywiseBackend, GridBackend]
-"""If all refuse a scenario, the user gets the first reason that is not empty."""
+BACKENDS: list[Candidate] = [Entrywise, GridBackend]
+"""What one refuses is put to those after it. The user gets the first reason that is not empty."""
 _QUICK_TO_COMPILE = 4096
 
 
-def backend_for(scenario: Scenario, but: type[Backend] | None = None) -> Backend:
+def backend_for(scenario: Scenario, among: Sequence[Candidate] | None = None) -> Backend:
     """The scenario, compiled by the cheapest backend that takes it."""
-    costs = _costs(scenario, but)
-    able = {backend: cost for backend, cost in costs.items() if not isinstance(cost, Refusal)}
-    for backend in sorted(able, key=able.__getitem__):
+    among = BACKENDS if among is None else among
+    costs = {candidate: candidate.cost(scenario) for candidate in among}
+    able = {candidate: cost for candidate, cost in costs.items() if not isinstance(cost, Refusal)}
+    for candidate in sorted(able, key=able.__getitem__):
+        rivals = among[among.index(candidate) + 1 :]
         try:
-            return backend.compile(scenario, partial(backend_for, but=backend))
+            backend = candidate.compile(scenario, partial(backend_for, among=rivals))
         except TooLargeError as error:
-            costs[backend] = Refusal(error.message, error.where)
+            costs[candidate] = Refusal(error.message, error.where)
+        else:
+            return replace(backend, rivals=rivals) if rivals else backend
     raise _error(next(c for c in costs.values() if isinstance(c, Refusal) and c.reason), scenario)
-
-
-def _costs(scenario: Scenario, but: type[Backend] | None) -> dict[type[Backend], float | Refusal]:
-    return {backend: backend.cost(scenario) for backend in BACKENDS if backend is not but}
 
 
 def _second_choice(backend: Backend, most: float) -> Backend | None:
     """Another backend for the same scenario, if there is one that costs at most so much."""
-    scenario, first = backend.scenario, type(backend)
-    if not backend.gives_way or scenario.prefers_listing:
+    scenario, rivals = backend.scenario, backend.rivals
+    if scenario.prefers_listing:  # then a cheap one was the first choice
         return None
-    costs = backend.remembered(_costs, lambda: _costs(scenario, first).values())
+    costs = backend.remembered(Candidate, lambda: [rival.cost(scenario) for rival in rivals])
     if any(not isinstance(cost, Refusal) and cost <= most for cost in costs):
         with suppress(TooLargeError):
-            return backend.remembered(backend_for, lambda: backend_for(scenario, first))
+            return backend.remembered(backend_for, lambda: backend_for(scenario, rivals))
     return None
 
 

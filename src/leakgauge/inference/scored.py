@@ -96,6 +96,11 @@ class Secret:
         return entropy(self.logs[TRUTH])
 
     @cached_property
+    def at_stake(self) -> float:
+        """The most that one rare reading can teach, where that is less than everything."""
+        return math.inf
+
+    @cached_property
     def ruled_out(self) -> tuple[str, float] | None:
         """True values that the prior rules out, as text, and their probability."""
         found = np.flatnonzero(np.isneginf(self.logs[BELIEF]) & (self.logs[TRUTH] > -np.inf))

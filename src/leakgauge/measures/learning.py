@@ -15,7 +15,16 @@ from enum import IntEnum
 
 import numpy as np
 
-from leakgauge.inference import Atoms, Contribution, Mean, Posterior, Scored, Secret
+from leakgauge.inference import (
+    UNSEEN,
+    Atoms,
+    Contribution,
+    Estimate,
+    Mean,
+    Posterior,
+    Scored,
+    Secret,
+)
 from leakgauge.numerics import Floats, Ints, finite_or_zero
 
 
@@ -86,6 +95,11 @@ class Learning(Mean):
 
     def of_scatter(self, nats: float) -> Floats:
         return np.where(np.isin(list(Term), OF_WRONG_BELIEF), self.copies * nats, 0.0)
+
+    def least_error(self, secrets: Sequence[Secret], estimate: Estimate) -> Floats:
+        most = np.repeat([max(secret.at_stake, 1) for secret in secrets], len(Term))
+        least = super().least_error(secrets, estimate)
+        return np.asarray(np.minimum(least, UNSEEN * self.copies * most))
 
     def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:
         """At most, it teaches all that remains to be learnt."""

@@ -53,8 +53,10 @@ def _typical_count(worlds: Sequence[World], names: Collection[str]) -> int | Too
     """With vectors: the product of the variables' choices, in some drawn states."""
     most = 1
     for world in worlds:
-        frame, count = drawn_states(world, world.ancestors(names), 4, default_rng(0)), 1.0
-        for law in (world.variables[name] for name in _in_order(world, names)):
+        laws, count = [world.variables[name] for name in _in_order(world, names)], 1.0
+        parents = world.ancestors(name for law in laws for name in law.names)
+        frame = drawn_states(world, parents, few_states(world), default_rng(0))
+        for law in laws:
             count *= law.choices(frame).mean()
             if error := law.past_limit(count):
                 return error
@@ -76,6 +78,11 @@ def list_states(worlds: Sequence[World], names: Collection[str]) -> States:
         logs = logs[:, states] + added
         classes = np.arange(frame.size) if laws[0].scope == "class" else classes[states]
     return States(frame, logs, classes)
+
+
+def few_states(world: World) -> int:
+    """How many to try things in: long vectors hold variety enough."""
+    return 1 if any((law.size or 1) > 4096 for law in world.variables.values()) else 4
 
 
 def has_vectors(world: World, names: Iterable[str]) -> bool:

@@ -12,7 +12,7 @@ from twins import OUTPUTS, SECRETS, Twins
 import leakgauge as lg
 from leakgauge.inference import Refusal, choose
 from leakgauge.inference.entrywise import secrets
-from leakgauge.inference.entrywise.backend import EntrywiseBackend
+from leakgauge.inference.entrywise.candidate import Entrywise
 from leakgauge.inference.grid.backend import GridBackend
 
 MORE = int(os.environ.get("LEAKGAUGE_TWINS", "1"))
@@ -32,12 +32,12 @@ def by_grid():
 @contextmanager
 def by_entry(lists=True):
     """As if the study were too large for the grid; and its patterns too, unless it `lists` them."""
-    cost = EntrywiseBackend.cost
+    cost = Entrywise.cost
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(EntrywiseBackend, "gives_way", False)
+        patch.setattr(choose, "_second_choice", lambda *_: None)
         patch.setattr(secrets, "_FEW_VALUES", 1024 if lists else 1)
         free = staticmethod(lambda x: cost(x) if isinstance(cost(x), Refusal) else 0)
-        patch.setattr(EntrywiseBackend, "cost", free)
+        patch.setattr(Entrywise, "cost", free)
         yield
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.errors import InputError, TooLargeError
+from leakgauge.errors import TooLargeError
 from leakgauge.inference.backend import Backend, Compiler, Effort, Inspections, Plan, Query
 from leakgauge.inference.entrywise.additive import Additive
 from leakgauge.inference.entrywise.coarseness import CellCheck
@@ -36,9 +36,6 @@ from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario, Schedule
 from leakgauge.numerics import Floats, Ints, Rng
 from leakgauge.parallel.streams import Seed, probe
 
-_WORTH_LISTING = 1e5
-_NOT_FOR_US = Refusal("")
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EntrywiseBackend(Backend):
@@ -52,32 +49,8 @@ class EntrywiseBackend(Backend):
     favoured: Floats | None = None
     """The log of how much more often each true lasting shared state is drawn."""
 
-    gives_way = True
-
-    @staticmethod
-    def cost(scenario: Scenario) -> float | Refusal:
-        is_plain = not (scenario.has_vectors or scenario.by_bin)
-        if is_plain and not _has_many_states(scenario):
-            return _NOT_FOR_US
-        try:
-            layout = Layout(scenario)
-        except InputError as error:
-            if is_plain:
-                return _NOT_FOR_US
-            if not isinstance(error, TooLargeError):
-                raise
-            return Refusal(error.message, error.where)
-        if is_plain and not layout.falls_apart:
-            return _NOT_FOR_US
-        if (is_plain and scenario.prefers_listing) or not layout.falls_apart:
-            return math.inf
-        if layout.has_hidden_vectors and not is_plain:
-            return 0.0  # nothing else can sum them out
-        is_close = is_plain or layout.has_ties or scenario.prefers_listing
-        return max(layout.terms * 16**is_plain, _WORTH_LISTING * is_close)
-
     @classmethod
-    def compile(cls, scenario: Scenario, others: Compiler) -> Self:
+    def of(cls, scenario: Scenario, others: Compiler) -> Self:
         layout = Layout(scenario)
         compiled = Compiled.of(layout)
         if scenario.cover == "both" and compiled.is_additive:
@@ -262,9 +235,3 @@ def _can_draw_each(secret: OwnSecret) -> bool:
     if not secret.is_listed:
         return False
     return _is_of_shared(secret) or secret.logs[TRUTH][secret.logs[TRUTH] > -np.inf].min() > -4
-
-
-def _has_many_states(scenario: Scenario) -> bool:
-    needed, variables = scenario.needed(scenario.worlds), scenario.worlds[TRUTH].variables
-    counts = [len(law.points) for name, law in variables.items() if name in needed]
-    return len(counts) > 2 and math.prod(counts) > _WORTH_LISTING

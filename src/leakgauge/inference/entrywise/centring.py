@@ -17,34 +17,42 @@ from leakgauge.inference.entrywise.lattice import lattice_sums
 from leakgauge.inference.entrywise.shared import Shared
 from leakgauge.inference.entrywise.side import Code, Side
 from leakgauge.inference.entrywise.unlisted import UnlistedSecret
+from leakgauge.inference.entrywise.views import Leaves
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
-from leakgauge.numerics import Floats, Ints, distinct, logsumexp
+from leakgauge.numerics import Floats, Ints, distinct, logsumexp, sums_of_others
 
 
 @dataclass(frozen=True, eq=False)
 class Centre:
-    """For one plate and one secret, by the true side's shared states."""
+    """For one secret, and one plate that shows some of its leaves, by true shared states."""
 
     columns: tuple[Ints, Ints]
     """The like shared state in each world's side."""
     means: Floats
-    """[worlds, 3, states] of the summed log P(s, o), log P(s) and log P(o)."""
+    """[worlds, 3, states, types] of a component's log P(s, o), log P(s) and log P(o)."""
+    totals: Floats
+    """The same, summed over the components."""
+
+
+Centres = Mapping[tuple[int, Leaves], Centre]
 
 
 def centres_of(
-    secret: UnlistedSecret, plates: Mapping[int, Sequence[Side]], effort: Effort
-) -> dict[int, Centre]:
+    secret: UnlistedSecret, shown: Mapping[tuple[int, Leaves], Sequence[Side]], effort: Effort
+) -> Centres:
     """For those of these plates, which show one reading, whose means are finite and affordable."""
     found, like = {}, _like_states(*secret.compiled.shared)
-    for place, sides in plates.items():
+    for (place, leaves), sides in shown.items():
         if (coding := secret.codings[place]) is None or any(side.is_settled for side in sides):
             continue
         own, first = np.unique(sides[TRUTH].of_shared, return_index=True)
         columns = own, sides[BELIEF].of_shared.take(like[first])
         sums = lattice_sums(partial(_terms, columns), sides, coding.codes, effort)
         if sums is not None and np.isfinite(sums).all():
-            means = secret.compiled.plates[place].counts @ sums
-            found[place] = Centre(columns, means.reshape(len(Role), 3, -1))
+            means = sums.T.reshape(len(Role), 3, len(own), -1)
+            found[place, leaves] = Centre(
+                columns, means, means @ secret.compiled.plates[place].counts
+            )
     return found
 
 
@@ -75,20 +83,35 @@ def _terms(
 
 
 def noise_of(
-    centres: Mapping[int, Centre],
+    centres: Centres,
     secret: UnlistedSecret,
     so_far: Filter,
     role: Role,
     codes: Sequence[Ints | None],
     states: Ints,
 ) -> Floats:
-    """[3, outcomes], for outcomes drawn in these true shared states."""
-    noise, cases = np.zeros((3, len(states))), np.arange(len(states))
-    for place, centre in centres.items():
-        held, fixed = so_far.held[place], secret.fixed(codes, role)[place] or ()
-        assert isinstance(held, Held)
+    """[3, swaps or 1, outcomes], for outcomes that were drawn in these true shared states."""
+    noise, cases = np.zeros((3, 1, len(states))), np.arange(len(states))
+
+    def of_plate(place: int, held: Held, is_summed: bool) -> Floats:
+        """[3, components or 1, outcomes]"""
+        if (centre := centres.get((place, tuple(held.leaves)))) is None:
+            return np.zeros((3, 1, len(states)))
         own = secret.compiled.plates[place].sides[TRUTH].of_shared.take(states)
-        totals = held.by_shared(*fixed), held.side.total((), *fixed), held.by_shared()
-        noise += [total[cases, centre.columns[role][own]] for total in totals]
-        noise -= centre.means[role][:, own]
+        side, (code, values) = held.side, secret.fixed(codes, role)[place] or (None, None)
+        if is_summed:
+            totals = held.by_shared(code, values), side.total((), code, values), held.by_shared()
+            scores, means = [x[:, None] for x in totals], centre.totals[role][..., None]
+        else:
+            asked = (held.reading, code, values), ((), code, values), (held.reading, None, None)
+            scores, means = [side.evidence(*x) for x in asked], centre.means[role][..., side.types]
+        picked = [x[cases % len(x), :, centre.columns[role][own]] for x in scores]
+        return np.asarray(np.broadcast_arrays(*picked) - means[:, own]).swapaxes(1, 2)
+
+    for place, held in enumerate(so_far.held):
+        if isinstance(held, Held):
+            noise = noise + of_plate(place, held, True)
+            continue
+        usual, other = (of_plate(place, each, False) for each in (held.usual, held.other))
+        noise = noise + sums_of_others(usual.swapaxes(0, 1)).swapaxes(0, 1) + other
     return noise

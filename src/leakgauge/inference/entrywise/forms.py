@@ -13,7 +13,7 @@ from leakgauge.inference.backend import Kind
 from leakgauge.model import functions, vectors
 from leakgauge.model.evaluate import Evaluation
 from leakgauge.model.frame import Frame
-from leakgauge.model.states import drawn_measurement
+from leakgauge.model.states import drawn_measurement, few_states
 from leakgauge.model.syntax import Expression, bind, called, is_product, operands, reference
 from leakgauge.model.world import World
 from leakgauge.numerics import Floats, Ints, Values, is_text, ranges
@@ -59,7 +59,7 @@ class Forms:
 
     @staticmethod
     def of(world: World, needed: Collection[str]) -> "Forms":
-        frame, kinds = drawn_measurement(world, set(needed), 4, probe()), {}
+        frame, kinds = drawn_measurement(world, set(needed), few_states(world), probe()), {}
         for name in filter(needed.__contains__, [*world.variables, *world.outputs]):
             family, value = (
                 (law := world.law_of(name)).family,

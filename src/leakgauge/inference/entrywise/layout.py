@@ -218,7 +218,7 @@ class Layout:
     def _components(self) -> Ints:
         """Those that are seen, or are part of a secret."""
         used = [self.ties.numbers[name] for name in (*self.shown, *self.probes)]
-        return np.unique(self.labels[np.hstack([*used, np.empty(0, int)])])
+        return np.flatnonzero(np.bincount(self.labels[np.hstack([*used, np.empty(0, int)])]))
 
     @property
     def terms(self) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leakgauge.inference.entrywise.centring import Centre, noise_of
+from leakgauge.inference.entrywise.centring import Centres, noise_of
 from leakgauge.inference.entrywise.filter import Filter
 from leakgauge.inference.entrywise.listed import ListedSecret
 from leakgauge.inference.entrywise.sums import FLOOR
@@ -44,7 +44,7 @@ class Scores(Scored):
     averages: Callable[[], Readings] = dict
     first: Ints | None = None
     """The true shared states of the first measurement, for the `centres` of each secret."""
-    centres: Mapping[int, Mapping[int, Centre]] = field(default_factory=dict)
+    centres: Mapping[int, Centres] = field(default_factory=dict)
     _codes: dict[int, list[Ints | None]] = field(default_factory=dict)
 
     def means(self) -> Readings:
@@ -85,10 +85,10 @@ class Scores(Scored):
         if role == BELIEF and secret.has_entropy and joint.ndim == 1:
             logs = secret.components(so_far, role) or []
             entropy = cross_entropy(logs, logs)
-        joint, prior, evidence = (x.ravel() for x in np.broadcast_arrays(joint, prior, evidence))
+        scores = np.array(np.broadcast_arrays(joint, prior, evidence)).reshape(3, -1, self.count)
         if (centres := self.centres.get(place)) and self.first is not None:
-            noise = noise_of(centres, secret, so_far, role, codes, self.first)
-            joint, prior, evidence = np.array([joint, prior, evidence]) - noise
+            scores -= noise_of(centres, secret, so_far, role, codes, self.first)
+        joint, prior, evidence = scores.reshape(3, -1)
         values = np.zeros((1, len(joint)), int)
         return Atoms(values, prior[None], (joint - prior)[None], evidence, entropy)
 

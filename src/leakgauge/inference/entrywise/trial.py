@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leakgauge.inference.backend import Effort
-from leakgauge.inference.entrywise.centring import Centre, centres_of
+from leakgauge.inference.entrywise.centring import Centres, centres_of
 from leakgauge.inference.entrywise.compiled import Compiled
 from leakgauge.inference.entrywise.drawing import Drawing
 from leakgauge.inference.entrywise.filter import Filter, Held, Swapped, log_histories
@@ -34,7 +34,7 @@ class Trial:
     """The worlds in which outcomes are scored; none if only their means are wanted."""
     may_sum: bool = True
     _sides: dict[tuple[int, Role, Leaves], Side] = field(default_factory=dict, init=False)
-    _centres: dict[int, dict[int, Centre]] = field(default_factory=dict, init=False)
+    _centres: dict[int, Centres] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         may_sum = self.may_sum and not self.compiled.echoes
@@ -69,13 +69,17 @@ class Trial:
             return span if all(pay) else None
         return None
 
+    def _shown(self) -> list[tuple[int, Leaves]]:
+        """Each plate with each set of leaves that it shows in some view."""
+        usual = [pair for view in self.views for pair in enumerate(view.usual)]
+        others = [(view.plate, view.other) for view in self.views if view.plate is not None]
+        return list(dict.fromkeys(usual + others))
+
     def make_tables(
         self, drawn: Sequence[Role], workers: Workers, draws: int = _LEAST_DRAWS, steps: int = 1
     ) -> None:
         """For so many draws of the schedule, each of which is one of some steps."""
-        shown = [pair for view in self.views for pair in enumerate(view.usual)]
-        shown += [(view.plate, view.other) for view in self.views if view.plate is not None]
-        for plate, leaves in dict.fromkeys(shown):
+        for plate, leaves in self._shown():
             made: dict[object, Tabled] = {}
             for role in self.roles if (span := self.span(plate, leaves, drawn, draws)) else ():
                 side, codes = self.side(plate, role, leaves), self.codes(plate, role)
@@ -91,15 +95,14 @@ class Trial:
 
     def centre(self, effort: Effort) -> None:
         """Find the means that take noise out of the scores of drawn patterns."""
-        whole = enumerate(self.views[0].usual)
-        plates = {
-            n: [self.side(n, role, leaves) for role in Role]
-            for n, leaves in whole
-            if leaves and self.repeats(n) == 1
+        shown = {
+            (plate, leaves): [self.side(plate, role, leaves) for role in Role]
+            for plate, leaves in self._shown()
+            if self.repeats(plate) == 1
         }
         for place, secret in enumerate(self.secrets):
-            if isinstance(secret, UnlistedSecret) and len(self.views) == 1 and not self.by_entry:
-                self._centres[place] = centres_of(secret, plates, effort)
+            if isinstance(secret, UnlistedSecret) and not self.by_entry:
+                self._centres[place] = centres_of(secret, shown, effort)
 
     def log_histories(self, role: Role) -> float:
         return log_histories(self.compiled.shared[role], self.compiled.sides(role), self.schedule)

@@ -1,5 +1,6 @@
 """A secret that is the components' own values together, and has too many to list."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -211,6 +212,14 @@ class UnlistedSecret(Secret):
     @cached_property
     def true_entropy(self) -> float:
         return self._prior.true_entropy
+
+    @cached_property
+    def at_stake(self) -> float:
+        """Its own component; but anything, if that can tell of what all of them share."""
+        if not self.has_entropy:
+            return math.inf
+        slots = max(len(coding.slots) for coding in self.codings if coding)
+        return float(-slots * finite_or_zero(self.pattern.logs[BELIEF]).min())
 
     @cached_property
     def ruled_out(self) -> tuple[str, float] | None:

@@ -24,6 +24,10 @@ _LOOKS = {
 
 def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None:
     values = getattr(found, measure)
+    if np.isnan(values).all():
+        axes.text(0.5, 0.5, "not known", ha="center", color=GREY, transform=axes.transAxes)
+        axes.set_axis_off()
+        return
     steps, drawn = np.arange(1, values.shape[1] + 1), values[: limits.PLOTTED_CASES]
     drawn = np.where(np.isfinite(drawn), drawn, np.nan)
     dot = "o" if len(steps) == 1 else None
@@ -46,7 +50,7 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
         level, label = found.prior_entropy, "the prior's entropy"
     axes.axhline(level, color=BLACK, linestyle="-.", linewidth=1, label=label)
     axes.autoscale_view()
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
     axes.set(xlabel=found.step_name, ylabel=f"{MEASURES[measure]} ({unit})")
     legend(axes, below=True)
 
@@ -58,7 +62,6 @@ def simulation_panels(
         Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, unit))
         for (protocol, secret), found in trajectories.items()
         for measure, name in MEASURES.items()
-        if measure == "learning" or not np.isnan(found.entropy_drop).all()
     ]
 
 

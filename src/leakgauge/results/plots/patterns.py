@@ -25,7 +25,7 @@ def entry_panels(rows: Sequence[EntryRow], shapes: _Shapes, unit: str) -> list[P
         peers = [x for key, own in groups.items() if key[1:] == (secret, *counts) for x in own]
         label = f"total learning ({unit})"
         draw = partial(_field, group, "total", peers, shapes[protocol, secret], "entry", label)
-        panels.append(Panel(f"{protocol}: each entry of {secret}, {counted(*counts)}", draw))
+        panels.append(Panel(f"{protocol}: {secret}, {counted(*counts)}", draw))
     return panels
 
 
@@ -35,7 +35,7 @@ def bin_panels(rows: Sequence[BinRow], shapes: _Shapes, unit: str) -> list[Panel
         peers = [x for key, own in groups.items() if key[1:4] == (secret, n, items) for x in own]
         shape, label = shapes[protocol, output], f"total learning about {secret} ({unit})"
         for name, scale in (("shown_alone", peers), ("hidden_alone", group)):
-            title = f"{protocol}: a bin of {output} {name.replace('_', ' ')}, {counted(n, items)}"
+            title = f"{protocol}: {output} {name.replace('_', ' ')}, {counted(n, items)}"
             panels.append(Panel(title, partial(_field, group, name, scale, shape, "bin", label)))
     return panels
 
@@ -74,7 +74,9 @@ def _field(
 def _image(
     axes: Axes, values: Floats, shape: Sequence[int], label: str, low: float, high: float
 ) -> None:
-    image = axes.imshow(values.reshape(shape), vmin=low, vmax=high, interpolation="nearest")
+    aspect: Any = "equal" if shape[0] == shape[1] else "auto"
+    pixels = values.reshape(shape)
+    image = axes.imshow(pixels, vmin=low, vmax=high, interpolation="nearest", aspect=aspect)
     blank = "; white: not finite" * bool(np.isnan(values).any())
     bar = axes.figure.colorbar(image, ax=axes, label=plain(label + blank))
     bar.ax.ticklabel_format(useOffset=False)

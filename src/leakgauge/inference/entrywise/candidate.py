@@ -1,0 +1,52 @@
+"""Whether a scenario is worth taking entry by entry. Most are not, and never import the rest."""
+
+import math
+
+from leakgauge.errors import InputError, TooLargeError
+from leakgauge.inference.backend import Backend, Compiler
+from leakgauge.inference.estimate import Refusal
+from leakgauge.model.scenario import TRUTH, Scenario
+
+_WORTH_LISTING = 1e5
+"""Up to about so many states, the grid is quick, and can answer more questions."""
+_NOT_FOR_US = Refusal("")
+
+
+class Entrywise:
+    @staticmethod
+    def cost(scenario: Scenario) -> float | Refusal:
+        is_plain = not (scenario.has_vectors or scenario.by_bin)
+        if is_plain and not _has_many_states(scenario):
+            return _NOT_FOR_US
+        from leakgauge.inference.entrywise.layout import Layout
+
+        try:
+            layout = Layout(scenario)
+        except InputError as error:
+            if is_plain:
+                return _NOT_FOR_US
+            if not isinstance(error, TooLargeError):
+                raise
+            return Refusal(error.message, error.where)
+        if is_plain and not layout.falls_apart:
+            return _NOT_FOR_US
+        # Of a joint secret whose parts share a variable, only a list can give the entropy.
+        is_joint = layout.shared_states > 1 and max(map(len, scenario.secrets.values())) > 1
+        if (is_plain and (scenario.prefers_listing or is_joint)) or not layout.falls_apart:
+            return math.inf
+        if layout.has_hidden_vectors and not is_plain:
+            return 0.0  # nothing else can sum them out
+        is_close = is_plain or layout.has_ties or scenario.prefers_listing
+        return max(layout.terms * 16**is_plain, _WORTH_LISTING * is_close)
+
+    @staticmethod
+    def compile(scenario: Scenario, others: Compiler) -> Backend:
+        from leakgauge.inference.entrywise.backend import EntrywiseBackend
+
+        return EntrywiseBackend.of(scenario, others)
+
+
+def _has_many_states(scenario: Scenario) -> bool:
+    needed, variables = scenario.needed(scenario.worlds), scenario.worlds[TRUTH].variables
+    counts = [len(law.points) for name, law in variables.items() if name in needed]
+    return len(counts) > 2 and math.prod(counts) > _WORTH_LISTING
