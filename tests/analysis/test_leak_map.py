@@ -89,6 +89,13 @@ def test_sweep_budget_and_the_report_take_a_pattern(image):
     assert "is left out" not in page
 
 
+def test_budget_says_how_far_it_can_go():
+    g = lg.Variable(values=range(3000), truth="uniform()", prior="uniform()", scope="measurement")
+    study = pixels("bernoulli(0.2 + 0.6 * v * (g > 0))", 30, {"variables": {"g": g}})
+    with pytest.raises(lg.TooLargeError, match=r"share g.*with max=1\."):
+        lg.budget(study, limit=100, tolerance=10)
+
+
 def test_observe_reads_and_draws_an_image(image, command):
     header = ",".join(f"{name}[{entry}]" for name in "xv" for entry in range(24))
     Path("seen.csv").write_text(f"{header}\n{','.join(['1'] * 23 + ['12'] + ['0'] * 23 + ['1'])}\n")

@@ -10,7 +10,8 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.analysis.request import Counts, Options, StudyLike, opened
 from leakgauge.analysis.terms import infinity_warnings, terms_of
-from leakgauge.caller import checked_number, checked_whole
+from leakgauge.caller import checked_number, checked_whole, option
+from leakgauge.errors import TooLargeError
 from leakgauge.inference import Backend, Effort, Estimate, method_of
 from leakgauge.measures.learning import Term
 from leakgauge.model.scenario import Schedule
@@ -41,7 +42,10 @@ def budget(
             backend = request.backend(protocol, [secret])
             for count in request.counts(protocol, "items"):
                 search = _Search(backend, count, limit * nats, request.effort)
-                rows.append(search.row(protocol, limit, most, nats))
+                try:
+                    rows.append(search.row(protocol, limit, most, nats))
+                except TooLargeError as error:
+                    raise search.explained(error) from None
                 tried = sorted(search.tried)
                 totals = [search.tried[n].mean[_TOTAL] / nats for n in tried]
                 curves[protocol, secret, count] = np.array(tried), np.array(totals)
@@ -85,6 +89,13 @@ class _Search:
             stderr={"total": float(at_last.stderr[_TOTAL] / nats)},
             warnings=tuple(dict.fromkeys(warnings)),
         )
+
+    def explained(self, error: TooLargeError) -> TooLargeError:
+        """The refusal of some count, with the most that could be tried."""
+        if not self.tried:
+            return error
+        advice = f" The search can stop sooner, with {option('max', max(self.tried))}."
+        return TooLargeError(error.where, error.message + advice)
 
     def at(self, n: int) -> Estimate:
         """Sampled roughly at first, and to the tolerance only where the verdict is close."""

@@ -43,7 +43,7 @@ def _plain(foreign: Callable[[Any], Any], value: Any) -> Any:
 def _stated(part: BaseModel) -> dict[str, Any]:
     """Keys at their default are left out, so that new ones change nothing."""
     defaults = {name: field.default for name, field in type(part).model_fields.items()}
-    skipped = ("text", "title", "format") if isinstance(part, Study) else ()
+    skipped = ("text", "title", "format") if isinstance(part, Study) else ("shape",)
     return {
         k: v
         for k, v in part

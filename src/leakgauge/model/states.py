@@ -57,7 +57,7 @@ def _typical_count(worlds: Sequence[World], names: Collection[str]) -> int | Too
         parents = world.ancestors(name for law in laws for name in law.names)
         frame = drawn_states(world, parents, few_states(world), default_rng(0))
         for law in laws:
-            count *= law.choices(frame).mean()
+            count *= np.prod(law.choices(frame), axis=1, dtype=float).clip(max=1e200).mean()
             if error := law.past_limit(count):
                 return error
         most = max(most, round(count))

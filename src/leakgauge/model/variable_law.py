@@ -152,11 +152,13 @@ class VariableLaw:
     def too_many_states(self, before: int) -> TooLargeError | None:
         return self.past_limit(before * len(self.points))
 
-    def choices(self, frame: Frame) -> Floats:
-        """In each state, how many values it can take."""
-        logs = self.log_weights(frame)[0]
-        counts = np.count_nonzero(logs > -np.inf, axis=-1).reshape(frame.size, -1)
-        return np.asarray(np.prod(counts, axis=1, dtype=float).clip(max=1e300))
+    def choices(self, frame: Frame) -> Ints:
+        """[states, entries]: how many values each entry can take."""
+        if self.free and self.is_fixed(frame):
+            return np.ones((frame.size, 1), int)
+        return np.count_nonzero(self.log_weights(frame)[0] > -np.inf, axis=-1).reshape(
+            frame.size, -1
+        )
 
     def past_limit(self, count: float) -> TooLargeError | None:
         if count <= limits.STATES:

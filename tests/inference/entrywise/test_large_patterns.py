@@ -206,6 +206,13 @@ def test_the_best_test_and_the_rule_for_a_hoax_on_a_few_pixels():
     assert within_error(row, stats.ncx2.sf(540, 500, 4), "detection")
 
 
+def test_a_hoax_may_move_a_shared_variable_off_its_values():
+    g = lg.Variable(values=[1, 2], truth=1, prior="uniform()")
+    study = pixels("normal(g + 0 * v, 1)", 100, {"variables": {"g": g}}, hoaxes={"h": {"g": 1.2}})
+    row = only(lg.compare(study, tolerance=0.02))
+    assert within_error(row, stats.norm.sf(stats.norm.isf(0.01) - 2), "best_detection")
+
+
 def test_bounds_add_up_over_the_entries_where_they_can():
     study = pixels("bernoulli(0.2 + 0.6 * v)", 100, secrets={"all": "v", "one": "v[5]"})
     whole, one = lg.bounds(study).rows

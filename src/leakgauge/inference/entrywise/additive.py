@@ -49,9 +49,8 @@ class Additive(Plan[Any]):
         wanted = list(dict.fromkeys(wanted))
         for share in wanted:
             plate, leaves, coding = share
-            if (
-                own := by_type(self.compiled.plates[plate], leaves, coding, self.query)
-            ) is not None:
+            own = by_type(self.compiled.plates[plate], leaves, coding, self.query)
+            if own is not None:
                 self._found[share] = own
         if refusal := self._one_by_one([share for share in wanted if share not in self._found]):
             return refusal
@@ -109,13 +108,9 @@ class Additive(Plan[Any]):
             for places in plate.examples():
                 secret = share[2].slots if share[2] else ()
                 part = self.others(scenario_of(self.layout, places, shown, secret))
-                plan = (
-                    part.plan(replace(self.query, effort=effort), EXACT)
-                    if not part.simulated
-                    else None
-                )
-                if plan is None:
+                if part.simulated:
                     return Refusal("an entry's channel is known only by simulation.")
+                plan = part.plan(replace(self.query, effort=effort), EXACT)
                 if isinstance(answer := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
                     return answer
                 found.append(answer.mean + measure.of_scatter(part.scatter(schedule)))

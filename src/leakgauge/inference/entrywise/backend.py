@@ -130,14 +130,14 @@ class EntrywiseBackend(Backend):
             if not isinstance(known := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
                 trial.secrets = [*self.own, nothing]
                 query = replace(query, measure=Controlled(measure, known.mean))
-        terms, held = workload_of(trial, measure.drawn_from)
+        workload = workload_of(trial, measure.drawn_from)
 
         def sampler_of(role: Role) -> Sampler:
             trial.centre(effort.summing(limits.AUTO_TERMS))
             trial.make_tables(measure.drawn_from, effort.workers)
-            return EntrywiseSampler(trial, role, held, self.favoured, self.safeguards.of_draws)
+            return EntrywiseSampler(trial, role, workload, self.favoured, self.safeguards.of_draws)
 
-        return MonteCarlo(self, query, sampler_of, terms).checked()
+        return MonteCarlo(self, query, sampler_of, workload.terms).checked()
 
     def apart(self) -> list[tuple[list[int], Self]]:
         """A sum over many entries is sampled, and slowly, which must not hold the others up."""
@@ -207,7 +207,7 @@ class EntrywiseBackend(Backend):
 
     def _extremes(self, schedule: Schedule, depth: float) -> Scored:
         trial, rng = replace(self._trial(schedule), may_sum=False), probe()
-        terms, _ = workload_of(trial, [])
+        terms = workload_of(trial, []).terms
         drawing = trial.drawing(TRUTH, depth)
         lasting = drawing.lasting(rng, int(np.clip(limits.WITNESS_TERMS / 16 / terms, 2, 1024)))
         return trial.run(rng, drawing, drawing.measurement(rng, lasting))

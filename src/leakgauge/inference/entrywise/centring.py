@@ -12,7 +12,8 @@ from functools import partial
 import numpy as np
 
 from leakgauge.inference.backend import Effort
-from leakgauge.inference.entrywise.filter import Filter, Held
+from leakgauge.inference.entrywise.filter import Filter
+from leakgauge.inference.entrywise.held import Held
 from leakgauge.inference.entrywise.lattice import lattice_sums
 from leakgauge.inference.entrywise.shared import Shared
 from leakgauge.inference.entrywise.side import Code, Side

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge.inference.backend import Kind
-from leakgauge.inference.entrywise.filter import Filter, Held
+from leakgauge.inference.entrywise.filter import Filter
+from leakgauge.inference.entrywise.held import Held
 from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.plate import Plate
 from leakgauge.inference.entrywise.shared import Shared

@@ -8,7 +8,8 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import TooLargeError, shown
 from leakgauge.inference.entrywise.compiled import Compiled
-from leakgauge.inference.entrywise.filter import Filter, Held
+from leakgauge.inference.entrywise.filter import Filter
+from leakgauge.inference.entrywise.held import Held
 from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.plate import Coding
 from leakgauge.inference.entrywise.statistics import Formula
@@ -87,7 +88,7 @@ def _grouped(logs: Floats, groups: Ints, size: int) -> Floats:
 
 
 def listed_secret(layout: Layout, compiled: Compiled, name: str) -> ListedSecret:
-    probes, formulas = layout.readings[name]
+    probes, formulas = layout.footprints[name]
     parts, is_product = layout.scenario.secrets[name], probes is not None
     names = probes or list(dict.fromkeys(n for x in formulas or () for n in x.statistics))
     widths = [(layout.length(probe) or 1) if is_product else 1 for probe in names]

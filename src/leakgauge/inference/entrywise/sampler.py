@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from leakgauge.inference.entrywise.trial import Trial
+from leakgauge.inference.entrywise.workload import Workload
 from leakgauge.inference.measure import Weights
 from leakgauge.inference.monte_carlo import Sampler
 from leakgauge.inference.scored import Scored
@@ -13,18 +14,22 @@ from leakgauge.model.scenario import Role
 from leakgauge.numerics import BLOCK, Floats
 from leakgauge.parallel.streams import Seed, generator
 
+_FIRST_TERMS = 1e8
+
 
 class EntrywiseSampler(Sampler):
     def __init__(
         self,
         trial: Trial,
         role: Role,
-        held: float,
+        workload: Workload,
         favoured: Floats | None,
         warnings: Sequence[str],
     ) -> None:
         """`favoured` is the log of how much more often each lasting shared state is drawn."""
         self.trial, self.drawing, self.warnings = trial, trial.drawing(role), warnings
+        terms, held = workload
+        self.first_round = 256 * int(np.clip(_FIRST_TERMS / terms / 256, 1, 8))
         self.block = 2 ** int(np.log2(np.clip(2 * BLOCK / held, min(2**21 / held, 32), 1024) + 2))
         self.held, shared = self.block * held, trial.compiled.shared[role]
         logs = shared.log_lasting[..., None] + shared.log_measurement

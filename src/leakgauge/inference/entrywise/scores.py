@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from leakgauge.inference.entrywise.belief import UnlistedPosterior
 from leakgauge.inference.entrywise.centring import Centres, noise_of
 from leakgauge.inference.entrywise.filter import Filter
 from leakgauge.inference.entrywise.listed import ListedSecret
 from leakgauge.inference.entrywise.sums import FLOOR
 from leakgauge.inference.entrywise.unlisted import (
-    UnlistedPosterior,
     UnlistedSecret,
     codes_in,
     cross_entropy,

@@ -30,7 +30,7 @@ def secret_of(layout: Layout, compiled: Compiled, name: str | None) -> OwnSecret
             sums=Sums([], np.zeros((1, 0)), 0),
             of_ends=(np.zeros((1, 1), int),) * 2,
         )
-    if not layout.readings[name].probes:
+    if not layout.footprints[name].probes:
         return listed_secret(layout, compiled, name)
     secret, scenario = UnlistedSecret.of(layout, compiled, name), layout.scenario
     entries = sum(len(run.entries) for run in secret.runs)

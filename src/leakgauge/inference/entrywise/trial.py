@@ -9,7 +9,8 @@ from leakgauge.inference.backend import Effort
 from leakgauge.inference.entrywise.centring import Centres, centres_of
 from leakgauge.inference.entrywise.compiled import Compiled
 from leakgauge.inference.entrywise.drawing import Drawing
-from leakgauge.inference.entrywise.filter import Filter, Held, Swapped, log_histories
+from leakgauge.inference.entrywise.filter import Filter, log_histories
+from leakgauge.inference.entrywise.held import Held, Swapped
 from leakgauge.inference.entrywise.scores import BinScores, EntryScores, OwnSecret, Scores
 from leakgauge.inference.entrywise.side import Code, Reading, Side
 from leakgauge.inference.entrywise.tabled import Span, Tabled

@@ -11,14 +11,15 @@ import numpy as np
 from leakgauge.errors import shown
 from leakgauge.inference.entrywise.compiled import Compiled
 from leakgauge.inference.entrywise.drawing import Drawing
-from leakgauge.inference.entrywise.filter import Filter, Held
+from leakgauge.inference.entrywise.filter import Filter
+from leakgauge.inference.entrywise.held import Held
 from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.listed import Codings, codings_of
 from leakgauge.inference.entrywise.plate import Coding
 from leakgauge.inference.entrywise.scalars import Slot
 from leakgauge.inference.entrywise.side import Code
 from leakgauge.inference.pattern import Pattern, stacked
-from leakgauge.inference.scored import PatternPosterior, Secret
+from leakgauge.inference.scored import Secret
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import BLOCK, Floats, Ints, finite_or_zero, logsumexp, slices
 from leakgauge.parallel.streams import probe
@@ -68,7 +69,7 @@ class UnlistedSecret(Secret):
 
     @staticmethod
     def of(layout: Layout, compiled: Compiled, name: str) -> "UnlistedSecret":
-        probes = layout.readings[name].probes or []
+        probes = layout.footprints[name].probes or []
         starts = np.cumsum([0, *(layout.length(probe) or 1 for probe in probes)])
         runs = [
             Run(place, slot, plate.coding([slot]), starts[probes.index(slot.name)] + entries)
@@ -242,45 +243,3 @@ def cross_entropy(first: Sequence[Floats], second: Sequence[Floats]) -> Floats:
     """For each outcome, over independent components; without what the second rules out."""
     pairs = zip(first, second, strict=True)
     return -sum(((np.exp(p) * finite_or_zero(q)).sum(axis=(0, 2)) for p, q in pairs), np.zeros(1))
-
-
-@dataclass
-class UnlistedPosterior(PatternPosterior):
-    secret: UnlistedSecret
-    so_far: Filter
-
-    def __post_init__(self) -> None:
-        self.log_evidence = logsumexp(self.so_far.joint(), axis=-1)
-        self._unknown = np.full(len(self.log_evidence), np.nan)
-
-    @cached_property
-    def _components(self) -> list[Floats] | None:
-        return self.secret.components(self.so_far, BELIEF) if self.secret.has_entropy else None
-
-    def chances(self) -> Floats:
-        return np.exp(self.secret.by_entry(self.so_far, BELIEF)).transpose(1, 2, 0)
-
-    def entropy(self) -> Floats:
-        found = self._components
-        return self._unknown if found is None else cross_entropy(found, found)
-
-    def log_ratio(self, places: Ints) -> Floats:
-        codes = self.secret.codes_at(places)
-        is_known = np.all([(own >= 0).all(axis=1) for own in codes if own is not None], axis=0)
-        codes = [None if own is None else np.maximum(own, 0) for own in codes]
-        joint = logsumexp(self.so_far.joint(self.secret.fixed(codes, BELIEF)), axis=-1)
-        ratio = joint - self.log_evidence - self.secret.log_prior(codes, BELIEF)
-        return np.where(is_known, ratio, np.nan)
-
-    def mean_log_ratio(self) -> Floats:
-        secret, priors = self.secret, self.secret.compiled.priors
-        if (after := self._components) is None:
-            return self._unknown
-        codings = enumerate(secret.codings)
-        true = [marginals(priors[TRUTH], place, x.codes[TRUTH]) for place, x in codings if x]
-        before = secret.components(priors[BELIEF], BELIEF) or []
-        pairs = zip(true, after, strict=True)
-        refuted = np.any(
-            [(np.isneginf(q) & (p > -np.inf)).any(axis=(0, 2)) for p, q in pairs], axis=0
-        )
-        return np.where(refuted, -np.inf, cross_entropy(true, before) - cross_entropy(true, after))

@@ -1,6 +1,7 @@
 """What drawing costs, known before anything is drawn."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,14 @@ from leakgauge.model.parts import SCOPES
 from leakgauge.model.scenario import Role
 
 
-def workload_of(trial: Trial, drawn: Sequence[Role]) -> tuple[float, float]:
-    """For an outcome of these worlds: the terms in drawing and scoring it, and the numbers held."""
+class Workload(NamedTuple):
+    """For one outcome: the terms in drawing and scoring it, and the numbers held."""
+
+    terms: float
+    held: float
+
+
+def workload_of(trial: Trial, drawn: Sequence[Role]) -> Workload:
     plates, is_split = trial.compiled.plates, len(trial.views) > 1 or trial.by_entry
     drawing = sum(4 * len(p.types) * len(p.shown) * trial.repeats(n) for n, p in enumerate(plates))
     terms, held = 64.0 + drawing, 64.0 + 2 * sum(len(plate.types) for plate in plates)
@@ -37,7 +44,7 @@ def workload_of(trial: Trial, drawn: Sequence[Role]) -> tuple[float, float]:
             widths = (trial.width(place, role) for place, x in enumerate(secret.codings) if x)
             terms += secret.sums.terms * max(widths, default=1) / 4
             held += len(secret.sums.ends) * histories
-    return terms, held
+    return Workload(terms, held)
 
 
 def _by_value(trial: Trial, plate: int) -> bool:
