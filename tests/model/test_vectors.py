@@ -130,6 +130,17 @@ def redrawn(scope="measurement"):
         ({"output": "poisson(1 + v + roll(v, 1))"}, "outputs.x", "1 + v + roll(v, 1) ties"),
         ({"output": "poisson(1 + ones @ v)"}, "outputs.x", "ones @ v ties the entries of v"),
         ({"output": "poisson(centred(v) + 2)"}, "outputs.x", "centred(v) ties the entries of v"),
+        (
+            {"secrets": {"s": "v[40]"}},
+            "secrets.s",
+            "no entry 40, only 0, 1, 2, 3, 4, 5 and 34 more",
+        ),
+        ({"secrets": {"s": "rebin(v, [0, 30, 40])"}}, "secrets.s", "may list a few sums"),
+        (
+            {"protocol": {"assumed": {"x": "poisson(2 + roll(v, 1))"}}},
+            "assumed.x",
+            "roll(v, 1) ties",
+        ),
         ({"secrets": {"s": "sqrt(2 + range(40)) @ v"}}, "secrets.s", "too many values"),
         (
             {"output": "poisson(g + v)", "protocol": redrawn()},

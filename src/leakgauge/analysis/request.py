@@ -1,5 +1,6 @@
 """The options that the questions share, checked once, and the scenarios that they select."""
 
+import math
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -154,10 +155,11 @@ def _check_priors(secrets: Sequence[Secret]) -> None:
     for secret in secrets:
         if secret.ruled_out:
             values, chance = secret.ruled_out
+            how = "" if math.isnan(chance) else f" with probability {chance:.3g}"
             raise InputError(
                 f"secret {shown(secret.name)}",
-                f"the prior rules out {values}, which the truth allows with probability "
-                f"{chance:.3g}, so the learning is 0/0. "
+                f"the prior rules out {values}, which the truth allows{how}, so the learning "
+                "is 0/0. "
                 "Give those values some weight in the prior, or none in the truth.",
             )
 

@@ -102,7 +102,7 @@ class Secret:
 
     @cached_property
     def ruled_out(self) -> tuple[str, float] | None:
-        """True values that the prior rules out, as text, and their probability."""
+        """True values that the prior rules out, as text, and their probability or NaN."""
         found = np.flatnonzero(np.isneginf(self.logs[BELIEF]) & (self.logs[TRUTH] > -np.inf))
         if not len(found):
             return None

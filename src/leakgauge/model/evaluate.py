@@ -314,7 +314,8 @@ class Evaluation:
         index = locate(labels, wanted)
         if (index < 0).any():
             missing = shown(wanted[index < 0][0].item())
-            entries = listed(labels[:100].tolist(), 6)
+            entries = listed(labels[:6].tolist())
+            entries += f" and {len(labels) - 6:,} more" * (len(labels) > 6)
             self.faults.append(f"{ast.unparse(node.value)} has no entry {missing}, only {entries}")
         return index
 

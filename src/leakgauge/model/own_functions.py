@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.errors import InputError
+from leakgauge.model.only_entrywise import OnlyEntrywise
 from leakgauge.numerics import Ints, Values, is_text
 
 _NOISE = (
@@ -66,6 +67,17 @@ class OwnFunction:
             self._probed[key] = states
             self._probe(on, result, values)
         return result
+
+    def acts_by_entry(self, call: ast.Call, values: list[Values]) -> bool:
+        """Whether it surely makes each entry from that entry of its arguments alone."""
+        given = [OnlyEntrywise(value.reshape(len(value), -1).copy()) for value in values]
+        named = {
+            key.arg or "": x for key, x in zip(call.keywords, given[len(call.args) :], strict=True)
+        }
+        try:
+            return isinstance(self.function(*given[: len(call.args)], **named), OnlyEntrywise)
+        except Exception:  # it did something else, which may be anything
+            return False
 
     def _probe(self, on: Callable[[Ints], Values], result: Values, values: list[Values]) -> None:
         """Many calls find noise that is drawn once in each, and long calls find rare noise."""

@@ -156,9 +156,8 @@ class VariableLaw:
         """[states, entries]: how many values each entry can take."""
         if self.free and self.is_fixed(frame):
             return np.ones((frame.size, 1), int)
-        return np.count_nonzero(self.log_weights(frame)[0] > -np.inf, axis=-1).reshape(
-            frame.size, -1
-        )
+        is_possible = self.log_weights(frame)[0] > -np.inf
+        return np.asarray(is_possible.sum(axis=-1).reshape(frame.size, -1))
 
     def past_limit(self, count: float) -> TooLargeError | None:
         if count <= limits.STATES:

@@ -164,6 +164,62 @@ def test_a_prior_that_ties_the_entries_has_a_sampled_initial_inaccuracy():
     assert row.remaining == 0
 
 
+def shared(values, truth, prior, **keys):
+    return lg.Variable(values=values, truth=truth, prior=prior, **keys)
+
+
+def study_with(variables, secret, output, **protocol):
+    protocols = {"p": lg.Protocol(outputs={"x": output}, **protocol)}
+    return lg.Study(variables=variables, secrets={"s": secret}, protocols=protocols, unit="nats")
+
+
+def test_a_rare_shared_state_counts_in_the_initial_inaccuracy():
+    v = shared([0, 1], "bernoulli(0.02 + 0.88 * g)", "bernoulli(0.02)", size=400)
+    study = study_with({"g": shared([0, 1], [1 - 1e-5, 1e-5], "uniform()"), "v": v}, "v", "v")
+    logs = stats.binom.logpmf(np.arange(401)[:, None], 400, [0.02, 0.9])
+    log_p = special.logsumexp(logs, axis=1, b=[1 - 1e-5, 1e-5])
+    row = assessed(study, tolerance=1)
+    assert within_error(row, np.exp(log_p) @ (log_p - logs[:, 0]), "initial_inaccuracy")
+    assert row.stderr["initial_inaccuracy"] < row.initial_inaccuracy / 100
+
+
+def test_rare_patterns_that_the_prior_rules_out_are_refused():
+    v = shared([0, 1], "bernoulli(1 - 1e-8)", "g", size=40)
+    with pytest.raises(lg.InputError, match="rules out some combinations"):
+        lg.assess(study_with({"g": shared([0, 1], 1, "uniform()"), "v": v}, "v", "poisson(1 + v)"))
+
+
+def test_a_rare_state_of_an_entry_that_the_inspector_omits_is_met():
+    variables = {"g": shared([0, 1], "uniform()", "uniform()")}
+    variables["hot"] = shared([0, 1], "bernoulli(1e-6)", [1, 0], size=40)
+    row = assessed(study_with(variables, "g", "poisson(1 + 0.2 * g + 1000 * hot)"))
+    rates = np.array([1, 1.2])
+    loss = ((rates + 1000) * np.log(1 + 1000 / rates) - 1000).mean() + math.log(1e-6) - 1
+    assert within_error(row, 40e-6 * loss, "mismatch")
+    assert row.stderr["mismatch"] < row.mismatch / 5
+
+
+def test_a_rare_shared_state_of_a_later_item_is_met():
+    variables = {"c": shared([0, 1], "uniform()", "uniform()", scope="class")}
+    variables["g"] = shared([0, 1], [1 - 1e-4, 1e-4], [1, 0])
+    variables["k"] = shared([0, 1], "uniform()", "uniform()", size=40)
+    output = "normal(3 * g + 0 * c * k, 1)"
+    one, three = lg.assess(study_with(variables, "c", output, items=[1, 3]), tolerance=1).rows
+    loss = 1e-4 * (40 * 4.5 + math.log(1e-4) - 1)
+    assert within_error(one, loss, "mismatch")
+    assert within_error(three, 3 * loss, "mismatch")
+    assert three.stderr["mismatch"] < loss / 2
+
+
+def test_a_function_that_ties_entries_only_now_and_then_is_not_taken_entry_by_entry():
+    def pile_up(v):
+        return np.where(v.sum(axis=-1, keepdims=True) > 5, 0 * v, v)
+
+    row = assessed(pixels("pile_up(v)", 7, truth="bernoulli(0.1)", functions={"pile_up": pile_up}))
+    lost = stats.binom.pmf([0, 6, 7], 7, 0.1).sum()
+    assert row.total == approx(7 * math.log(2) - lost * math.log(9))
+
+
 def test_a_public_setting_may_be_redrawn_any_number_of_times():
     g = lg.Variable(values=[1, 2, 3], truth="uniform()", prior="uniform()", scope="measurement")
     protocol = {"variables": {"g": g}, "reveal": ["g", "x"], "measurements": 12}

@@ -135,7 +135,7 @@ class EntrywiseBackend(Backend):
         def sampler_of(role: Role) -> Sampler:
             trial.centre(effort.summing(limits.AUTO_TERMS))
             trial.make_tables(measure.drawn_from, effort.workers)
-            return EntrywiseSampler(trial, role, workload, self.favoured, self.safeguards.of_draws)
+            return EntrywiseSampler(trial, role, workload, self.favoured, self.safeguards.is_wary)
 
         return MonteCarlo(self, query, sampler_of, workload.terms).checked()
 

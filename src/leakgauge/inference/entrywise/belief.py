@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge.inference.entrywise.filter import Filter
-from leakgauge.inference.entrywise.unlisted import UnlistedSecret, cross_entropy, marginals
+from leakgauge.inference.entrywise.listed import fixed
+from leakgauge.inference.entrywise.prior import cross_entropy
+from leakgauge.inference.entrywise.unlisted import UnlistedSecret, marginals
 from leakgauge.inference.scored import PatternPosterior
 from leakgauge.model.scenario import BELIEF, TRUTH
 from leakgauge.numerics import Floats, Ints, logsumexp
@@ -36,8 +38,8 @@ class UnlistedPosterior(PatternPosterior):
         codes = self.secret.codes_at(places)
         is_known = np.all([(own >= 0).all(axis=1) for own in codes if own is not None], axis=0)
         codes = [None if own is None else np.maximum(own, 0) for own in codes]
-        joint = logsumexp(self.so_far.joint(self.secret.fixed(codes, BELIEF)), axis=-1)
-        ratio = joint - self.log_evidence - self.secret.log_prior(codes, BELIEF)
+        joint = logsumexp(self.so_far.joint(fixed(self.secret.codings, codes, BELIEF)), axis=-1)
+        ratio = joint - self.log_evidence - self.secret.mixture.log_chance(codes, BELIEF)
         return np.where(is_known, ratio, np.nan)
 
     def mean_log_ratio(self) -> Floats:

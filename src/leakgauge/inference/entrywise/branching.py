@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
+from leakgauge.model.families.base import SELDOM
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
 from leakgauge.model.steps import pieces_of
@@ -77,6 +79,15 @@ def branched(
     return Branches(frame, parents, logs, followed)
 
 
+class Rare(NamedTuple):
+    """An even choice among each row's rare options, if it has any."""
+
+    choice: "Choice"
+    ratios: Floats
+    """[rows, options]: how much likelier each option is then."""
+    counts: Ints
+
+
 @dataclass(frozen=True, eq=False)
 class Choice:
     """Draws among options whose weights differ from one row to another."""
@@ -90,6 +101,15 @@ class Choice:
         cumulative = np.cumsum(np.exp(logs.reshape(len(logs), -1).T), axis=1)
         cumulative = finite_or_zero(cumulative / cumulative[:, -1:])
         return Choice(cumulative[:1] if (cumulative == cumulative[0]).all() else cumulative)
+
+    @cached_property
+    def rare(self) -> "Rare | None":
+        chances = np.diff(self.cumulative, axis=1, prepend=0)
+        is_rare = (chances > 0) & (chances < SELDOM)
+        if not (counts := is_rare.sum(axis=1, keepdims=True)).any():
+            return None
+        evenly = np.where(counts > 0, is_rare / counts, chances)
+        return Rare(Choice.of(np.log(evenly.T)), finite_or_zero(evenly / chances), counts[:, 0])
 
     def draw(self, rng: Rng, rows: Ints, shape: tuple[int, ...]) -> Ints:
         """An array that broadcasts to the shape."""

@@ -15,12 +15,12 @@ from leakgauge.inference.backend import Effort
 from leakgauge.inference.entrywise.filter import Filter
 from leakgauge.inference.entrywise.held import Held
 from leakgauge.inference.entrywise.lattice import lattice_sums
-from leakgauge.inference.entrywise.shared import Shared
+from leakgauge.inference.entrywise.listed import fixed
 from leakgauge.inference.entrywise.side import Code, Side
 from leakgauge.inference.entrywise.unlisted import UnlistedSecret
 from leakgauge.inference.entrywise.views import Leaves
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
-from leakgauge.numerics import Floats, Ints, distinct, logsumexp, sums_of_others
+from leakgauge.numerics import Floats, Ints, logsumexp, sums_of_others
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def centres_of(
     secret: UnlistedSecret, shown: Mapping[tuple[int, Leaves], Sequence[Side]], effort: Effort
 ) -> Centres:
     """For those of these plates, which show one reading, whose means are finite and affordable."""
-    found, like = {}, _like_states(*secret.compiled.shared)
+    found, like = {}, secret.compiled.shared[TRUTH].like_states(secret.compiled.shared[BELIEF])
     for (place, leaves), sides in shown.items():
         if (coding := secret.codings[place]) is None or any(side.is_settled for side in sides):
             continue
@@ -55,19 +55,6 @@ def centres_of(
                 columns, means, means @ secret.compiled.plates[place].counts
             )
     return found
-
-
-def _like_states(true: Shared, other: Shared) -> Ints:
-    """For each true state, the other world's that has its values; any, if there is none."""
-    rows = true.rows.ravel(), other.rows.ravel()
-    columns = (
-        np.concatenate([x[rows[0]], other.frame.columns[n][rows[1]]])
-        for n, x in true.frame.columns.items()
-    )
-    first, groups = distinct(columns, true.size + other.size)
-    places = np.full(len(first), other.size // 2)
-    places[groups[true.size :]] = np.arange(other.size)
-    return np.asarray(places[groups[: true.size]])
 
 
 def _terms(
@@ -99,7 +86,7 @@ def noise_of(
         if (centre := centres.get((place, tuple(held.leaves)))) is None:
             return np.zeros((3, 1, len(states)))
         own = secret.compiled.plates[place].sides[TRUTH].of_shared.take(states)
-        side, (code, values) = held.side, secret.fixed(codes, role)[place] or (None, None)
+        side, (code, values) = held.side, fixed(secret.codings, codes, role)[place] or (None, None)
         if is_summed:
             totals = held.by_shared(code, values), side.total((), code, values), held.by_shared()
             scores, means = [x[:, None] for x in totals], centre.totals[role][..., None]

@@ -1,14 +1,17 @@
 """Draw the states and readings of one world, from the widest scope to the narrowest."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from leakgauge.inference.entrywise.branching import Choice
+from leakgauge.inference.entrywise.leaves import Leaf
 from leakgauge.inference.entrywise.shared import Shared
 from leakgauge.inference.entrywise.side import Reading, Side
-from leakgauge.numerics import Ints, Rng
+from leakgauge.inference.entrywise.tilt import Tilt
+from leakgauge.numerics import Ints, Rng, Values
 
 
 @dataclass(eq=False)
@@ -21,6 +24,7 @@ class Drawing:
     shared: Shared
     sides: Sequence[Side]
     depth: float | None = None
+    tilt: Tilt | None = None
 
     def __post_init__(self) -> None:
         logs = [self.shared.log_lasting, self.shared.log_item, self.shared.log_measurement]
@@ -31,15 +35,45 @@ class Drawing:
         self._item, self._measurement = (Choice.of(np.moveaxis(x, -1, 0)) for x in logs[1:])
         self._items, self._each = map(int, self.shared.rows.shape[1:])
 
+    def tilted(self, tilt: Tilt) -> "Drawing":
+        found = copy(self)
+        found.tilt = tilt
+        return found
+
+    def _chosen(
+        self, rng: Rng, choice: Choice, rows: Ints, cases: int, side: Side | None = None
+    ) -> Ints:
+        """[cases, components], or an array that broadcasts to that."""
+        types = np.zeros(1, int) if side is None else side.types
+        drawn = choice.draw(rng, rows, shape := (cases, len(types)))
+        if self.tilt is None or (rare := choice.rare) is None:
+            return drawn
+        if len(rare.counts) == 1 or side is None:
+            columns, sites = np.arange(len(types)), rare.counts.max()
+        else:
+            of_types = rare.counts.reshape(-1, *side.log_item.shape[2:]).max(axis=(0, 2))
+            columns, sites = np.flatnonzero(of_types[types]), of_types.sum()
+        if len(columns):
+            rows, tilted = (
+                np.broadcast_to(rows * (len(rare.counts) > 1), shape),
+                self.tilt.cases(int(sites)),
+            )
+            at = tilted, rng.choice(columns, len(tilted))
+            drawn[at] = rare.choice.draw(rng, rows[at], tilted.shape)
+            self.tilt.add(rare.ratios[rows[:, columns], drawn[:, columns]].mean(axis=1))
+        return drawn
+
     def lasting(self, rng: Rng, count: int) -> Ints:
         return self._first.draw(rng, np.zeros(1, int), (count,)) + np.zeros(count, int)
 
     def another_item(self, rng: Rng, lasting: Ints) -> Ints:
         classes = lasting // self._items
-        return classes * self._items + self._item.draw(rng, classes, classes.shape)
+        drawn = self._chosen(rng, self._item, classes[:, None], len(classes))
+        return classes * self._items + drawn[:, 0]
 
     def measurement(self, rng: Rng, lasting: Ints) -> Ints:
-        return lasting * self._each + self._measurement.draw(rng, lasting, lasting.shape)
+        drawn = self._chosen(rng, self._measurement, lasting[:, None], len(lasting))
+        return lasting * self._each + drawn[:, 0]
 
     def _rows(self, side: Side, before: Ints, states: Ints) -> Ints:
         """Flat places in an array whose last axis is the side's shared states."""
@@ -49,7 +83,7 @@ class Drawing:
     def classes(self, rng: Rng, lasting: Ints) -> list[Ints]:
         """For each plate, its components' class states."""
         return [
-            side.choices[0].draw(rng, rows, (len(lasting), len(side.types)))
+            self._chosen(rng, side.choices[0], rows, len(lasting), side)
             for side in self.sides
             for rows in [self._rows(side, side.types, lasting * self._each)]
         ]
@@ -62,7 +96,7 @@ class Drawing:
             cells = own * (items * types) + side.types
             if items > 1:
                 rows = self._rows(side, own * types + side.types, lasting * self._each)
-                cells = cells + types * side.choices[1].draw(rng, rows, shape)
+                cells = cells + types * self._chosen(rng, side.choices[1], rows, len(lasting), side)
             found.append(np.broadcast_to(cells, shape))
         return found
 
@@ -75,10 +109,20 @@ class Drawing:
         side = self.sides[plate]
         cells = self._rows(side, items, states)
         if len(side.readout.log_hidden) > 1:
-            cells = cells + side.log_item.size * side.choices[2].draw(rng, cells, cells.shape)
+            cells = cells + side.log_item.size * self._chosen(
+                rng, side.choices[2], cells, len(cells), side
+            )
         if self.depth is not None:
             return [leaf.extreme(rng, cells, self.depth) for leaf in side.leaves]
-        return [leaf.draw(rng, cells) for leaf in side.leaves]
+        return [self._read(rng, leaf, cells) for leaf in side.leaves]
+
+    def _read(self, rng: Rng, leaf: Leaf, cells: Ints) -> Values:
+        drawn = leaf.draw(rng, cells)
+        if self.tilt is not None and leaf.rare_types:
+            is_tilted = np.isin(np.arange(len(cells)), self.tilt.cases(leaf.rare_types))
+            drawn, ratios = leaf.family.tilt(rng, drawn, leaf.arguments(cells), is_tilted)
+            self.tilt.add(ratios)
+        return drawn
 
     def readings(self, rng: Rng, items: Sequence[Ints], lasting: Ints) -> list[Reading]:
         states = self.measurement(rng, lasting)

@@ -144,22 +144,8 @@ class Forms:
         return None
 
     def _acts_by_entry(self, call: ast.Call) -> bool:
-        """Whether the user's function gives the same when it is handed one entry in each state."""
-        if (length := self.length(call)) is None:
-            return False
         values = [self.value(part) for part in operands(call)]
-        if {x.shape[1] for x in values if x.ndim == 2} != {length}:
-            return False
-        shape = (self.trial.size, length)
-        flat = [np.broadcast_to(x.reshape(len(x), -1), shape).ravel() for x in values]
-        try:
-            found = self.trial.space.functions[called(call)](call, flat)
-        except InputError:
-            return False
-        wanted = np.broadcast_to(self.value(call), shape).ravel()
-        if found.shape != wanted.shape or is_text(found) or is_text(wanted):
-            return np.array_equal(found, wanted)
-        return np.allclose(found, wanted, rtol=1e-13, atol=0, equal_nan=True)
+        return self.trial.space.functions[called(call)].acts_by_entry(call, values)
 
 
 def _linear(

@@ -8,10 +8,9 @@ import numpy as np
 from leakgauge.inference.backend import Inspections, Step
 from leakgauge.inference.entrywise.compiled import Compiled
 from leakgauge.inference.entrywise.drawing import Drawing
-from leakgauge.inference.entrywise.listed import ListedSecret
+from leakgauge.inference.entrywise.listed import ListedSecret, codes_in
 from leakgauge.inference.entrywise.scores import OwnSecret, Scores
 from leakgauge.inference.entrywise.trial import Trial
-from leakgauge.inference.entrywise.unlisted import codes_in
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
 from leakgauge.numerics import BLOCK, Floats, Ints, Rng, logsumexp, same

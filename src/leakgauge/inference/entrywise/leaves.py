@@ -61,9 +61,11 @@ class Leaf:
         low, high = true.window(limits.DEPTH)
         return bool(self.log_mass(np.array([np.floor(low), np.ceil(high)])).min() > -np.inf)
 
-    @property
-    def has_rare_readings(self) -> bool:
-        return not np.isnan(self.family.rare_readings(self.args)).all()
+    @cached_property
+    def rare_types(self) -> int:
+        """How many types can give a reading that draws might miss."""
+        is_rare = ~np.isnan(self.family.rare_readings(self.args))
+        return int(is_rare.any(axis=(0, 1, 2, 3, 5)).sum()) if is_rare.any() else 0
 
     def movement(self) -> Floats:
         """For each type, about how far its states move the reading, beside its noise."""

@@ -12,6 +12,7 @@ from leakgauge.inference.entrywise.filter import Filter
 from leakgauge.inference.entrywise.held import Held
 from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.plate import Coding
+from leakgauge.inference.entrywise.side import Code
 from leakgauge.inference.entrywise.statistics import Formula
 from leakgauge.inference.entrywise.sums import Sums
 from leakgauge.inference.listing import listing_of
@@ -26,6 +27,20 @@ Codings = tuple[Coding | None, ...]
 
 def codings_of(compiled: Compiled, probes: Sequence[str]) -> Codings:
     return tuple(p.coding(slots) if (slots := p.slots(probes)) else None for p in compiled.plates)
+
+
+def codes_in(codings: Codings, cells: Sequence[Ints], role: Role) -> list[Ints | None]:
+    """A secret's codes in these states of each plate."""
+    pairs = zip(codings, cells, strict=True)
+    return [x.codes[role].of_states.take(own) if x else None for x, own in pairs]
+
+
+def fixed(
+    codings: Codings, codes: Sequence[Ints | None], role: Role
+) -> list[tuple[Code, Ints] | None]:
+    """These codes, as a filter takes them."""
+    pairs = zip(codings, codes, strict=True)
+    return [None if x is None or own is None else (x.codes[role], own) for x, own in pairs]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -12,12 +12,6 @@ from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.leaves import Leaf
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Schedule
 
-_NOT_SOUGHT = (
-    "Among so many entries, rare states and readings are not sought out. If the inspector's model "
-    "is far worse at a few of them, the standard error is too small."
-)
-_RARE = np.log(1e-4)
-
 
 @dataclass
 class Safeguards:
@@ -62,14 +56,12 @@ class Safeguards:
 
     @cached_property
     def has_surprises(self) -> bool:
-        return any(not leaf.is_random or leaf.has_rare_readings for leaf in self._leaves(TRUTH))
+        return any(not leaf.is_random or leaf.rare_types for leaf in self._leaves(TRUTH))
 
     @property
-    def of_draws(self) -> list[str]:
-        logs = [x for s in self.compiled.sides(TRUTH) for x in (s.log_prior, s.readout.log_hidden)]
-        has_rare = self.has_surprises or any(((x > -np.inf) & (x < _RARE)).any() for x in logs)
-        is_wary = not self.shares_likelihood and self.layout.scenario.cover != "both"
-        return [_NOT_SOUGHT] * (is_wary and has_rare)
+    def is_wary(self) -> bool:
+        """Whether the second world is a wrong inspector's, whom a rare draw may cost dearly."""
+        return not self.allows_truth and self.layout.scenario.cover != "both"
 
     def blur(self, schedule: Schedule) -> float:
         leaves = (leaf for leaf in self._leaves(TRUTH) if not leaf.family.discrete)

@@ -9,13 +9,10 @@ import numpy as np
 from leakgauge.inference.entrywise.belief import UnlistedPosterior
 from leakgauge.inference.entrywise.centring import Centres, noise_of
 from leakgauge.inference.entrywise.filter import Filter
-from leakgauge.inference.entrywise.listed import ListedSecret
+from leakgauge.inference.entrywise.listed import ListedSecret, codes_in, fixed
+from leakgauge.inference.entrywise.prior import cross_entropy
 from leakgauge.inference.entrywise.sums import FLOOR
-from leakgauge.inference.entrywise.unlisted import (
-    UnlistedSecret,
-    codes_in,
-    cross_entropy,
-)
+from leakgauge.inference.entrywise.unlisted import UnlistedSecret
 from leakgauge.inference.posterior import Atoms
 from leakgauge.inference.scored import Batch, PatternPosterior, Readings, Scored
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
@@ -79,8 +76,8 @@ class Scores(Scored):
         if place not in self._codes:
             self._codes[place] = codes_in(secret.codings, self.cells, TRUTH)
         so_far, codes = self.filters[role], self._codes[place]
-        joint = logsumexp(so_far.joint(secret.fixed(codes, role)), axis=-1)
-        prior, evidence = secret.log_prior(codes, role), logsumexp(so_far.joint(), axis=-1)
+        joint = logsumexp(so_far.joint(fixed(secret.codings, codes, role)), axis=-1)
+        prior, evidence = secret.mixture.log_chance(codes, role), logsumexp(so_far.joint(), axis=-1)
         entropy = None
         if role == BELIEF and secret.has_entropy and joint.ndim == 1:
             logs = secret.components(so_far, role) or []

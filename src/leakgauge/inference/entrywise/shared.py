@@ -44,6 +44,17 @@ class Shared:
     def log_lasting(self) -> Floats:
         return self.log_class[:, None] + self.log_item
 
+    def like_states(self, other: "Shared") -> Ints:
+        """For each flat state, the other world's that has its values; any, if there is none."""
+        ours, theirs = (x.frame.take(x.rows.ravel()).columns for x in (self, other))
+        columns = (
+            np.concatenate([ours[name], theirs[name]]) for name in ours.keys() & theirs.keys()
+        )
+        first, groups = distinct(columns, self.size + other.size)
+        places = np.full(len(first), other.size // 2)
+        places[groups[self.size :]] = np.arange(other.size)
+        return np.asarray(places[groups[: self.size]])
+
     @property
     def lasting(self) -> Frame:
         """A row for each of the class and item states, in order."""

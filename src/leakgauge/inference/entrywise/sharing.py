@@ -22,6 +22,7 @@ from leakgauge.numerics import Floats, Ints
 _LOCAL_STATES = 2**18
 _LOCAL_ENTRIES = 256
 _HIDDEN_VALUES = 50
+_LIST_SUMS = " A secret may list a few sums, as in ['sum(v[:20])', 'sum(v[20:])']."
 
 
 class Sharing:
@@ -40,6 +41,8 @@ class Sharing:
             if any(name in forms.trial.columns for forms in self.forms)
         ]
         self._check_outputs()
+        for part in (part for parts in scenario.secrets.values() for part in parts):
+            self.forms[TRUTH].trial.value(part)
         self.shared, self.shared_states = set[str](), 1
         self._trace()
         while self._share_more():
@@ -142,7 +145,7 @@ class Sharing:
                 culprit.where,
                 f"{shown(culprit)} ties the entries of {name} together, and their joint values "
                 f"are more than the limit of {limits.STATES:,} states. Use {name} entry by entry, "
-                "or give it fewer entries.",
+                "or give it fewer entries." + _LIST_SUMS * culprit.where.startswith("secrets."),
             )
         for error in errors:
             raise error

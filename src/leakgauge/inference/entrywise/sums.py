@@ -48,6 +48,11 @@ class Sums:
             partial, terms = grown[first], terms + len(grown)
         return Sums(steps, partial, terms)
 
+    @property
+    def work(self) -> float:
+        """In terms, for one case."""
+        return self.terms / (4 if self._shifts else 1)
+
     def end_of(self, values: Sequence[Ints]) -> Ints:
         """For each case, given each component's value."""
         places = np.zeros(1, int)

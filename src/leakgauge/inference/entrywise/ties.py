@@ -6,7 +6,9 @@ number stands for all the entries of a value.
 """
 
 import ast
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from functools import reduce
 from typing import NamedTuple
 
@@ -119,9 +121,18 @@ class Ties:
         return labels
 
     def culprit(self, name: str, labels: Ints, component: int) -> Expression:
-        """The first expression that ties entries of a component: of this name, if one does."""
-        own = self.numbers[name]
+        """The first expression with which a component holds two entries of this name."""
+        own = self.numbers[name][labels[self.numbers[name]] == component]
         within = [tie for tie in self.found if (labels[tie.ours] == component).any()]
-        repeats = (t for t in within if len(np.unique(np.hstack(t[:2]))) < 2 * len(t.ours))
-        direct = (t for t in within if (np.isin(t.ours, own) & np.isin(t.theirs, own)).any())
-        return (next(direct, None) or next(repeats, within[-1])).source
+
+        def has_two(last: int) -> bool:
+            earlier = copy(self)
+            earlier.found = within[: last + 1]
+            return bool(np.bincount(earlier.components()[own]).max() > 1)
+
+        first = within[0]
+        if (
+            np.isin(first.ours, own, kind="table") & np.isin(first.theirs, own, kind="table")
+        ).any():
+            return first.source
+        return within[bisect_left(range(len(within) - 1), True, key=has_two)].source

@@ -1,7 +1,7 @@
 """A secret that is the components' own values together, and has too many to list."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,21 +10,18 @@ import numpy as np
 
 from leakgauge.errors import shown
 from leakgauge.inference.entrywise.compiled import Compiled
-from leakgauge.inference.entrywise.drawing import Drawing
 from leakgauge.inference.entrywise.filter import Filter
 from leakgauge.inference.entrywise.held import Held
 from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.listed import Codings, codings_of
 from leakgauge.inference.entrywise.plate import Coding
+from leakgauge.inference.entrywise.prior import Mixture, Prior, cross_entropy
 from leakgauge.inference.entrywise.scalars import Slot
 from leakgauge.inference.entrywise.side import Code
 from leakgauge.inference.pattern import Pattern, stacked
 from leakgauge.inference.scored import Secret
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
-from leakgauge.numerics import BLOCK, Floats, Ints, finite_or_zero, logsumexp, slices
-from leakgauge.parallel.streams import probe
-
-_PRIOR_TERMS = 1e8
+from leakgauge.numerics import Floats, Ints, finite_or_zero, logsumexp
 
 
 class Run(NamedTuple):
@@ -34,18 +31,6 @@ class Run(NamedTuple):
     slot: Slot
     coding: Coding
     entries: Ints
-
-
-class Prior(NamedTuple):
-    """Means under the truth of -log p(s) and -log q(s), the error of their difference, and the
-    entropy of q."""
-
-    true_entropy: float
-    surprise: float
-    error: float
-    entropy: float
-    ruled_out: float
-    """The true probability of what q rules out."""
 
 
 def marginals(so_far: Filter, plate: int, code: Code) -> Floats:
@@ -117,12 +102,9 @@ class UnlistedSecret(Secret):
         found = [run.coding.codes[TRUTH].of_states.take(cells[run.plate]) for run in self.runs]
         return np.hstack(found)[:, self._order]
 
-    def fixed(self, codes: Sequence[Ints | None], role: Role) -> list[tuple[Code, Ints] | None]:
-        pairs = zip(self.codings, codes, strict=True)
-        return [None if x is None or own is None else (x.codes[role], own) for x, own in pairs]
-
-    def log_prior(self, codes: Sequence[Ints | None], role: Role) -> Floats:
-        return logsumexp(self.compiled.priors[role].joint(self.fixed(codes, role)), axis=-1)
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture(self.compiled, self.codings)
 
     def codes_at(self, places: Ints) -> list[Ints | None]:
         """Each plate's, from the entries' places; -1 where no state has those values together."""
@@ -156,42 +138,19 @@ class UnlistedSecret(Secret):
         return all(side.log_item.shape[3] == 1 for side, coding in sides if coding)
 
     @cached_property
-    def _prior(self) -> Prior:
+    def _independent(self) -> tuple[list[Floats], list[Floats]] | None:
+        """The components' own truths and priors, if those say all."""
         true, believed = (self.components(self.compiled.priors[role], role) for role in Role)
-        if true is None or believed is None:
-            return self._sampled_prior(believed)
-        pairs = list(zip(true, believed, strict=True))
-        allowed = sum(
-            np.log1p(-(np.exp(p) * np.isneginf(q)).sum(axis=0).clip(max=1)).sum() for p, q in pairs
-        )
-        sums = (
-            cross_entropy(*logs)[0] for logs in ((true, true), (true, believed), (believed,) * 2)
-        )
-        entropy, surprise, own = map(float, sums)
-        return Prior(entropy, surprise, 0.0, own, -float(np.expm1(allowed)))
+        return None if true is None or believed is None else (true, believed)
 
-    def _sampled_prior(self, believed: list[Floats] | None) -> Prior:
-        true, other = np.hstack(
-            [[self.log_prior(x, role) for role in Role] for x in self._drawn(TRUTH)]
-        )
-        if believed is None:
-            entropy = -np.hstack([self.log_prior(x, BELIEF) for x in self._drawn(BELIEF)]).mean()
-        else:
-            entropy = cross_entropy(believed, believed)[0]
-        ruled_out, other = np.isneginf(other).mean(), finite_or_zero(other)
-        error = (true - other).std(ddof=1) / len(true) ** 0.5
-        return Prior(*map(float, (-true.mean(), -other.mean(), error, entropy, ruled_out)))
-
-    def _drawn(self, role: Role) -> Iterator[list[Ints | None]]:
-        compiled, rng = self.compiled, probe()
-        drawing, entries = Drawing(compiled.shared[role], compiled.sides(role)), len(self._order)
-        terms = entries * (16 + max(shared.size for shared in compiled.shared))
-        for cases in slices(int(np.clip(_PRIOR_TERMS / terms, 64, 2**17)), 8 * BLOCK // terms):
-            lasting = drawing.lasting(rng, cases.stop - cases.start)
-            cells = drawing.cells(
-                drawing.items(rng, drawing.classes(rng, lasting), lasting), lasting
-            )
-            yield codes_in(self.codings, cells, role)
+    @cached_property
+    def _prior(self) -> Prior:
+        if self._independent is None:
+            return self.mixture.prior()
+        true, believed = self._independent
+        pairs = (true, true), (true, believed), (believed, believed)
+        entropy, surprise, own = (float(cross_entropy(*pair)[0]) for pair in pairs)
+        return Prior(entropy, surprise, 0.0, own)
 
     @cached_property
     def initial_inaccuracy(self) -> float:
@@ -229,17 +188,9 @@ class UnlistedSecret(Secret):
             entry, place = found[0]
             text = f"{shown(self.pattern.values[entry, place].item())} in entry {entry}"
             return text, float(np.exp(log_p[entry, place]))
-        chance = self._prior.ruled_out
-        return ("some combinations of its entries", chance) if chance else None
-
-
-def codes_in(codings: Codings, cells: Sequence[Ints], role: Role) -> list[Ints | None]:
-    """A secret's codes in these states of each plate."""
-    pairs = zip(codings, cells, strict=True)
-    return [x.codes[role].of_states.take(own) if x else None for x, own in pairs]
-
-
-def cross_entropy(first: Sequence[Floats], second: Sequence[Floats]) -> Floats:
-    """For each outcome, over independent components; without what the second rules out."""
-    pairs = zip(first, second, strict=True)
-    return -sum(((np.exp(p) * finite_or_zero(q)).sum(axis=(0, 2)) for p, q in pairs), np.zeros(1))
+        if self._independent is None:
+            is_ruled_out = self.mixture.has_ruled_out()
+        else:
+            pairs = zip(*self._independent, strict=True)
+            is_ruled_out = any((np.isneginf(q) & (p > -np.inf)).any() for p, q in pairs)
+        return ("some combinations of its entries", math.nan) if is_ruled_out else None

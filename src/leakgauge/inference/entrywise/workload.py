@@ -42,7 +42,7 @@ def workload_of(trial: Trial, drawn: Sequence[Role]) -> Workload:
             terms, held = terms + split, held + split
         for secret in (x for x in trial.secrets if isinstance(x, ListedSecret)):
             widths = (trial.width(place, role) for place, x in enumerate(secret.codings) if x)
-            terms += secret.sums.terms * max(widths, default=1) / 4
+            terms += secret.sums.work * max(widths, default=1)
             held += len(secret.sums.ends) * histories
     return Workload(terms, held)
 
