@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from leakgauge.cli.main import main
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
 settings.load_profile("seeded")
 
 

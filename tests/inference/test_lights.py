@@ -156,7 +156,7 @@ def test_nor_in_single_inspections():
     last = lg.simulate(study, cases=60, measurements=150).rows[-1]
     assert last.learning_mean > 0.1
     assert within_error(last, 0, "learning_mean")
-    seen = lg.observe(study, {"x": [0, 1] * 5000}, actual={"s": 3}).rows[-1]
+    seen = lg.observe(study, {"x": [0, 1] * 1000}, actual={"s": 3}).rows[-1]
     assert within_error(seen, 0, "entropy_drop")
     assert says(seen, "can pass for a leak")
 

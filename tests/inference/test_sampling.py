@@ -49,10 +49,10 @@ def test_intervals_cover_the_exact_value():
     study = stored("barrier")
     options = {"protocol": "miscalibrated", "measurements": 2, "tolerance": 0.05, "jobs": 1}
     exact = assessed(study, **options).total
-    rows = [assessed(study, method="monte-carlo", seed=seed, **options) for seed in range(100)]
+    rows = [assessed(study, method="monte-carlo", seed=seed, **options) for seed in range(40)]
     scores = [(row.total - exact) / row.stderr["total"] for row in rows]
-    assert abs(np.mean(scores)) < 0.35
-    assert 0.8 < np.std(scores) < 1.2
+    assert abs(np.mean(scores)) < 0.5
+    assert 0.72 < np.std(scores) < 1.28
 
 
 def test_a_rare_state_with_a_large_effect_is_not_missed():

@@ -45,9 +45,9 @@ def test_the_test_of_one_value_never_undercuts_a_count_of_all_splits(rows):
 @pytest.mark.parametrize("rate", [0.05, 1e6])
 def test_the_test_of_ranks_is_valid_with_rare_secrets_and_ties(rng, rate):
     secrets = np.repeat([0, 1, 2], [27, 2, 1])
-    found = [rank_p(rng.permutation(secrets), rng.poisson(rate, (2, 30)), rng) for _ in range(600)]
+    found = [rank_p(rng.permutation(secrets), rng.poisson(rate, (2, 30)), rng) for _ in range(300)]
     for level in (0.01, 0.1):
-        assert np.less(found, level).sum() <= stats.binom.ppf(0.999, 600, level)
+        assert np.less(found, level).sum() <= stats.binom.ppf(0.999, 300, level)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_in_a_narrow_browser_it_loads_nothing_and_users_text_stays_text(tmp_path
 
 
 def test_a_protocol_does_not_win_by_misleading_the_inspector():
-    options = {"protocol": ["kept_key", "misjudged_key"], "measurements": 10}
+    options = {"protocol": ["kept_key", "misjudged_key"], "measurements": 10, "tolerance": 0.05}
     page = lg.report(EXAMPLES / "keyed.toml", **options)
     kept, misjudged = lg.assess(EXAMPLES / "keyed.toml", **options).rows
     assert misjudged.natural < kept.total

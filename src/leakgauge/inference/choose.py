@@ -21,7 +21,7 @@ from leakgauge.model.scenario import Scenario
 
 BACKENDS: list[Candidate] = [Entrywise, GridBackend]
 """What one refuses is put to those after it. The user gets the first reason that is not empty."""
-_QUICK_TO_COMPILE = 4096
+_QUICK_TO_COMPILE = 2**14
 
 
 def backend_for(scenario: Scenario, among: Sequence[Candidate] | None = None) -> Backend:

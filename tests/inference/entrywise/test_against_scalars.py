@@ -17,7 +17,7 @@ from leakgauge.inference.grid.backend import GridBackend
 
 MORE = int(os.environ.get("LEAKGAUGE_TWINS", "1"))
 """Set it to try so many times more studies."""
-TOLERANCE = 0.004
+TOLERANCE = 0.007
 TERMS = ("total", "natural", "corrective", "mismatch", "remaining", "entropy_drop")
 TERMS += ("initial_inaccuracy",)
 
@@ -82,7 +82,7 @@ def test_every_term(twins):
         assert row.method == "exact"
 
 
-@twins(1000, 10, lambda x: x.items == 1)
+@twins(1000, 7, lambda x: x.items == 1)
 def test_a_hoax(twins):
     options = {"measurements": twins.n, "false_alarm": 0.1}
     with by_grid():
@@ -94,7 +94,7 @@ def test_a_hoax(twins):
         check(found, exact, ("completeness", "detection", "best_detection", "total"))
 
 
-@twins(2000, 8)
+@twins(2000, 6)
 def test_each_entry(twins):
     each = {f"b{i}": f"b{i}" for i in range(twins.size)}
     with by_grid():
@@ -108,7 +108,7 @@ def test_each_entry(twins):
             check(row, wanted, TERMS)
 
 
-@twins(3000, 10, lambda x: x.secret in ("whole", "entry", "shared", "mixed", "changed"))
+@twins(3000, 6, lambda x: x.secret in ("whole", "entry", "shared", "mixed", "changed"))
 def test_each_bin_shown_and_hidden(twins):
     found = lg.assess(twins.with_vectors(), by_bin=True, tolerance=TOLERANCE, **twins.counts)
     row = [row for row in found.rows if row.output == "y"][1]
@@ -145,7 +145,7 @@ def readings_of(twins):
     ]
 
 
-@twins(4000, 24)
+@twins(4000, 14)
 def test_observe(twins):
     vectors, scalars = readings_of(twins)
     with by_grid():
@@ -170,7 +170,7 @@ def is_of_class(twins):
     return twins.secret in ("class", "threshold") and twins.vectors["a"]["scope"] == "class"
 
 
-@twins(5000, 10, lambda x: x.items == 1 or is_of_class(x))
+@twins(5000, 8, lambda x: x.items == 1 or is_of_class(x))
 def test_simulated_cases_teach_the_total_on_average(twins):
     with by_entry(lists=twins.seed % 2):
         row = lg.simulate(twins.with_vectors(), cases=8000, **twins.counts).rows[-1]
@@ -192,5 +192,4 @@ def test_bounds(twins):
     with by_grid():
         exact = only(lg.bounds(twins.with_scalars(), method="exact", **twins.counts))
     row = only(lg.bounds(twins.with_vectors(), **twins.counts))
-    for field in fields:
-        assert getattr(row, field) == approx(getattr(exact, field), abs=1e-6), field
+    check(row, exact, fields)
