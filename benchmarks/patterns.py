@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 from harness import COMMAND, STUDIES, in_fresh_process, report, timed
@@ -10,6 +11,7 @@ from scipy.stats import norm
 import leakgauge as lg
 
 PATTERNS = STUDIES.with_name("patterns")
+EXAMPLES = Path(lg.__file__).with_name("examples")
 DIFFERENT_PIXELS = """
 n = {pixels}
 rng = np.random.default_rng(0)
@@ -117,22 +119,15 @@ def exact_rows():
     report("radiograph, ten exact rows over the start", whole / start - 1, at_most=1, detail=detail)
 
 
-def coverage(seeds=200):
+def coverage(path, tolerance, seeds=200, **options):
     """Of 95% intervals, against a run with an eighth of the error."""
-    for name, options, tolerance in [
-        ("radiograph", {"protocol": "source", "secret": "pattern"}, 0.04),
-        ("radiograph", {"protocol": "bad_preload", "secret": "area", "measurements": 1}, 0.02),
-        ("bin_keys", {"protocol": "redrawn", "measurements": 2}, 0.005),
-    ]:
-        study = lg.load(PATTERNS / f"{name}.toml")
-        rows = [
-            lg.assess(study, seed=n, tolerance=tolerance, **options).rows[0] for n in range(seeds)
-        ]
-        error = np.mean([row.stderr["total"] for row in rows])
-        (best,) = lg.assess(study, seed=seeds, tolerance=error / 8, **options).rows
-        inside = [abs(row.total - best.total) < 1.96 * row.stderr["total"] for row in rows]
-        work = f"{name}, {options['protocol']}, {best.secret}: coverage, %"
-        report(work, 100 * np.mean(inside), at_least=92, at_most=98)
+    study = lg.load(path)
+    rows = [lg.assess(study, seed=n, tolerance=tolerance, **options).rows[0] for n in range(seeds)]
+    error = np.mean([row.stderr["total"] for row in rows])
+    (best,) = lg.assess(study, seed=seeds, tolerance=error / 8, **options).rows
+    inside = [abs(row.total - best.total) < 1.96 * row.stderr["total"] for row in rows]
+    work = f"{path.stem}, {options['protocol']}, {best.secret}: coverage, %"
+    report(work, 100 * np.mean(inside), at_least=92, at_most=98)
 
 
 if __name__ == "__main__":
@@ -144,4 +139,7 @@ if __name__ == "__main__":
     for protocol, n in (("kept", 1), ("kept", 5), ("redrawn", 5)):
         plain = plain_keys(n, protocol == "kept")
         beside_numpy("bin_keys", plain, 2, protocol=protocol, measurements=n)
-    coverage()
+    radiograph = PATTERNS / "radiograph.toml"
+    coverage(radiograph, 0.04, protocol="source", secret="pattern")
+    coverage(radiograph, 0.02, protocol="bad_preload", secret="area", measurements=1)
+    coverage(EXAMPLES / "bin_keys.toml", 0.02, protocol="redrawn", measurements=2)
