@@ -281,6 +281,12 @@ def test_bounds_add_up_over_the_entries_where_they_can():
     assert [row.total for row in rows] == approx([capacity] * 2)
 
 
+def test_by_value_names_the_secret_whose_values_are_too_rare():
+    study = pixels("poisson(5 + v)", 60, secrets={"one": "v[0]", "area": "sum(v)"})
+    with pytest.raises(lg.TooLargeError, match=r"secret area are too many.*with a threshold"):
+        lg.assess(study, by_value=True)
+
+
 def test_observe_follows_each_entry():
     rng = np.random.default_rng(1)
     image = rng.integers(2, size=100)

@@ -119,8 +119,12 @@ class EntrywiseBackend(Backend):
 
     def _sampled(self, query: Query[Any]) -> Plan[Any] | Refusal:
         measure, effort = query.measure, query.effort
-        if measure.needs_every_value and not all(map(_can_draw_each, self.own)):
-            return Refusal("the secret's values are too many, or too rare, to draw each of them.")
+        for secret in self.own if measure.needs_every_value else ():
+            if not _can_draw_each(secret):
+                return Refusal(
+                    f"the values of the secret {secret.name} are too many, or too rare, to draw "
+                    "each of them. Choose another secret, or give it fewer values with a threshold."
+                )
         trial = self._trial(query.schedule, () if measure.rule else tuple(Role))
         if refusal := self._refusal(trial):
             return refusal
