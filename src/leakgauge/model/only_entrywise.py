@@ -5,7 +5,7 @@ on this cannot have one.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -15,13 +15,30 @@ from leakgauge.numerics import Values
 _ENTRYWISE = (np.clip, np.round, np.nan_to_num, np.sinc, np.ones_like, np.zeros_like)
 
 
+class MayTie(BaseException):
+    """Not an `Exception`, which the function might catch and then go another way."""
+
+
 class OnlyEntrywise(NDArrayOperatorsMixin):
     def __init__(self, values: Values) -> None:
         self._values = values
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that a function that asks for the type goes the way that it does for an array."""
+        return np.ndarray
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("__") else MayTie
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise MayTie
+
+    __array__ = __bool__ = __len__ = __iter__ = __getitem__ = __float__ = _refuse
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **named: Any) -> Any:
         if method != "__call__" or ufunc.signature or ufunc.nout > 1:
-            return NotImplemented
+            raise MayTie
         return _applied(ufunc, args, {key: x for key, x in named.items() if key != "out"})
 
     def __array_function__(
@@ -31,13 +48,7 @@ class OnlyEntrywise(NDArrayOperatorsMixin):
             return OnlyEntrywise(np.interp(self._values, *args[1:], **named))
         if function in _ENTRYWISE or (function is np.where and len(args) == 3):
             return _applied(function, args, named)
-        return NotImplemented
-
-    def __array__(self, *_: object, **__: object) -> Values:
-        raise TypeError("a plain array could be put to any use")
-
-    def __bool__(self) -> bool:
-        raise TypeError("a test of all entries at once")
+        raise MayTie
 
     def astype(self, kind: type) -> "OnlyEntrywise":
         return OnlyEntrywise(self._values.astype(kind))
@@ -48,9 +59,18 @@ def _applied(function: Callable[..., Any], args: Sequence[Any], named: Mapping[s
         if isinstance(value, OnlyEntrywise):
             return value._values
         if np.ndim(value):
-            raise TypeError("an array of its own, which would give each entry another number")
+            raise MayTie  # an array of its own would give each entry another number
         return value
 
     return OnlyEntrywise(
         function(*map(opened, args), **{key: opened(x) for key, x in named.items()})
     )
+
+
+def by_entry(function: Callable[..., Any], values: Sequence[Values]) -> Values | None:
+    """The function's result, if it gets there entry by entry."""
+    try:
+        result = function(*(OnlyEntrywise(x.reshape(len(x), -1).copy()) for x in values))
+    except (MayTie, Exception):  # it did something else, which may be anything
+        return None
+    return result._values if isinstance(result, OnlyEntrywise) else None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.errors import InputError
-from leakgauge.model.only_entrywise import OnlyEntrywise
+from leakgauge.model.only_entrywise import by_entry
 from leakgauge.numerics import Ints, Values, is_text
 
 _NOISE = (
@@ -46,10 +46,8 @@ class OwnFunction:
 
         def on(rows: Ints) -> Values:
             given = [value[rows % len(value)] for value in values]  # copies: it may write to them
-            keywords = (keyword.arg or "" for keyword in call.keywords)
-            named = dict(zip(keywords, given[len(call.args) :], strict=True))
             try:
-                result = np.atleast_1d(self.function(*given[: len(call.args)], **named))
+                result = np.atleast_1d(self._called(call, *given))
                 return result if is_text(result) else result.astype(float)
             except Exception as error:
                 raise InputError(
@@ -70,14 +68,18 @@ class OwnFunction:
 
     def acts_by_entry(self, call: ast.Call, values: list[Values]) -> bool:
         """Whether it surely makes each entry from that entry of its arguments alone."""
-        given = [OnlyEntrywise(value.reshape(len(value), -1).copy()) for value in values]
-        named = {
-            key.arg or "": x for key, x in zip(call.keywords, given[len(call.args) :], strict=True)
-        }
-        try:
-            return isinstance(self.function(*given[: len(call.args)], **named), OnlyEntrywise)
-        except Exception:  # it did something else, which may be anything
+        if (found := by_entry(partial(self._called, call), values)) is None:
             return False
+        try:
+            result = self(call, values)  # it may have told the trial from a real call
+        except InputError:  # such as vector * scalar, which only broadcasts entry by entry
+            return True
+        return _agree(result.reshape(len(result), -1), found)
+
+    def _called(self, call: ast.Call, *given: Any) -> Any:
+        keywords = (keyword.arg or "" for keyword in call.keywords)
+        named = dict(zip(keywords, given[len(call.args) :], strict=True))
+        return self.function(*given[: len(call.args)], **named)
 
     def _probe(self, on: Callable[[Ints], Values], result: Values, values: list[Values]) -> None:
         """Many calls find noise that is drawn once in each, and long calls find rare noise."""
