@@ -32,7 +32,7 @@ class Strata:
         places = np.minimum(np.searchsorted(ends, points, side="right"), len(ends) - 1)
         return self.states[places], weights[places]
 
-    def missed(self, draws: int) -> tuple[int, float]:
+    def missed(self, draws: float) -> tuple[int, float]:
         """The states that a round of this size is not certain to meet, and their probability."""
         uncertain = np.diff(self.edges, prepend=0) * draws < 4
         return int(uncertain.sum()), float(self.chances[uncertain].sum())

@@ -220,6 +220,85 @@ def test_a_function_that_ties_entries_only_now_and_then_is_not_taken_entry_by_en
     assert row.total == approx(7 * math.log(2) - lost * math.log(9))
 
 
+def asks_for_the_type(v):
+    return v / (1 + (v.sum(axis=1, keepdims=True) if isinstance(v, np.ndarray) else v))
+
+
+def asks_for_the_exact_type(v):
+    return v / (1 + (v.sum(axis=1, keepdims=True) if type(v) is np.ndarray else v))
+
+
+def catches_errors(v):
+    try:
+        return v / (1 + v.sum(axis=1, keepdims=True))
+    except Exception:
+        return v / (1 + v)
+
+
+@pytest.mark.parametrize("f", [asks_for_the_type, asks_for_the_exact_type, catches_errors])
+def test_a_function_that_ties_only_real_arrays_is_not_taken_entry_by_entry(f):
+    patterns = (np.arange(16)[:, None] >> np.arange(4)) & 1
+    lit = 0.1 + 0.8 * patterns / (1 + patterns.sum(axis=1, keepdims=True))
+    channel = np.where(patterns, lit[:, None], 1 - lit[:, None]).prod(axis=2)
+    row = assessed(pixels("bernoulli(0.1 + 0.8 * f(v))", 4, functions={"f": f}))
+    assert row.total == approx(learnt(channel, TRUTH[patterns].prod(axis=1), np.full(16, 1 / 16)))
+
+
+def test_a_rare_entry_that_another_shared_state_explains_adds_no_initial_inaccuracy():
+    v = shared([0, 1], *(f"bernoulli(where(g, 0.01, {x}))" for x in (1e-7, 1e-300)), size=400)
+    study = study_with({"g": shared([0, 1], "uniform()", "uniform()"), "v": v}, "v", "v")
+    log_p, log_q = (
+        special.logsumexp(stats.binom.logpmf(np.arange(401)[:, None], 400, [x, 0.01]), 1, b=0.5)
+        for x in (1e-7, 1e-300)
+    )
+    row = assessed(study, tolerance=1)
+    assert within_error(row, np.exp(log_p) @ (log_p - log_q), "initial_inaccuracy")
+
+
+def test_the_initial_inaccuracy_of_a_shared_state_beside_rare_entries_is_within_its_error():
+    variables = {"g": shared([0, 1], [0.6, 0.4], [1, 1e-30])}
+    variables["v"] = shared([0, 1], "bernoulli(0.001)", "uniform()", size=20)
+    row = assessed(study_with(variables, ["g", "v"], "v"), tolerance=1)
+    gap = stats.entropy([0.6, 0.4], [1, 1e-30]) + 20 * stats.entropy([0.999, 0.001], [0.5, 0.5])
+    assert within_error(row, gap, "initial_inaccuracy")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_odd_entry_among_many_with_rare_states_is_met(seed):
+    laws = (f"bernoulli(where(range(400) == 0, {x}, 0.01))" for x in (1e-4, 1e-250))
+    variables = {
+        "g": shared([0, 1], "uniform()", "uniform()"),
+        "v": shared([0, 1], *laws, size=400),
+    }
+    row = assessed(study_with(variables, "g", "normal(100 * v + 0.01 * g, 1)"), seed=seed)
+    assert within_error(row, stats.entropy([1 - 1e-4, 1e-4], [1, 1e-250]), "corrective")
+    assert row.stderr["corrective"] < row.corrective / 4
+
+
+def test_a_rare_entry_is_met_in_a_rare_shared_state():
+    chances = [0.01, *[0.11] * 9]
+    prior = "bernoulli(where(g == 0 and c == 1 and range(100) == 0, 1e-250, 0.01))"
+    variables = {
+        "c": shared([0, 1], "uniform()", "uniform()"),
+        "g": shared(list(range(10)), chances, chances),
+        "v": shared([0, 1], "bernoulli(0.01)", prior, size=100),
+    }
+    row = assessed(study_with(variables, "c", "v", reveal=["x", "g"]), tolerance=1)
+    believed = np.array([[0.99, 0.01], [1, 1e-250]])
+    assert within_error(row, 0.01 * np.mean(np.log(believed / believed.mean(0)) @ [0.99, 0.01]))
+    assert row.stderr["total"] < -row.total / 2
+
+
+def test_a_prior_that_rules_out_only_the_pattern_without_a_hole_is_found_out():
+    v = shared([0, 1], "bernoulli(0.6)", "bernoulli(where(range(30) == hole, 0, 0.5))", size=30)
+    variables = {"hole": shared(list(range(30)), "uniform()", "uniform()"), "v": v}
+    with pytest.raises(lg.InputError, match="rules out some combinations"):
+        lg.assess(study_with(variables, "v", "bernoulli(0.1 + 0.8 * v)"))
+    row = assessed(study_with(variables, "v[0]", "v"), tolerance=1)
+    assert row.corrective == math.inf
+    assert says(row, "only tried at random")
+
+
 def test_a_public_setting_may_be_redrawn_any_number_of_times():
     g = lg.Variable(values=[1, 2, 3], truth="uniform()", prior="uniform()", scope="measurement")
     protocol = {"variables": {"g": g}, "reveal": ["g", "x"], "measurements": 12}

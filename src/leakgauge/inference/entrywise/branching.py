@@ -111,12 +111,14 @@ class Choice:
         evenly = np.where(counts > 0, is_rare / counts, chances)
         return Rare(Choice.of(np.log(evenly.T)), finite_or_zero(evenly / chances), counts[:, 0])
 
-    def draw(self, rng: Rng, rows: Ints, shape: tuple[int, ...]) -> Ints:
-        """An array that broadcasts to the shape."""
+    def draw(self, rng: Rng, rows: Ints, shape: tuple[int, ...], in_step: bool = False) -> Ints:
+        """An array that broadcasts to the shape. `in_step`: every other case chooses as one."""
         count, options = self.cumulative.shape
         if options == 1:
             return np.zeros((1,) * len(shape), int)
         shares, rows = rng.random(shape), rows if count > 1 else np.zeros(1, int)
+        if in_step:
+            shares[::2] = shares[::2, :1]
         if options > 24:
             line = (self.cumulative + np.arange(count)[:, None]).ravel()
             found = line.searchsorted(rows + shares * (1 - count * 2.0**-52), "right")

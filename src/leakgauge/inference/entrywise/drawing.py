@@ -19,6 +19,7 @@ class Drawing:
     """Shared states are flat places, one for each case; `lasting` ones have no measurement axis.
 
     With a `depth`, all that is possible is equally likely, and readings lie so deep in their tails.
+    In half of the cases the components then choose alike, which chance would never bring about.
     """
 
     shared: Shared
@@ -45,22 +46,22 @@ class Drawing:
     ) -> Ints:
         """[cases, components], or an array that broadcasts to that."""
         types = np.zeros(1, int) if side is None else side.types
-        drawn = choice.draw(rng, rows, shape := (cases, len(types)))
+        drawn = choice.draw(rng, rows, shape := (cases, len(types)), self.depth is not None)
         if self.tilt is None or (rare := choice.rare) is None:
             return drawn
+        counts = np.bincount(types)
         if len(rare.counts) == 1 or side is None:
-            columns, sites = np.arange(len(types)), rare.counts.max()
+            options = np.full(len(counts), rare.counts.max())
         else:
-            of_types = rare.counts.reshape(-1, *side.log_item.shape[2:]).max(axis=(0, 2))
-            columns, sites = np.flatnonzero(of_types[types]), of_types.sum()
-        if len(columns):
-            rows, tilted = (
-                np.broadcast_to(rows * (len(rare.counts) > 1), shape),
-                self.tilt.cases(int(sites)),
-            )
-            at = tilted, rng.choice(columns, len(tilted))
+            options = rare.counts.reshape(-1, *side.log_item.shape[2:]).max(axis=(0, 2))
+        if len(columns := np.flatnonzero(options[types])):
+            # Each type has a like share, so that an odd component is not lost among the rest.
+            shares = options[types[columns]] / counts[types[columns]]
+            tilted = self.tilt.cases(sites := round(shares.sum()))
+            rows, shares = np.broadcast_to(rows * (len(rare.counts) > 1), shape), shares / sites
+            at = tilted, rng.choice(columns, len(tilted), p=shares)
             drawn[at] = rare.choice.draw(rng, rows[at], tilted.shape)
-            self.tilt.add(rare.ratios[rows[:, columns], drawn[:, columns]].mean(axis=1))
+            self.tilt.add((rare.ratios[rows[:, columns], drawn[:, columns]] * shares).sum(axis=1))
         return drawn
 
     def lasting(self, rng: Rng, count: int) -> Ints:
@@ -114,12 +115,14 @@ class Drawing:
             )
         if self.depth is not None:
             return [leaf.extreme(rng, cells, self.depth) for leaf in side.leaves]
-        return [self._read(rng, leaf, cells) for leaf in side.leaves]
+        return [self._read(rng, leaf, cells, side.types) for leaf in side.leaves]
 
-    def _read(self, rng: Rng, leaf: Leaf, cells: Ints) -> Values:
+    def _read(self, rng: Rng, leaf: Leaf, cells: Ints, types: Ints) -> Values:
         drawn = leaf.draw(rng, cells)
-        if self.tilt is not None and leaf.rare_types:
-            is_tilted = np.isin(np.arange(len(cells)), self.tilt.cases(leaf.rare_types))
+        if self.tilt is not None and len(leaf.rare_types):
+            counts = np.bincount(types[np.isin(types, leaf.rare_types)])
+            sites = int(counts.sum() // counts[counts > 0].min(initial=len(types)))
+            is_tilted = np.isin(np.arange(len(cells)), self.tilt.cases(sites))
             drawn, ratios = leaf.family.tilt(rng, drawn, leaf.arguments(cells), is_tilted)
             self.tilt.add(ratios)
         return drawn

@@ -62,10 +62,10 @@ class Leaf:
         return bool(self.log_mass(np.array([np.floor(low), np.ceil(high)])).min() > -np.inf)
 
     @cached_property
-    def rare_types(self) -> int:
-        """How many types can give a reading that draws might miss."""
+    def rare_types(self) -> Ints:
+        """Those that can give a reading that draws might miss."""
         is_rare = ~np.isnan(self.family.rare_readings(self.args))
-        return int(is_rare.any(axis=(0, 1, 2, 3, 5)).sum()) if is_rare.any() else 0
+        return np.flatnonzero(is_rare.any(axis=(0, 1, 2, 3, 5)) if is_rare.any() else [])
 
     def movement(self) -> Floats:
         """For each type, about how far its states move the reading, beside its noise."""

@@ -12,6 +12,12 @@ from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.leaves import Leaf
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Schedule
 
+_MILD_PRIOR = np.log(1e-4)
+_COMBINATIONS = (
+    "What the prior of {} rules out depends on a shared variable. Combinations of its entries were "
+    "only tried at random: if the prior rules out a rare one, the true result is infinite or 0/0."
+)
+
 
 @dataclass
 class Safeguards:
@@ -33,21 +39,37 @@ class Safeguards:
     def caveats(self) -> Iterator[str]:
         if (depth := self.depths[BELIEF]) < 700:
             yield shallow(depth)
+        if self.layout.scenario.cover != "both" and self._least_prior == -np.inf:
+            yield from map(_COMBINATIONS.format, self._patchy())
+
+    def _patchy(self) -> Iterator[str]:
+        """The entries whose prior rules some value out in each shared state that was tried."""
+        layout, trial = self.layout, self.layout.forms[BELIEF].trial
+        for name, law in layout.scenario.worlds[BELIEF].variables.items():
+            sources = trial.space.reached(law.names).intersection(layout.random)
+            if name in layout.local and not sources.isdisjoint(layout.shared):
+                states = (trial.take(slice(n, n + 1)) for n in range(trial.size))
+                if all(law.log_weights(state)[0].min() == -np.inf for state in states):
+                    yield name
 
     @cached_property
+    def _least_prior(self) -> float:
+        """A floor under the log weights of the priors that are not the truth."""
+        truth, belief = self.layout.scenario.worlds
+        trial, least = self.layout.forms[BELIEF].trial.take(slice(1)), 0.0
+        for name, law in belief.variables.items():
+            true, text = truth.variables[name], str(law.expression or law.given)
+            is_true = law.given is true.given or text == str(true.expression or 0)
+            if name in self.layout.needed and not is_true:
+                if law.free or not law.names.isdisjoint(belief.variables):
+                    return -np.inf
+                least = min(least, float(law.log_weights(trial)[0].min()))
+        return least
+
+    @property
     def allows_truth(self) -> bool:
         """Surely so if each prior is the truth, or rules nothing out whatever came before it."""
-        truth, belief = self.layout.scenario.worlds
-        trial = self.layout.forms[BELIEF].trial.take(slice(1))
-        return self.shares_likelihood and all(
-            law.given is truth.variables[name].given
-            or str(law.expression or law.given) == str(truth.variables[name].expression or 0)
-            or (
-                law.names.isdisjoint(belief.variables) and law.log_weights(trial)[0].min() > -np.inf
-            )
-            for name, law in belief.variables.items()
-            if name in self.layout.needed
-        )
+        return self.shares_likelihood and self._least_prior > -np.inf
 
     @cached_property
     def may_refute(self) -> bool:
@@ -56,12 +78,16 @@ class Safeguards:
 
     @cached_property
     def has_surprises(self) -> bool:
-        return any(not leaf.is_random or leaf.rare_types for leaf in self._leaves(TRUTH))
+        choices = (choice for side in self.compiled.sides(TRUTH) for choice in side.choices)
+        return any(
+            not leaf.is_random or len(leaf.rare_types) for leaf in self._leaves(TRUTH)
+        ) or any(choice.rare for choice in choices)
 
     @property
     def is_wary(self) -> bool:
         """Whether the second world is a wrong inspector's, whom a rare draw may cost dearly."""
-        return not self.allows_truth and self.layout.scenario.cover != "both"
+        is_mild = self.shares_likelihood and self._least_prior > _MILD_PRIOR
+        return not is_mild and self.layout.scenario.cover != "both"
 
     def blur(self, schedule: Schedule) -> float:
         leaves = (leaf for leaf in self._leaves(TRUTH) if not leaf.family.discrete)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leakgauge.inference.entrywise.tilt import TILTED, Tilt
+from leakgauge.inference.entrywise.tilt import Tilt
 from leakgauge.inference.entrywise.trial import Trial
 from leakgauge.inference.entrywise.workload import Workload
 from leakgauge.inference.measure import Weights
@@ -36,8 +36,8 @@ class EntrywiseSampler(Sampler):
         self.strata = Strata(chances, 7 * wanted / wanted.sum() + 1 / len(possible), possible)
         counting = Tilt(probe(), 1, 0)
         trial.run(probe(), self.drawing.tilted(counting), possible[:1])
-        self.occasions, self._rare = counting.met, counting.sites * min(counting.met, 4)
-        everything = max(32 * len(possible), 4 * self._rare / TILTED) * is_wary
+        self.occasions, self._rarity = counting.met, counting.rarity
+        everything = 32 * len(possible) * max(self._rarity, 1) * is_wary
         self.first_round = 256 * int(
             np.clip(_FIRST_TERMS / terms, 256, max(2048, everything + 255)) / 256
         )
@@ -56,5 +56,9 @@ class EntrywiseSampler(Sampler):
                 f"{count:,} true states of what the entries share, of probability "
                 f"{probability:.2g} together, were not certain to be drawn. {_IF_WORSE}"
             )
-        if self.is_wary and TILTED * sum(rounds) < 4 * self._rare:
+        if (
+            self.is_wary
+            and self._rarity
+            and self.strata.missed(sum(rounds) / self._rarity)[1] > 1e-9
+        ):
             yield f"There are too many rare states and readings for each to be drawn. {_IF_WORSE}"

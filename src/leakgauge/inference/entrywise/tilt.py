@@ -21,9 +21,14 @@ class Tilt:
         self._ratios = np.zeros(cases)
 
     def cases(self, sites: int) -> Ints:
-        """Those to tilt at the next occasion, at which so many rare things could differ."""
+        """Those to tilt at the next occasion, where each rare thing gets one in `sites` of them."""
         self.met, self.sites = self.met + 1, max(self.sites, sites)
         return np.flatnonzero(self._picks == self.met - 1)
+
+    @property
+    def rarity(self) -> float:
+        """After counting: the draws for each time that the least favoured rare thing is met."""
+        return self.sites * min(self.met, 4) / TILTED
 
     def add(self, ratios: Floats) -> None:
         """How much likelier what was drawn there is in a tilted case."""
