@@ -221,8 +221,8 @@ class NaiveSampler(Sampler):
         rng, ones = generator(*seed, block.start), np.ones(block.stop - block.start)
         _, items = self.backend.drawn(self.role, self.query.schedule, len(ones), rng)
         if self.query.measure.needs_every_value:
-            return NaiveScored(self.backend, items), Weights(ones, ones, 1)
-        return DrawnScored(self.backend, items, rng), Weights(ones, ones, 1)
+            return NaiveScored(self.backend, items), Weights(ones.astype(int), ones, ones, 1)
+        return DrawnScored(self.backend, items, rng), Weights(ones.astype(int), ones, ones, 1)
 
 
 class NaiveInspections(Inspections):

@@ -75,13 +75,17 @@ def _rebalanced(values: Floats, drawn: Weights) -> Floats:
     """Values [means, outcomes] times the tilts' weights, with the weights' own noise taken out.
 
     A weight's mean is 1, so what it lacks of 1 can go to any value that does not depend on its own
-    draw. That of the strata before it is close, and keeps the gain from stratifying.
+    draw. That of the strata before it is close, and keeps the gain from stratifying. Where a state
+    begins it is that of the strata after it: a step between states is noise that no pair shows.
     """
     weights, stratum = drawn.of_tilts, 2 * drawn.twins
     weighted, places = values * weights, np.arange(len(weights) // stratum)
     if len(places) < 4:
         return weighted
-    near = np.where(places < 2, [places + 1, places + 2], [places - 1, places - 2])
+    states, last = drawn.states[::stratum], drawn.states[stratum - 1 :: stratum]
+    looks_ahead = places < 2
+    looks_ahead[2:-2] = (states[:-4] != states[2:-2]) & (states[2:-2] == last[4:])
+    near = np.where(looks_ahead, [places + 1, places + 2], [places - 1, places - 2])
     sums = weighted.reshape(len(values), -1, stratum).sum(axis=2)[:, near].sum(axis=1)
     totals = weights.reshape(-1, stratum).sum(axis=1)[near].sum(axis=0)
     nearby = np.repeat(sums / np.maximum(totals, 0.5), stratum, axis=1)

@@ -11,7 +11,7 @@ from leakgauge import limits
 from leakgauge.inference.estimate import Estimate, Refusal
 from leakgauge.inference.scored import Scored, Secret
 from leakgauge.model.scenario import TRUTH, Role, Rule
-from leakgauge.numerics import Floats
+from leakgauge.numerics import Floats, Ints
 
 Part = TypeVar("Part")
 Answer = TypeVar("Answer", bound=Estimate)
@@ -21,6 +21,8 @@ Answer = TypeVar("Answer", bound=Estimate)
 class Weights:
     """The importance weights of drawn outcomes, which come as two draws from each stratum."""
 
+    states: Ints
+    """What each outcome's draw was stratified by."""
     of_strata: Floats
     of_tilts: Floats
     twins: int

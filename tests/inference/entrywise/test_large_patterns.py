@@ -263,6 +263,14 @@ def test_the_initial_inaccuracy_of_a_shared_state_beside_rare_entries_is_within_
     assert within_error(row, gap, "initial_inaccuracy")
 
 
+def test_a_step_between_shared_states_does_not_leak_through_the_weights_of_rare_entries():
+    v = shared([0, 1], "bernoulli(where(g, 1e-7, 0.5))", "bernoulli(1e-200)", size=400)
+    study = study_with({"g": shared([0, 1], [0.02, 0.98], "uniform()"), "v": v}, "v", "v")
+    gaps = [400 * stats.entropy([1 - x, x], [1, 1e-200]) for x in (0.5, 1e-7)]
+    gap = np.dot([0.02, 0.98], gaps) - stats.entropy([0.02, 0.98])
+    assert within_error(assessed(study, tolerance=100), gap, "initial_inaccuracy")
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_one_odd_entry_among_many_with_rare_states_is_met(seed):
     laws = (f"bernoulli(where(range(400) == 0, {x}, 0.01))" for x in (1e-4, 1e-250))

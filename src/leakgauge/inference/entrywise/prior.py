@@ -99,7 +99,7 @@ class Mixture:
         wanted = min(8 * len(possible), 16 * _TERMS / self.terms)
         draws = 2 * int(np.clip(max(_TERMS / self.terms, wanted) / 2, 32, 2**16))
         self._codes(drawing.tilted(counting := Tilt(rng, 1, 0)), rng, possible[:1], source)
-        found, weights = [], []
+        found, states, weights = [], [], []
         for block in slices(draws, 8 * BLOCK // self.terms):
             lasting, of_strata = strata.draw(rng, draws, block)
             tilt = Tilt(rng, len(lasting), counting.met)
@@ -107,17 +107,15 @@ class Mixture:
             found.append(
                 [self.log_chance(codes, r) - self._noise(codes, lasting, source, r) for r in roles]
             )
+            states.append(lasting)
             weights.append([of_strata, tilt.weights])
         of_strata, of_tilts = np.hstack(weights)
         values = Contribution(np.zeros(draws), factors[:, roles] @ np.hstack(found))
-        tally = Tally.of(values, of_strata, Weights(of_strata, of_tilts, 1))
+        tally = Tally.of(values, of_strata, Weights(np.hstack(states), of_strata, of_tilts, 1))
         if source != TRUTH:
             return tally, 0.0
         unmet = self._unmet(possible, chances, draws * proposal / 2, counting.rarity or np.inf)
-        # Where a state's strata end, some weight goes to the next state, and no pair shows it.
-        steps = (values.values[-1] - tally.mean[-1]) * of_strata * np.maximum(of_tilts - 1, 0)
-        unseen = UNSEEN * max(min(abs(tally.mean[-1]), 1), np.ptp(steps)) / draws
-        return tally, float(np.hypot(unmet, unseen))
+        return tally, float(np.hypot(unmet, UNSEEN * min(abs(tally.mean[-1]), 1) / draws))
 
     def _unmet(self, lasting: Ints, chances: Floats, draws: Floats, rarity: float) -> float:
         """The part of the inaccuracy in values that each true state's draws may not have met."""

@@ -47,7 +47,7 @@ class EntrywiseSampler(Sampler):
         first, of_strata = self.strata.draw(rng, draws, block)
         tilt = Tilt(rng, len(first), self.occasions)
         scored = self.trial.run(rng, self.drawing.tilted(tilt), first)
-        return scored, Weights(of_strata, tilt.weights, 1)
+        return scored, Weights(first, of_strata, tilt.weights, 1)
 
     def caveats(self, rounds: list[int]) -> Iterator[str]:
         count, probability = self.strata.missed(max(rounds))

@@ -101,7 +101,7 @@ class GridSampler(Sampler):
         scores = Scores.of(compiled, evidence, count, compiled.shares_likelihood)
         scores = scores.among(others.finished).after(self.skipping, near=kernels)
         of_tilts = np.broadcast_to(1 / (1 - TILTED + TILTED * mean_ratio([ratio, of_rest])), count)
-        return scores, Weights(np.repeat(of_strata, self.twins), of_tilts, self.twins)
+        return scores, Weights(variants, np.repeat(of_strata, self.twins), of_tilts, self.twins)
 
     def _draw_others(self, rng: Rng, others: Filter, variants: Ints, tilted: Mask) -> Floats:
         """Put the items after the first into the filter. Gives the ratio of their tilt."""
