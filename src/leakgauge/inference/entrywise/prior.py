@@ -76,20 +76,20 @@ class Mixture:
         drawing = Drawing(compiled.shared[TRUTH], compiled.sides(TRUTH), depth=0.0)
         lasting = drawing.lasting(rng, int(np.clip(_TERMS / 4 / self.terms, 16, 4096)))
         least = self.log_chance(self._codes(drawing, rng, lasting, TRUTH), BELIEF).min()
-        return bool(least == -np.inf or not np.isfinite(self._true[0].mean).all())
+        return bool(least == -np.inf or not np.isfinite(self._true.mean).all())
 
     @cached_property
-    def _true(self) -> tuple[Tally, float]:
+    def _true(self) -> Estimate:
+        """The true patterns' mean log chance in the truth and in the prior, and the gap."""
         return self._drawn(TRUTH, np.array([[1.0, 0], [0, 1], [1, -1]]))
 
     def prior(self) -> Prior:
-        (tally, doubt), (own, _) = self._true, self._drawn(BELIEF, np.array([[0, 1.0]]))
-        true, other, _ = map(float, tally.mean)
-        error = np.hypot(Estimate(tally.mean, tally.covariance(), MONTE_CARLO).stderr[-1], doubt)
-        return Prior(-true, -other, float(error), -float(own.mean[0]))
+        true, other, _ = map(float, self._true.mean)
+        (own,) = map(float, self._drawn(BELIEF, np.array([[0, 1.0]])).mean)
+        return Prior(-true, -other, float(self._true.stderr[-1]), -own)
 
-    def _drawn(self, source: Role, factors: Floats) -> tuple[Tally, float]:
-        """Sums [means, worlds] of the log chances, and what the draws may have missed of them."""
+    def _drawn(self, source: Role, factors: Floats) -> Estimate:
+        """Means of the worlds' log chances, each combined by a row of `factors`."""
         compiled, rng = self.compiled, probe()
         roles = [role for role in Role if factors[:, role].any()]
         drawing = Drawing(compiled.shared[source], compiled.sides(source))
@@ -112,10 +112,11 @@ class Mixture:
         of_strata, of_tilts = np.hstack(weights)
         values = Contribution(np.zeros(draws), factors[:, roles] @ np.hstack(found))
         tally = Tally.of(values, of_strata, Weights(np.hstack(states), of_strata, of_tilts, 1))
+        estimate = Estimate(tally.mean, tally.covariance(), MONTE_CARLO)
         if source != TRUTH:
-            return tally, 0.0
+            return estimate
         unmet = self._unmet(possible, chances, draws * proposal / 2, counting.rarity or np.inf)
-        return tally, float(np.hypot(unmet, UNSEEN * min(abs(tally.mean[-1]), 1) / draws))
+        return estimate.widened(unmet).widened(UNSEEN * min(abs(tally.mean[-1]), 1) / draws)
 
     def _unmet(self, lasting: Ints, chances: Floats, draws: Floats, rarity: float) -> float:
         """The part of the inaccuracy in values that each true state's draws may not have met."""
