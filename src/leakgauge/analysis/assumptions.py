@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from leakgauge.model.densities import density_warning
 from leakgauge.model.parts import Loaded
 from leakgauge.model.scenario import Scenario
-from leakgauge.model.states import cut_off, drawn_states, has_vectors, list_states, typical_states
+from leakgauge.model.states import cut_off, drawn_states, is_unlisted, list_states, typical_states
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import parse
-from leakgauge.model.values import Rows
+from leakgauge.model.values import Range, Rows
 from leakgauge.model.world import World, hoax_of
 from leakgauge.parallel.streams import probe
 
@@ -52,7 +52,7 @@ def _with_tables(study: Study, protocol: str, worlds: _Worlds, used: set[str]) -
 
 def density_warnings(world: World, name: str) -> Iterator[str]:
     law = world.variables[name]
-    if law.is_density or law.is_formula:
+    if not isinstance(law.values, Range) and (law.is_density or law.is_formula):
         parents = drawn_states(world, world.ancestors([name]) - {name}, 16, probe())
         if warning := density_warning(law, parents):
             yield warning
@@ -73,6 +73,6 @@ def fixed_keys(scenario: Scenario) -> Iterator[str]:
 
 def _has_one_value(world: World, name: str) -> bool:
     names = world.ancestors([name])
-    is_long = has_vectors(world, names)
+    is_long = is_unlisted(world, names)
     frame = typical_states(world, names) if is_long else list_states([world], names).frame
     return bool((frame.columns[name] == frame.columns[name][0]).all())

@@ -13,7 +13,7 @@ from leakgauge.analysis.contents import contents
 from leakgauge.model.parts import DataFile, Loaded, Protocol, Variable
 from leakgauge.model.study import Study
 from leakgauge.model.table import Table
-from leakgauge.model.values import Grid, Rows
+from leakgauge.model.values import Grid, Range, Rows
 
 
 def fingerprint(identity: object, foreign: Callable[[Any], Any] = contents) -> str:
@@ -33,6 +33,8 @@ def _plain(foreign: Callable[[Any], Any], value: Any) -> Any:
             return value.value
         case Grid():
             return [str(value.low), str(value.step), value.count, value.cells]
+        case Range():
+            return [str(value.low), str(value.high)]
         case Rows():
             return value.name
         case Study() | Variable() | Protocol() | DataFile():

@@ -10,6 +10,7 @@ from leakgauge import inference, limits
 from leakgauge.inference import (
     EXACT,
     Backend,
+    ContinuousSecret,
     Effort,
     Estimate,
     Joined,
@@ -38,6 +39,7 @@ NO_ENTROPY = (
     "entropy_drop is not known for this secret: its entries share a variable, so their entropies "
     "do not add up, and their joint values are too many to list."
 )
+NO_REMAINING = "remaining is null: to know a continuous secret exactly takes infinitely much."
 
 
 def terms_of(backend: Backend, schedule: Schedule, effort: Effort) -> Estimate:
@@ -124,6 +126,10 @@ def rows_of(
         stderr["final_inaccuracy"] = math.hypot(stderr["total"], error)
         own, total = estimate.about(place), terms[Term.TOTAL]
         has_drop = math.isnan(total) or values["entropy_drop"] is not None
+        notes = [NO_ENTROPY] * (not has_drop)
+        if isinstance(secret, ContinuousSecret):
+            values["remaining"], stderr["remaining"] = None, 0.0
+            notes.append(NO_REMAINING)
         yield AssessRow(
             protocol=protocol,
             secret=secret.name,
@@ -131,6 +137,6 @@ def rows_of(
             items=schedule.items,
             method=own.method,
             stderr=stderr,
-            warnings=(*common, *own.warnings, *infinity_warnings(total), *[NO_ENTROPY][has_drop:]),
+            warnings=(*common, *own.warnings, *infinity_warnings(total), *notes),
             **values,
         )

@@ -6,6 +6,7 @@ Scenario -> `backend_for` -> Backend; Query -> `answer` -> Plan -> Scored blocks
 from leakgauge.inference.backend import Backend, Effort, Inspections, Kind, Query, Ratio
 from leakgauge.inference.bootstrap import fitted, fitted_for_inspections, inspection_errors
 from leakgauge.inference.choose import answer, attempt, backend_for
+from leakgauge.inference.density import ContinuousSecret
 from leakgauge.inference.estimate import (
     EXACT,
     MONTE_CARLO,
@@ -19,4 +20,4 @@ from leakgauge.inference.mean import Contribution, Mean, Tally
 from leakgauge.inference.measure import Answer, Measure, Weights
 from leakgauge.inference.pattern import Pattern
 from leakgauge.inference.posterior import Atoms, Posterior
-from leakgauge.inference.scored import PatternPosterior, Readings, Scored, Secret
+from leakgauge.inference.scored import DensityPosterior, PatternPosterior, Readings, Scored, Secret

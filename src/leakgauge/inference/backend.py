@@ -141,6 +141,8 @@ class Backend(ABC):
     depths: tuple[float, ...] = (np.inf, np.inf)
     """Each world's hidden outputs were followed down to probabilities of exp(-depth)."""
     simulated: Sequence[SimulatedChannel] = ()
+    draws_inside: bool = False
+    """Whether even one outcome's scores are estimates."""
     rivals: Sequence["Candidate"] = ()
     """Those that are asked what this one refuses."""
     _memo: dict[object, Any] = field(default_factory=dict, init=False)
@@ -199,6 +201,10 @@ class Backend(ABC):
         functions = self.scenario.worlds[TRUTH].space.functions.values()
         of_functions = (warning for own in functions for warning in own.warnings)
         return (*self.warnings, *of_functions, *[_BLURRED] * bool(self.blur(schedule)))
+
+    def reseeded(self, seed: Seed) -> Self:
+        """With other draws inside its scores, if it `draws_inside`."""
+        return self
 
     def with_simulated(self, change: Callable[[SimulatedChannel], SimulatedChannel]) -> Self:
         return replace(self, simulated=list(map(change, self.simulated)))

@@ -12,6 +12,7 @@ from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference.backend import Backend, Candidate, Query
 from leakgauge.inference.bootstrap import with_channel_error
+from leakgauge.inference.continuous.candidate import Continuous
 from leakgauge.inference.entrywise.candidate import Entrywise
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, Refusal
 from leakgauge.inference.grid.backend import GridBackend
@@ -19,7 +20,7 @@ from leakgauge.inference.mean import Mean
 from leakgauge.inference.measure import Answer
 from leakgauge.model.scenario import Scenario
 
-BACKENDS: list[Candidate] = [Entrywise, GridBackend]
+BACKENDS: list[Candidate] = [Continuous, Entrywise, GridBackend]
 """What one refuses is put to those after it. The user gets the first reason that is not empty."""
 _QUICK_TO_COMPILE = 2**14
 

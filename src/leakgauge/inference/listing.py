@@ -13,10 +13,13 @@ def listing_of(
 ) -> tuple[dict[str, Any], Ints]:
     """The fields of a `Secret` but for its `logs`, and each state's place among its values."""
     variables, columns, grids = scenario.worlds[TRUTH].variables, list[Values](), []
+    widths = []
     for part, x in zip(parts, values, strict=True):
         columns += list(entries := x.reshape(len(x), -1).T)
         variable = variables.get(part.bare_name or "")
         grids += [None if variable is None else variable.points] * len(entries)
+        if variable is not None and variable.log_widths is not None:
+            widths.append(variable.log_widths[locate(variable.points, x)])
     keys = (  # labels keep their order
         locate(grid, column) if grid is not None and is_text(grid) else column
         for grid, column in zip(grids, columns, strict=True)
@@ -29,4 +32,5 @@ def listing_of(
         "grid": found[0] if grids[0] is None else grids[0],
     }
     fields |= {"is_row_number": name in scenario.row_numbers}
+    fields |= {"log_widths": sum(widths)[first]} if widths else {}
     return fields | {"is_pattern": any(x.ndim > 1 for x in values)}, index

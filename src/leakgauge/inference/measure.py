@@ -56,6 +56,8 @@ class Measure(ABC, Generic[Part, Answer]):
     """One at whose every flip the measure jumps."""
     depth = limits.DEPTH
     """A sum leaves out under exp(-depth) of each state's mass."""
+    unsettled = slice(0)
+    """The numbers that grow with the nodes of a continuous secret, and so never settle."""
     settles = True
     """Whether a sum halves its steps until the answer stays."""
 

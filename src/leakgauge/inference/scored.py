@@ -33,6 +33,8 @@ class Secret:
     is_row_number: bool = False
     is_pattern: bool = False
     """Whether it is shown entry by entry."""
+    log_widths: Floats | None = None
+    """Where its values stand for stretches of a range, so that entropies are differential."""
 
     @cached_property
     def pattern(self) -> Pattern | None:
@@ -89,7 +91,8 @@ class Secret:
 
     @cached_property
     def prior_entropy(self) -> float:
-        return entropy(self.logs[BELIEF])
+        widths = 0 if self.log_widths is None else np.exp(self.logs[BELIEF]) @ self.log_widths
+        return entropy(self.logs[BELIEF]) + float(widths)
 
     @cached_property
     def true_entropy(self) -> float:
@@ -130,12 +133,33 @@ class PatternPosterior(ABC):
         """Its mean over the true distribution of s."""
 
 
+class DensityPosterior(ABC):
+    """The inspector's, over a continuous secret. Points are [outcomes, points, entries]."""
+
+    log_evidence: Floats
+    draws: Floats
+    effort: int
+    """About how many points of each outcome can be afforded."""
+
+    @abstractmethod
+    def log_density(self, points: Floats) -> Floats: ...
+
+    @abstractmethod
+    def log_ratio(self, points: Floats) -> Floats:
+        """log q(s | o) / q(s)"""
+
+    @abstractmethod
+    def true_points(self) -> tuple[Floats, Floats]:
+        """Points [points, entries] and their weights, for a mean over the true distribution."""
+
+
 class Batch(NamedTuple):
     """The atoms of one secret, or of several in turn with all the outcomes for each."""
 
     true: Atoms
     believed: Atoms
     prior_entropy: Floats | float
+    log_widths: Floats | None = None
 
 
 class Scored(ABC):
@@ -159,11 +183,20 @@ class Scored(ABC):
     def batches(self) -> Iterator[Batch]:
         """Every secret's atoms, in order."""
         for place, secret in enumerate(self.secrets):
-            yield Batch(*self.both(place), secret.prior_entropy)
+            yield Batch(*self.both(place), secret.prior_entropy, secret.log_widths)
 
     def pattern_posterior(self, place: int) -> PatternPosterior:
         """Needed of a backend whose secrets are not all listed."""
         raise NotImplementedError
+
+    def density_posterior(self, place: int) -> DensityPosterior:
+        """Needed of a backend with continuous secrets."""
+        raise NotImplementedError
+
+    @property
+    def bias(self) -> float:
+        """A bound, in nats, on the mean bias of the logs that it has given so far."""
+        return 0.0
 
     def pieces(self) -> Iterator["Scored"]:
         """The block in pieces whose atoms take little memory."""

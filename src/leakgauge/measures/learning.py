@@ -50,7 +50,9 @@ OF_WRONG_BELIEF = [Term.CORRECTIVE, Term.MISMATCH]
 NEVER_NEGATIVE = [Term.NATURAL, Term.REMAINING, *OF_WRONG_BELIEF]
 
 
-def outcome_terms(p: Atoms, q: Atoms, prior_entropy: Floats | float) -> Contribution:
+def outcome_terms(
+    p: Atoms, q: Atoms, prior_entropy: Floats | float, log_widths: Floats | None = None
+) -> Contribution:
     """log p(o), and each `Term` [terms, outcomes] in nats."""
     true, believed = Posterior(p), Posterior(q)
     natural = -true.entropy() - true.mean(finite_or_zero(p.log_prior))
@@ -67,6 +69,7 @@ def outcome_terms(p: Atoms, q: Atoms, prior_entropy: Floats | float) -> Contribu
         drop = np.nan * total if q.entropy is None else prior_entropy - q.entropy
     else:
         drop = prior_entropy - believed.entropy()
+        drop -= 0 if log_widths is None else believed.mean(log_widths[q.values])
     terms = np.stack([total, natural, corrective, mismatch, remaining, drop])
     if (impossible := np.isneginf(believed.log_evidence)).any():
         terms[:, impossible] = np.nan
@@ -83,6 +86,7 @@ class Learning(Mean):
     shares_likelihood: bool = False
 
     watched = slice(Term.TOTAL, None, len(Term))
+    unsettled = slice(Term.REMAINING, None, len(Term))
     needs_every_value = False
     may_skip = adds_up = True
 

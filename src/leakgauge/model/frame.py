@@ -19,13 +19,16 @@ class Frame:
     space: Namespace
     columns: Mapping[str, Values]
     size: int = 1
+    is_lenient: bool = False
+    """Whether invalid values are let through, to come out as NaN."""
 
     def take(self, rows: Ints | slice) -> "Frame":
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
-        return Frame(self.space, {name: c[rows] for name, c in self.columns.items()}, size)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Frame(self.space, columns, size, self.is_lenient)
 
     def including(self, name: str, column: Values) -> "Frame":
-        return Frame(self.space, {**self.columns, name: column}, self.size)
+        return Frame(self.space, {**self.columns, name: column}, self.size, self.is_lenient)
 
     def spread(self, values: Values) -> Values:
         """Values with one row for each state, where one row stood for all."""
@@ -34,6 +37,10 @@ class Frame:
     def raw(self, expression: Expression) -> Values:
         """The expression's value in each state, which may be NaN or infinite."""
         return self._in_blocks(expression, Evaluation.value)
+
+    def at_once(self, expression: Expression) -> Values:
+        """The same, for a caller who keeps the frame small."""
+        return Evaluation(self.space, self.columns, expression).value(expression.tree)
 
     def logarithm(self, expression: Expression) -> Floats:
         return self._in_blocks(expression, Evaluation.logarithm)
@@ -69,7 +76,7 @@ class Frame:
         self, valid: Mask, values: Values, expression: Expression, role: str, advice: str
     ) -> None:
         """Refuse an invalid value, naming a state in which it happens."""
-        if valid.all():
+        if self.is_lenient or valid.all():
             return
         place = np.unravel_index(np.argmin(valid), valid.shape)
         state = self.take(slice(int(place[0]), int(place[0]) + 1))

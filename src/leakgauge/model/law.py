@@ -99,6 +99,26 @@ class Law:
                 return rescaled(value, frame, expression)
         return (np.rint(value) if domain.whole else value) + 0.0  # NumPy takes -0 as negative
 
+    def where_valid(self, frame: Frame) -> tuple[Arguments, Mask]:
+        """The `arguments`, and the states in which they are valid. The others get harmless ones."""
+        found, valid, domains = [], np.ones(1, bool), self.family.parameters.items()
+        for (name, domain), expression in zip(domains, self.expressions, strict=True):
+            value = frame.at_once(expression)
+            found.append(value := value.reshape(len(value), -1))
+            if is_text(value):
+                continue
+            if domain.whole or not domain.holds(np.array([value.min(), value.max()])).all():
+                value = np.where((value > 1) & (value < 1 + 1e-14), 1, value)
+                holds = domain.holds(value)
+                found[-1] = np.where(holds, np.rint(value) if domain.whole else value, 1.0)
+                valid = valid & holds.all(axis=1)
+            if name == self.family.probabilities:
+                totals = found[-1].sum(axis=1, keepdims=True)
+                close = np.abs(totals - 1) <= 0.01 + 1e-12
+                found[-1] = np.where(close, found[-1] / totals, 1 / value.shape[1])
+                valid = valid & close[:, 0]
+        return tuple(found), valid
+
     def outcomes(self, frame: Frame) -> Values | None:
         """The outcomes of `categorical`; None for any other family."""
         if not isinstance(self.family, Categorical):

@@ -190,7 +190,7 @@ class Variable(_Part):
     """A property of the items, or a protocol's own key, mask or nuisance."""
 
     values: _Values = Field(
-        description="a list, { from, to, step }, { from, to, cells } or { rows }"
+        description="a list, { from, to }, { from, to, step }, { from, to, cells } or { rows }"
     )
     truth: _Law = Field(description='the true distribution, such as "normal(40, 7)"')
     prior: _Law | None = _optional("the inspector's belief; default: the truth")

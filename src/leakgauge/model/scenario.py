@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Final, Literal, NamedTuple
 
 from leakgauge.errors import InputError
+from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import Expression, literal
@@ -105,6 +106,12 @@ class Scenario:
     def lasting(self, worlds: Sequence[World]) -> set[str]:
         """Those of them that outlast a measurement."""
         return self.needed(worlds) - set(worlds[0].redrawn)
+
+    @cached_property
+    def continuous(self) -> list[str]:
+        """The continuous variables that matter."""
+        needed, variables = self.needed(self.worlds), self.worlds[TRUTH].variables.items()
+        return [name for name, v in variables if name in needed and isinstance(v, ContinuousLaw)]
 
     @cached_property
     def has_vectors(self) -> bool:

@@ -9,6 +9,7 @@ from numpy.random import default_rng
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
+from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
 from leakgauge.model.parts import SCOPES
 from leakgauge.model.syntax import Expression
@@ -85,9 +86,10 @@ def few_states(world: World) -> int:
     return 1 if any((law.size or 1) > 4096 for law in world.variables.values()) else 4
 
 
-def has_vectors(world: World, names: Iterable[str]) -> bool:
-    """Whether these names rest on a variable with a size."""
-    return any(world.variables[n].size for n in world.ancestors(names) if n in world.variables)
+def is_unlisted(world: World, names: Iterable[str]) -> bool:
+    """Whether these names rest on a vector or on a continuous variable."""
+    laws = (world.variables[name] for name in world.ancestors(names) if name in world.variables)
+    return any(law.size or isinstance(law, ContinuousLaw) for law in laws)
 
 
 def typical_states(world: World, names: set[str]) -> Frame:
@@ -98,11 +100,11 @@ def typical_states(world: World, names: set[str]) -> Frame:
 
 def cut_off(world: World, name: str) -> float:
     """The share of a variable's distribution that lies outside its values."""
-    if has_vectors(world, [name]):
+    if is_unlisted(world, [name]):
         drawn = typical_states(world, world.ancestors([name]) - {name})
-        return float(world.variables[name].log_weights(drawn)[1].mean())
+        return float(world.variables[name].outside(drawn).mean())
     parents = list_states([world], world.ancestors([name]) - {name})
-    return float(np.exp(parents.logs[0]) @ world.variables[name].log_weights(parents.frame)[1])
+    return float(np.exp(parents.logs[0]) @ world.variables[name].outside(parents.frame))
 
 
 def root_log_weights(world: World, values: Mapping[str, Values]) -> Floats:
@@ -138,7 +140,7 @@ def drawn_states(world: World, names: set[str], count: int, rng: Rng) -> Frame:
     frame = Frame(world.space, {}, count)
     for name in filter(names.__contains__, world.variables):
         law, shares = world.variables[name], (rng.permutation(count) + 0.5) / count
-        if isinstance(law, VectorLaw):
+        if isinstance(law, VectorLaw | ContinuousLaw):
             frame = frame.including(name, law.draw(rng, frame))
             continue
         first, group = frame.equivalent(law.expressions)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import lcm
-from typing import Any
+from math import inf, isfinite, lcm
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, Table, as_numbers, check_distinct, is_number
 from leakgauge.numerics import Floats, Ints, Values, locate
 
-_FORMS = "a list, { from, to, step }, { from, to, cells } or { rows = 'NAME' }"
+_FORMS = "a list, { from, to }, { from, to, step }, { from, to, cells } or { rows = 'NAME' }"
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,24 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class Range:
+    """Every number between two ends, which may be infinite."""
+
+    low: float
+    high: float
+
+    @property
+    def inside(self) -> float:
+        """One of them."""
+        if isfinite(self.low) and isfinite(self.high):
+            return self.low / 2 + self.high / 2
+        return min(max(0.0, self.low + 1), self.high - 1)
+
+    def __repr__(self) -> str:
+        return f"any number from {self.low:g} to {self.high:g}"
+
+
+@dataclass(frozen=True)
 class Rows:
     """The row labels of a table."""
 
@@ -67,8 +85,11 @@ class Rows:
         return f"the rows of {self.name}"
 
 
-def as_values(given: Any) -> Grid | Rows | Values:
-    if isinstance(given, Grid | Rows):
+AnyValues: TypeAlias = Grid | Range | Rows | Values
+
+
+def as_values(given: Any) -> AnyValues:
+    if isinstance(given, Grid | Range | Rows):
         return given
     if isinstance(given, Mapping):
         return _from_table(given)
@@ -86,13 +107,24 @@ def as_values(given: Any) -> Grid | Rows | Values:
     return values
 
 
-def _from_table(given: Mapping[str, Any]) -> Grid | Rows:
+def _as_range(given: Mapping[str, Any]) -> Range:
+    for key, value in given.items():
+        if not is_number(value) or not (abs(value) <= limits.MAGNITUDE or abs(value) == inf):
+            raise InputError(key, f"is {shown(value)}. Write a number or inf, without quotes.")
+    if not given["from"] < given["to"]:
+        raise InputError("to", "must be above 'from'.")
+    return Range(float(given["from"]), float(given["to"]))
+
+
+def _from_table(given: Mapping[str, Any]) -> Grid | Range | Rows:
     known = ("from", "to", "step", "cells", "rows")
     for key in given:
         if key not in known:
             raise InputError(str(key), f"is not a known key. {suggest(str(key), known)}")
     if set(given) == {"rows"} and isinstance(given["rows"], str):
         return Rows(normalised(given["rows"]))
+    if set(given) == {"from", "to"}:
+        return _as_range(given)
     if set(given) not in ({"from", "to", "step"}, {"from", "to", "cells"}):
         raise InputError("", f"has the keys {', '.join(given) or 'none'}. Write {_FORMS}.")
     for key, value in given.items():
@@ -117,9 +149,10 @@ def _from_table(given: Mapping[str, Any]) -> Grid | Rows:
     return Grid(low, width / steps if steps else exact["step"], steps + 1, cells=False)
 
 
-def points_of(
-    values: Grid | Rows | Values, constants: Mapping[str, Constant], where: str
-) -> Values:
+def points_of(values: AnyValues, constants: Mapping[str, Constant], where: str) -> Values:
+    """For a range, one number stands for all."""
+    if isinstance(values, Range):
+        return np.array([values.inside])
     if isinstance(values, Grid):
         points = values.points()
         if not np.diff(points).all():
@@ -134,7 +167,7 @@ def points_of(
     return np.arange(float(len(table.values))) if table.rows is None else table.rows
 
 
-def position_of(values: Grid | Rows | Values, points: Values, wanted: Values) -> Ints:
+def position_of(values: AnyValues, points: Values, wanted: Values) -> Ints:
     """Where each wanted value stands among the points, or -1."""
     if isinstance(values, Grid) and values.cells and wanted.dtype.kind == "f":
         return values.cell_of(wanted)

@@ -15,7 +15,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law, rescaled
 from leakgauge.model.syntax import Expression, bind, called, literal, parse
 from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_number
-from leakgauge.model.values import Grid, Rows, cell_edges, position_of
+from leakgauge.model.values import AnyValues, Grid, cell_edges, position_of
 from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, logsumexp, ranges
 
 _TO_FIX_ENTRIES = " To fix each entry, put the list among the constants, and write its name."
@@ -55,13 +55,15 @@ class VariableLaw:
     name: str
     where: str
     scope: str
-    values: Grid | Rows | Values
+    values: AnyValues
     points: Values
     given: Any
     own_functions: frozenset[str] = frozenset()
     free: bool = False
     size: int | None = None
-    """That of a `VectorLaw`."""
+    """That of a vector."""
+    log_widths: Floats | None = None
+    """Where the points stand for stretches of a range: how long each is."""
 
     @cached_property
     def expression(self) -> Expression | None:
@@ -144,6 +146,10 @@ class VariableLaw:
         parents = frame.take(first)
         logs, outside = self._normalised(parents)
         return parents.spread(logs)[group], parents.spread(outside)[group]
+
+    def outside(self, frame: Frame) -> Floats:
+        """The mass that the values cut off, in each state."""
+        return self.log_weights(frame)[1]
 
     def check_size(self, states: int) -> None:
         if error := self.too_many_states(states):
@@ -305,13 +311,24 @@ class VariableLaw:
 
     def _from_law(self, frame: Frame, law: Law) -> tuple[Floats, Floats]:
         ends, args = self._ends(), law.arguments(frame)
-        if law.length(frame) is not None:
-            raise InputError(
-                self.where,
-                f"has a vector argument, and {self.name} is one number. Pick one entry, or give "
-                f"{self.name} a 'size'.",
-            )
+        self._check_length(frame)
         return self._on_values(law, args, ends)
+
+    def _check_length(self, frame: Frame) -> None:
+        for expression in self.expressions:
+            value = frame.take(slice(1)).raw(expression)
+            if value.ndim == 2 and self.size is None:
+                raise InputError(
+                    self.where,
+                    f"has a vector argument, and {self.name} is one number. Pick one entry, or "
+                    f"give {self.name} a 'size'.",
+                )
+            if value.ndim == 2 and value.shape[1] != self.size:
+                raise InputError(
+                    self.where,
+                    f"{frame.named(expression)} has {value.shape[1]:,} entries, and {self.name} "
+                    f"has size = {self.size}. Make them equal.",
+                )
 
     def _on_values(self, law: Law, args: Arguments, ends: Floats) -> tuple[Floats, Floats]:
         logs = law.family.log_mass(self.points[None], args)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.errors import InputError, TooLargeError
+from leakgauge.errors import TooLargeError
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
 from leakgauge.model.variable_law import VariableLaw
@@ -53,16 +53,6 @@ class VectorLaw(VariableLaw):
         self._check_length(frame)
         logs, outside = self._on_values(law, tuple(arg.reshape(-1, 1) for arg in args), ends)
         return logs.reshape(*args[0].shape, -1), outside
-
-    def _check_length(self, frame: Frame) -> None:
-        for expression in self.expressions:
-            value = frame.take(slice(1)).raw(expression)
-            if value.ndim == 2 and value.shape[1] != self.size:
-                raise InputError(
-                    self.where,
-                    f"{frame.named(expression)} has {value.shape[1]:,} entries, and {self.name} "
-                    f"has size = {self.size}. Make them equal.",
-                )
 
     def draw(self, rng: Rng, frame: Frame) -> Values:
         if self._is_free:

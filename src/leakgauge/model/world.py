@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from leakgauge.errors import InputError
+from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.families.counts import Poisson
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import ADD_RATES, CONSTANTS, THIN_RATE
@@ -15,7 +16,7 @@ from leakgauge.model.namespace import Namespace
 from leakgauge.model.own_functions import OwnFunction
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, descendants, parse
-from leakgauge.model.values import points_of
+from leakgauge.model.values import Range, points_of
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.vector_law import VectorLaw
 
@@ -82,7 +83,9 @@ def worlds_of(study: Study, name: str) -> tuple[World, World]:
         is_shared = key in study.variables
         where = f"variables.{key}" if is_shared else f"protocols.{name}.variables.{key}"
         points = points_of(variable.values, base.constants, f"{where}.values")
-        made = partial(VectorLaw if variable.size else VariableLaw, size=variable.size)
+        kind = VectorLaw if variable.size else VariableLaw
+        is_continuous = isinstance(variable.values, Range)
+        made = partial(ContinuousLaw if is_continuous else kind, size=variable.size)
         truth = made(
             key, f"{where}.truth", variable.scope, variable.values, points, variable.truth, own
         )

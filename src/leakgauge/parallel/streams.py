@@ -23,6 +23,8 @@ class Stream(IntEnum):
     BOOTSTRAP_CASES = 8
     SHARPEST = 9
     APART = 10
+    PILOT = 11
+    INNER = 12
 
 
 def generator(*seed: int) -> Rng:

@@ -48,6 +48,8 @@ class GridBackend(Backend):
     @staticmethod
     def cost(scenario: Scenario) -> float | Refusal:
         """The states, found without listing them."""
+        if scenario.continuous:
+            return Refusal("")
         if scenario.by_bin:
             return Refusal("its bins are not independent, given the variables.", is_of_size=False)
         total = 0

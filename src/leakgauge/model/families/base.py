@@ -4,7 +4,7 @@ Readings and arguments broadcast against each other. Their last axis runs along 
 vector, and has length 1 for a scalar.
 """
 
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,14 @@ def if_seldom(
 def pick_evenly(rng: Rng, options: Mask) -> Ints:
     """For each row of a mask, one of its columns that are set."""
     return np.asarray((options * (1 + rng.random(options.shape))).argmax(axis=1))
+
+
+class Sensitivity(NamedTuple):
+    """How readings tell of an argument: their log mass's slope in it, and that slope's variance."""
+
+    score: Floats
+    information: Floats
+    is_exact: bool = True
 
 
 class Family:
@@ -64,6 +72,14 @@ class Family:
         """The log mass or density of the whole reading."""
         terms = self.log_mass(x, args)
         return terms[..., 0] if terms.shape[-1] == 1 else terms.sum(axis=-1)
+
+    def log_likelihood(self, x: Values, args: Arguments) -> Floats:
+        """The same but for a term in the reading alone, if that is quicker."""
+        return self.log_joint(x, args)
+
+    def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
+        """By the place of each argument that can change smoothly. They speed integrals up."""
+        return {}
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         """One reading for each row of the arguments, which have equal shapes."""
@@ -127,8 +143,19 @@ class Family:
         """Needed for continuous variables, to say how much mass their values cut off."""
         raise NotImplementedError
 
+    def to_normal(self, x: Floats, args: Arguments) -> Floats:
+        """For a density: the standard Normal number with as much mass below it as x has."""
+        raise NotImplementedError
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        raise NotImplementedError
+
+    def log_density(self, x: Floats, args: Arguments) -> Floats:
+        """The `log_mass` of a density, which must now integrate to 1."""
+        return self.log_mass(x, args)
+
     def log_between(self, low: Floats, high: Floats, args: Arguments) -> Floats:
-        """For a continuous output: the log chance of a number from `low` to just below `high`."""
+        """For a hidden output: the log chance of a number from `low` to just below `high`."""
         raise NotImplementedError
 
     def summed(self, n: int, args: Arguments) -> tuple["Family", Arguments]:

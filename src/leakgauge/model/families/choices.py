@@ -5,7 +5,14 @@ from typing import ClassVar
 import numpy as np
 
 from leakgauge.model.families import large_draws
-from leakgauge.model.families.base import Arguments, Family, if_seldom, is_count, pick_evenly
+from leakgauge.model.families.base import (
+    Arguments,
+    Family,
+    Sensitivity,
+    if_seldom,
+    is_count,
+    pick_evenly,
+)
 from leakgauge.model.families.counts import Binomial
 from leakgauge.model.families.domains import NON_NEGATIVE, REAL, TRIALS
 from leakgauge.model.families.masses import log_ratio, poisson_log_mass
@@ -23,6 +30,9 @@ class Categorical(Family):
     def log_mass(self, x: Values, args: Arguments) -> Floats:
         picked = np.take_along_axis(args[0], np.maximum(x, 0).astype(int), axis=-1)
         return np.where(x >= 0, np.log(picked), -np.inf)
+
+    def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
+        return {0: Sensitivity((x == np.arange(args[0].shape[-1])) / args[0], 1 / args[0])}
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         positions: Ints = rng.multinomial(1, args[0]).argmax(axis=1)
@@ -48,6 +58,9 @@ class Multinomial(Family):
         counts = poisson_log_mass(x, args[0] * args[1]).sum(axis=-1)
         valid = is_count(x).all(axis=-1) & (x.sum(axis=-1) == trials)
         return np.where(valid, counts - poisson_log_mass(trials, trials), -np.inf)
+
+    def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
+        return {1: Sensitivity(x / args[1] - args[0], args[0] / args[1])}
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         return large_draws.multinomial(rng, args[0][:, 0], args[1])

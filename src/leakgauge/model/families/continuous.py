@@ -3,9 +3,19 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import betainc, betaln, log_ndtr, ndtr, xlog1py, xlogy
+from scipy.special import (
+    betainc,
+    betaincinv,
+    betaln,
+    log_ndtr,
+    ndtr,
+    ndtri,
+    ndtri_exp,
+    xlog1py,
+    xlogy,
+)
 
-from leakgauge.model.families.base import Arguments, Family
+from leakgauge.model.families.base import Arguments, Family, Sensitivity
 from leakgauge.model.families.domains import POSITIVE, REAL
 from leakgauge.numerics import Floats, Rng, same
 
@@ -58,6 +68,16 @@ class Normal(_Symmetric):
     def _log_below(self, z: Floats) -> Floats:
         return np.asarray(log_ndtr(z))
 
+    def to_normal(self, x: Floats, args: Arguments) -> Floats:
+        return np.asarray((x - args[0]) / args[1])
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        return args[0] + args[1] * z
+
+    def sensitivities(self, x: Floats, args: Arguments) -> dict[int, Sensitivity]:
+        z, sd = self.to_normal(x, args), args[1]
+        return {0: Sensitivity(z / sd, sd**-2), 1: Sensitivity((z * z - 1) / sd, 2 * sd**-2)}
+
     def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0], np.sqrt(n) * args[1])
 
@@ -99,6 +119,18 @@ class Laplace(_Symmetric):
     def _log_below(self, z: Floats) -> Floats:
         return np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-np.abs(z))))
 
+    def to_normal(self, x: Floats, args: Arguments) -> Floats:
+        z = (x - args[0]) / args[1]
+        return np.asarray(np.copysign(ndtri_exp(-np.abs(z) - np.log(2)), z))
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        return np.asarray(args[0] + args[1] * np.copysign(log_ndtr(-np.abs(z)) + np.log(2), z))
+
+    def sensitivities(self, x: Floats, args: Arguments) -> dict[int, Sensitivity]:
+        z, scale = (x - args[0]) / args[1], args[1]
+        scores = np.sign(z) / scale, (np.abs(z) - 1) / scale
+        return {place: Sensitivity(score, scale**-2) for place, score in enumerate(scores)}
+
 
 class Uniform(Family):
     name = "uniform"
@@ -115,6 +147,17 @@ class Uniform(Family):
         low, high = args
         return np.where(high > low, np.clip((x - low) / (high - low), 0, 1), x >= low)
 
+    def log_density(self, x: Floats, args: Arguments) -> Floats:
+        return np.where((x >= args[0]) & (x <= args[1]), -np.log(args[1] - args[0]), -np.inf)
+
+    def to_normal(self, x: Floats, args: Arguments) -> Floats:
+        low, high = args
+        return _from_tails(*(np.clip(gap / (high - low), 0, 1) for gap in (x - low, high - x)))
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        gap = (args[1] - args[0]) * ndtr(-np.abs(z))
+        return np.where(z < 0, args[0] + gap, args[1] - gap)
+
 
 class Lognormal(Family):
     name = "lognormal"
@@ -127,7 +170,13 @@ class Lognormal(Family):
         return np.where(x > 0, in_logs - np.log(x), -np.inf)
 
     def cdf(self, x: Floats, args: Arguments) -> Floats:
-        return np.asarray(ndtr(np.log(np.maximum(x, 0) / args[0]) / args[1]))
+        return np.asarray(ndtr(self.to_normal(x, args)))
+
+    def to_normal(self, x: Floats, args: Arguments) -> Floats:
+        return np.asarray(np.log(np.maximum(x, 0) / args[0]) / args[1])
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        return np.asarray(args[0] * np.exp(args[1] * z))
 
 
 class Beta(Family):
@@ -143,3 +192,16 @@ class Beta(Family):
 
     def cdf(self, x: Floats, args: Arguments) -> Floats:
         return np.asarray(betainc(args[0], args[1], np.clip(x, 0, 1)))
+
+    def to_normal(self, x: Floats, args: Arguments) -> Floats:
+        return _from_tails(self.cdf(x, args), self.cdf(1 - x, args[::-1]))
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        near, far = np.where(z < 0, *args), np.where(z < 0, *args[::-1])
+        gap = betaincinv(near, far, ndtr(-np.abs(z)))
+        return np.where(z < 0, gap, 1 - gap)
+
+
+def _from_tails(below: Floats, above: Floats) -> Floats:
+    """The smaller one keeps its digits."""
+    return np.asarray(np.copysign(ndtri(np.minimum(below, above)), below - above))

@@ -3,9 +3,17 @@
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import betainc, digamma, gammainc, gammaincc
 
 from leakgauge.model.families import large_draws
-from leakgauge.model.families.base import Arguments, Family, if_seldom, is_count, pick_evenly
+from leakgauge.model.families.base import (
+    Arguments,
+    Family,
+    Sensitivity,
+    if_seldom,
+    is_count,
+    pick_evenly,
+)
 from leakgauge.model.families.domains import POSITIVE, PROBABILITY, RATE, TRIALS, WHOLE
 from leakgauge.model.families.masses import binomial_log_mass, log_ratio, poisson_log_mass
 from leakgauge.model.families.poisson_draws import draw_poisson
@@ -25,15 +33,50 @@ def _on_counts(valid: Mask, log_mass: Floats) -> Floats:
     return log_mass if valid.all() else np.where(valid, log_mass, -np.inf)
 
 
-class Poisson(Family):
+class Count(Family):
+    """A family of counts whose tails have a closed form."""
+
+    non_negative = True
+
+    def _tails(self, k: Floats, args: Arguments) -> tuple[Floats, Floats]:
+        """The chances of a count below k, and of k or more, for whole k from 1."""
+        raise NotImplementedError
+
+    def log_between(self, low: Floats, high: Floats, args: Arguments) -> Floats:
+        below, above = [], []
+        for k in (np.ceil(low), np.ceil(high)):
+            is_inside, tails = (k > 0) & (k < 1e18), np.array([k > 0, k <= 0], float)
+            own = (np.broadcast_to(arg, k.shape)[is_inside] for arg in args)
+            tails[:, is_inside] = self._tails(k[is_inside], tuple(own))
+            below.append(tails[0])
+            above.append(tails[1])
+        chances = np.where(below[1] < 0.5, below[1] - below[0], above[0] - above[1])
+        return np.log(np.maximum(chances, 0))
+
+
+class Poisson(Count):
     name = "poisson"
     parameters: ClassVar = {"rate": RATE}
-    non_negative = True
     unbounded = True
     common = ()
 
     def log_mass(self, x: Values, args: Arguments) -> Floats:
         return _on_counts(is_count(x), poisson_log_mass(x, args[0]))
+
+    def log_likelihood(self, x: Values, args: Arguments) -> Floats:
+        """Half the deviance, in few passes."""
+        if x.max() > 1e9 or not is_count(x).all():
+            return self.log_joint(x, args) - self.log_joint(x, (x,))
+        ratios = args[0] * (1 / np.maximum(x, 1))
+        np.log(ratios if x.all() else np.add(ratios, x == 0, out=ratios), out=ratios)
+        rates = np.broadcast_to(args[0], ratios.shape)
+        return np.asarray(np.vecdot(ratios, x) + (x.sum(axis=-1) - rates.sum(axis=-1)))
+
+    def _tails(self, k: Floats, args: Arguments) -> tuple[Floats, Floats]:
+        return gammaincc(k, args[0]), gammainc(k, args[0])
+
+    def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
+        return {0: Sensitivity(x / args[0] - 1, 1 / args[0])}
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         return draw_poisson(rng, args[0])
@@ -58,10 +101,9 @@ class Poisson(Family):
         return log_ratio(args[0], reference[0]), (args[0] - reference[0]).sum(axis=1)
 
 
-class Binomial(Family):
+class Binomial(Count):
     name = "binomial"
     parameters: ClassVar = {"trials": TRIALS, "p": PROBABILITY}
-    non_negative = True
     common: ClassVar[tuple[str, ...]] = ("trials",)
 
     def _both(self, args: Arguments) -> Arguments:
@@ -70,6 +112,15 @@ class Binomial(Family):
     def log_mass(self, x: Values, args: Arguments) -> Floats:
         trials, p = self._both(args)
         return _on_counts(is_count(x) & (x <= trials), binomial_log_mass(x, trials - x, p, 1 - p))
+
+    def _tails(self, k: Floats, args: Arguments) -> tuple[Floats, Floats]:
+        trials, p = self._both(args)
+        rest, can = trials - k + 1, k <= trials
+        return np.where(can, betainc(rest, k, 1 - p), 1), np.where(can, betainc(k, rest, p), 0)
+
+    def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
+        trials, p = self._both(args)
+        return {len(args) - 1: Sensitivity((x - trials * p) / (p - p * p), trials / (p - p * p))}
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         trials, p = self._both(args)
@@ -123,10 +174,9 @@ class Bernoulli(Binomial):
         return np.ones((1,) * args[0].ndim), args[0]
 
 
-class NegativeBinomial(Family):
+class NegativeBinomial(Count):
     name = "negative_binomial"
     parameters: ClassVar = {"mean": RATE, "dispersion": POSITIVE}
-    non_negative = True
     unbounded = True
     common = ("dispersion",)
 
@@ -134,6 +184,19 @@ class NegativeBinomial(Family):
         mean, r = args
         binomial = binomial_log_mass(x, r, mean / (mean + r), r / (mean + r))
         return _on_counts(is_count(x), binomial - np.log1p(x / r))
+
+    def _tails(self, k: Floats, args: Arguments) -> tuple[Floats, Floats]:
+        mean, r = args
+        return betainc(r, k, r / (mean + r)), betainc(k, r, mean / (mean + r))
+
+    def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
+        mean, r = args
+        variance, share = mean + mean**2 / r, mean / (mean + r)
+        of_r = digamma(x + r) - digamma(r) - np.log1p(mean / r) + (mean - x) / (mean + r)
+        return {
+            0: Sensitivity((x - mean) / variance, 1 / variance),
+            1: Sensitivity(of_r, share**2 / (2 * r * (r + 1)), is_exact=False),
+        }
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         mean, r = args
@@ -191,6 +254,10 @@ class DiscreteLaplace(Family):
         center, epsilon = args
         log_mass = np.log(np.tanh(epsilon / 2)) - epsilon * np.abs(x - center)
         return _on_counts(x == np.rint(x), log_mass)
+
+    def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
+        distance = 1 / np.sinh(args[1])
+        return {1: Sensitivity(distance - np.abs(x - args[0]), distance / np.tanh(args[1]))}
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         center, epsilon = args

@@ -1,0 +1,160 @@
+"""The continuous side of the seam."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError
+from leakgauge.inference.backend import (
+    Backend,
+    Compiler,
+    Effort,
+    Inspections,
+    Plan,
+    Query,
+    check_kinds,
+)
+from leakgauge.inference.continuous import inspections
+from leakgauge.inference.continuous.compiled import Compiled
+from leakgauge.inference.continuous.listed import ListedSecret
+from leakgauge.inference.continuous.nodes import Nodes
+from leakgauge.inference.continuous.quadrature import Listings, Quadrature
+from leakgauge.inference.continuous.sampling import ContinuousSampler, NestedSampling
+from leakgauge.inference.continuous.scores import OwnSecret
+from leakgauge.inference.continuous.secrets import secrets_of
+from leakgauge.inference.estimate import EXACT, Refusal
+from leakgauge.inference.measure import Answer
+from leakgauge.inference.scored import Readings, Scored
+from leakgauge.model.scenario import TRUTH, Scenario, Schedule
+from leakgauge.numerics import Floats, Ints, Rng
+from leakgauge.parallel.streams import Seed
+
+_RARE_READINGS = (
+    "Rare readings are not sought out beside continuous variables. If the inspector's model is far "
+    "worse at them, the standard error is too small."
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ContinuousBackend(Backend):
+    secrets: Sequence[OwnSecret]
+    compiled: Compiled
+    others: Compiler
+    favoured: Floats | None = None
+    """The log of how much more each value of the one secret counts than in truth."""
+    seed: Seed = (0,)
+
+    @classmethod
+    def of(cls, scenario: Scenario, others: Compiler) -> Self:
+        compiled = Compiled.of(scenario)
+        models = compiled.models
+        true, assumed = ({name: model.kind(name) for name in model.revealed} for model in models)
+        check_kinds(scenario, true, assumed)
+        scopes = {law.scope for model in models for law in model.laws.values()}
+        is_cut = (h.model.hidden.keys() - h.stepped and not h.is_simulated for h in compiled.hidden)
+        return cls(
+            scenario=scenario,
+            secrets=list(secrets_of(scenario, compiled)),
+            kinds=true,
+            shares_likelihood=compiled.measures_alike,
+            allows_truth=compiled.allows_truth,
+            has_classes="class" in scopes,
+            depths=tuple(limits.DEPTH if cut else np.inf for cut in is_cut),
+            draws_inside=True,
+            compiled=compiled,
+            others=others,
+        )
+
+    def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
+        compiled, measure = self.compiled, query.measure
+        if compiled.refusal and not measure.rule:
+            return compiled.refusal
+        if measure.needs_every_value and not all(secret.is_listed for secret in self.secrets):
+            return Refusal("a continuous secret has no list of values.")
+        if method == EXACT:
+            return (
+                self._listings
+                if isinstance(self._listings, Refusal)
+                else Quadrature(self._listings, query)
+            )
+        if self.scenario.later_items and query.schedule.items > 1:
+            return Refusal(
+                "the channel of several items is not sampled beside continuous variables."
+            )
+        notes = [_RARE_READINGS] * (self._has_rare_readings and not self.shares_likelihood)
+        sampler = ContinuousSampler(
+            compiled, self.secrets, query.schedule, TRUTH, {}, self.favoured, notes
+        )
+        return NestedSampling(self, query, sampler).checked()
+
+    @cached_property
+    def _listings(self) -> Listings | Refusal:
+        scenario, compiled = self.scenario, self.compiled
+        parts = [part for own in scenario.secrets.values() for part in own]
+        nodes = Nodes(compiled.models, scenario.needed(scenario.worlds), parts)
+        if len(nodes.names) > 2 or scenario.has_vectors or scenario.by_entry:
+            reason = "quadrature takes at most two continuous variables, and no vector variable."
+            return Refusal(reason, is_of_size=False)
+        return Listings(
+            scenario, nodes, self.others, compiled.measures_alike, self.favoured is not None
+        )
+
+    @cached_property
+    def _has_rare_readings(self) -> bool:
+        model = self.compiled.models[TRUTH]
+        laws = (law for law in model.readings.values() if law.is_random)
+        return any(law.family.rare_events(law.where_valid(model.example)[0]) for law in laws)
+
+    @property
+    def has_surprises(self) -> bool:
+        model = self.compiled.models[TRUTH]
+        is_smooth = all(model.has_density(name) or name in model.formulas for name in model.laws)
+        is_smooth &= not model.hidden and all(law.is_random for law in model.readings.values())
+        return not is_smooth or self._has_rare_readings or any(s.is_listed for s in self.secrets)
+
+    def evened(self, place: int) -> Self:
+        secret = self.secrets[place]
+        assert isinstance(secret, ListedSecret)
+        true, believed = secret.logs
+        even = np.where(true > -np.inf, -np.log(np.isfinite(true).sum()), -np.inf)
+        scenario = replace(self.scenario, secrets={secret.name: self.scenario.secrets[secret.name]})
+        evened = replace(secret, logs=(even, believed))
+        return replace(
+            self, scenario=scenario, secrets=[evened], favoured=np.nan_to_num(even - true)
+        )
+
+    def tails(self, depth: float) -> Scored:
+        raise TooLargeError(self.scenario.where, "it has not settled in the tails of the readings.")
+
+    def witnesses(self, schedule: Schedule) -> list[Scored]:
+        return []
+
+    def reseeded(self, seed: Seed) -> Self:
+        return replace(self, seed=seed)
+
+    def _check_scorable(self) -> None:
+        if refusal := self.compiled.refusal:
+            raise InputError(refusal.where, refusal.reason)
+
+    def inspections(self, schedule: Schedule, cases: int, rng: Rng, effort: Effort) -> Inspections:
+        self._check_scorable()
+        seed = (int(rng.integers(2**62)),)
+        return inspections.ContinuousInspections(
+            self.compiled, self.secrets, schedule, cases, seed, self.seed, self.scenario.where
+        )
+
+    def follow(self, readings: Readings, items: Sequence[Ints]) -> Iterator[Scored]:
+        self._check_scorable()
+        linked = [
+            [rows, *(items[:place] if self.has_classes else [])] for place, rows in enumerate(items)
+        ]
+        return inspections.history(
+            self.compiled, self.secrets, readings, linked, self.seed, self.scenario.where
+        )
+
+    def implausible(self, readings: Readings, rows: Ints, seed: Seed) -> int | None:
+        return inspections.worst_row(self.compiled, readings, rows, seed)

@@ -1,0 +1,141 @@
+"""With one or two continuous variables: sum over nodes, and add nodes until the answer stays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import InputError
+from leakgauge.inference.backend import Backend, Compiler, Plan, Query
+from leakgauge.inference.continuous.nodes import Nodes
+from leakgauge.inference.estimate import EXACT, Estimate, Refusal
+from leakgauge.inference.mean import Contribution, Mean
+from leakgauge.inference.measure import Answer
+from leakgauge.inference.posterior import Posterior
+from leakgauge.inference.scored import Scored
+from leakgauge.model.scenario import Scenario
+from leakgauge.numerics import finite_or_zero
+
+_RESOLVED, _SETTLED = 1e-4, 5e-7
+
+
+def _orders() -> Iterator[int]:
+    order = 4
+    while True:
+        yield order
+        order = round(1.5 * order)
+
+
+class _Surprise(Mean):
+    """-log P(o) in each world. Nodes that are too coarse for the readings can give a steady answer,
+    such as that a label is always told, but this moves with them."""
+
+    may_skip = True
+
+    def contribution(self, scored: Scored) -> Contribution:
+        logs = np.array([Posterior(atoms).log_evidence for atoms in scored.both(0)])
+        return Contribution(logs[0], -finite_or_zero(logs))
+
+
+@dataclass(frozen=True, eq=False)
+class Listings:
+    """A scenario on nodes, compiled by another backend."""
+
+    scenario: Scenario
+    nodes: Nodes
+    others: Compiler
+    measures_alike: bool
+    is_evened: bool = False
+    _compiled: dict[tuple[int, bool], Backend] = field(default_factory=dict, init=False)
+
+    def at(self, order: int, is_deeper: bool = False) -> Backend:
+        if (order, is_deeper) not in self._compiled:
+            scenario, nodes = (
+                self.scenario,
+                replace(self.nodes, depth=2) if is_deeper else self.nodes,
+            )
+            later = scenario.later_items and nodes.worlds(scenario.later_items, order)
+            worlds = nodes.worlds(scenario.worlds, order)
+            found = self.others(
+                replace(scenario, worlds=worlds, later_items=later, prefers_listing=True)
+            )
+            self._compiled[order, is_deeper] = found.evened(0) if self.is_evened else found
+        return self._compiled[order, is_deeper]
+
+
+@dataclass
+class Quadrature(Plan[Answer]):
+    listings: Listings
+    query: Query[Answer]
+    cost: float = 0
+
+    def run(self) -> Answer | Refusal:
+        try:
+            return self._refined()
+        except InputError as error:  # sampling drops a rare invalid state, and has no such limits
+            return Refusal(f"quadrature failed: {error}")
+
+    def _refined(self) -> Answer | Refusal:
+        listings, probe = self.listings, replace(self.query, measure=_Surprise())
+        query: Query[Any] = probe if listings.nodes.names else self.query
+        before, changes, orders = None, [np.inf], [0]
+        for order in _orders():
+            if listings.nodes.count(order) > limits.NODES or _is_hopeless(changes):
+                break
+            if isinstance(found := self._sum(listings.at(order), query), Refusal):
+                return found
+            if not listings.nodes.names:
+                return found
+            changes.append(_change(query, before, found))
+            if query is probe and changes[-1] < _RESOLVED:
+                query, changes = self.query, [np.inf]
+                before, found = (
+                    self._sum(listings.at(each), query) for each in (orders[-1], order)
+                )
+                if isinstance(found, Refusal) or isinstance(before, Refusal):
+                    return found if isinstance(found, Refusal) else before
+                changes.append(_change(query, before, found))
+            if query is not probe and changes[-1] < _SETTLED:
+                return self._if_deep_enough(found, orders[-1])
+            before = found
+            orders.append(order)
+        return Refusal(f"quadrature over {', '.join(listings.nodes.names)} does not settle.")
+
+    def _if_deep_enough(self, found: Answer, order: int) -> Answer | Refusal:
+        """A wrong likelihood can put the inspector's posterior anywhere in their prior's tails."""
+        if self.listings.measures_alike:
+            return found
+        deeper = self._sum(self.listings.at(order, is_deeper=True), self.query)
+        if isinstance(deeper, Refusal) or _change(self.query, found, deeper) < 4 * _SETTLED:
+            return deeper if isinstance(deeper, Refusal) else found
+        return Refusal("the inspector's posterior lies too far out in their prior for quadrature.")
+
+    def _sum(self, backend: Backend, query: Query[Answer]) -> Answer | Refusal:
+        if backend.simulated:
+            return Refusal("a hidden output cannot be summed over.", is_of_size=False)
+        plan = backend.plan(query, EXACT)
+        if isinstance(found := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
+            return found
+        if isinstance(query.measure, Mean) and (nats := backend.scatter(query.schedule)):
+            added = np.resize(query.measure.of_scatter(nats), len(found.mean))
+            found = replace(found, mean=found.mean + added)
+        return found.warn(*backend.warnings)
+
+
+def _change(query: Query[Any], before: Estimate | None, after: Estimate) -> float:
+    if before is None or before.mean.shape != after.mean.shape:
+        return np.inf
+    if (np.isfinite(before.mean) != np.isfinite(after.mean)).any():
+        return np.inf
+    changes = np.abs(finite_or_zero(after.mean - before.mean))
+    changes[query.measure.unsettled] = 0
+    return float(changes.max())
+
+
+def _is_hopeless(changes: list[float]) -> bool:
+    """Small changes that fall slowly, as across a threshold on two variables."""
+    return (
+        len(changes) > 4 and changes[-4] < 0.03 and min(changes[-2:]) > max(changes[-4] / 20, 1e-5)
+    )

@@ -1,0 +1,143 @@
+"""The shape of `weights(...)` on a range: a formula, whose integral is tabulated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import InputError
+from leakgauge.model.axis import Axis
+from leakgauge.model.density import score_between
+from leakgauge.model.families import Arguments
+from leakgauge.model.frame import Frame
+from leakgauge.model.syntax import Expression
+from leakgauge.numerics import EPS, Floats, Ints, Mask, is_text
+
+_KNOTS = 2**13
+_DEPTHS = (750, 750, 750, 40, 12)
+"""Each table zooms in on where the last was within so many nats of its peak."""
+_JUMP = 0.02
+
+
+class _Table(NamedTuple):
+    parents: Frame
+    places: Floats
+    scores: Floats
+    log_total: float
+
+
+@dataclass(eq=False)
+class Tabulated:
+    """Its one argument is the number of each state's table."""
+
+    name: str
+    formula: Expression
+    axis: Axis
+    _tables: dict[int, _Table] = field(default_factory=dict)
+
+    def numbers(self, frame: Frame) -> Ints:
+        names = sorted(self.formula.names & frame.columns.keys() - {self.name})
+        parents = Frame(frame.space, {name: frame.columns[name] for name in names}, frame.size)
+        if not names:
+            return np.array([self._number(parents.take(slice(1)))])
+        first, group = parents.equivalent([self.formula])
+        return np.array([self._number(parents.take(slice(row, row + 1))) for row in first])[group]
+
+    def _number(self, parents: Frame) -> int:
+        number = hash(repr([column.tolist() for column in parents.columns.values()]))
+        if number not in self._tables:
+            self._tables[number] = self._tabulated(parents)
+        return number
+
+    def _log_weights(self, parents: Frame, x: Floats) -> Floats:
+        """NaN where the formula has no value, or a negative one."""
+        frame = parents.take(np.zeros(len(x), int)).including(self.name, x)
+        weights = frame.spread(frame.raw(self.formula))
+        if weights.ndim > 1 or is_text(weights):
+            raise InputError(self.formula.where, "weights must be one number for each value.")
+        logs = np.log(weights)
+        is_extreme = (weights >= 0) & ~(np.abs(logs) < 690)
+        return np.where(is_extreme, frame.spread(frame.logarithm(self.formula)), logs)
+
+    def _log_masses(self, parents: Frame, places: Floats) -> Floats:
+        return self._log_weights(parents, self.axis.values(places)) + self.axis.log_slopes(places)
+
+    def _reach(self) -> Floats:
+        """The places as near to the ends as floating point resolves."""
+        ends = np.array([self.axis.low, self.axis.high])
+        near = ends + [1, -1] * np.maximum(4 * EPS * np.abs(ends), 1 / limits.MAGNITUDE)
+        return self.axis.places(np.where(np.isinf(ends), np.sign(ends) * limits.MAGNITUDE, near))
+
+    def _tabulated(self, parents: Frame) -> _Table:
+        places = knots = np.linspace(*self._reach(), _KNOTS)
+        for depth in _DEPTHS:
+            logs = np.fmax(self._log_masses(parents, knots), -np.inf)
+            kept = np.flatnonzero(logs >= logs.max() - depth)
+            knots = np.linspace(*knots[np.clip(kept[[0, -1]] + [-1, 1], 0, _KNOTS - 1)], _KNOTS)
+            places = np.union1d(places, knots)
+        for _ in range(8):  # close in on jumps
+            logs = np.fmax(self._log_masses(parents, places), -np.inf)
+            jumps = np.abs(np.diff(np.exp(logs - logs.max()))) > _JUMP
+            finer = np.linspace(places[:-1][jumps][:512], places[1:][jumps][:512], 9)
+            places = np.union1d(places, finer)
+        logs = self._checked(parents, places)
+        masses = (logs[:-1] + logs[1:]) / 2 + np.log(np.diff(places))
+        below = np.append(-np.inf, np.logaddexp.accumulate(masses))
+        above = np.append(np.logaddexp.accumulate(masses[::-1])[::-1], -np.inf)
+        scores = score_between(below - below[-1], above - below[-1]).clip(-1e6, 1e6)
+        allowed = np.flatnonzero(masses > -np.inf)
+        kept = np.arange(allowed[0], allowed[-1] + 2)
+        return _Table(parents, places[kept], np.maximum.accumulate(scores[kept]), below[-1])
+
+    def _checked(self, parents: Frame, places: Floats) -> Floats:
+        """The log masses. A formula may overflow far beyond where its weight has died away."""
+        where, logs = self.formula.where, self._log_masses(parents, places)
+        is_bad, values = np.isnan(logs), self.axis.values(places)
+        logs = np.where(is_bad, -np.inf, logs)
+        frame = parents.take(np.zeros(len(places), int)).including(self.name, values)
+        weights = frame.spread(frame.raw(self.formula))
+        is_bad &= (weights < 0) | (np.abs(values) < 100) | ~_has_died(logs)
+        order = np.argsort(np.abs(places))
+        advice = "It must be 0 or more throughout the range."
+        frame.take(order).require(~is_bad[order], weights[order], self.formula, "a weight", advice)
+        if not np.isfinite(logs[:-1] + logs[1:]).any():
+            raise InputError(where, f"gives no weight to any stretch of {self.name}. Give some.")
+        if max(logs[0], logs[-1]) >= logs.max() - 12:
+            end = self.axis.low if logs[0] > logs[-1] else self.axis.high
+            raise InputError(
+                where,
+                f"cannot be normalised: its integral does not settle as {self.name} nears {end:g}. "
+                "Narrow the range, or write weights that fall faster.",
+            )
+        return logs
+
+    def _by_table(self, apply: Callable[[_Table, Floats], Floats], x: Floats, at: Ints) -> Floats:
+        x, at = np.broadcast_arrays(x, at)
+        found = np.empty(x.shape)
+        for number in np.unique(at[:, 0]):
+            found[at == number] = apply(self._tables[number], x[at == number])
+        return found
+
+    def to_normal(self, x: Floats, args: Arguments) -> Floats:
+        scores = partial(np.interp, left=-np.inf, right=np.inf)
+        return self._by_table(
+            lambda t, x: scores(self.axis.places(x), t.places, t.scores), x, *args
+        )
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        places = self._by_table(lambda t, z: np.interp(z, t.scores, t.places), z, *args)
+        return self.axis.values(places)
+
+    def log_density(self, x: Floats, args: Arguments) -> Floats:
+        logs = self._by_table(lambda t, x: self._log_weights(t.parents, x) - t.log_total, x, *args)
+        return np.fmax(logs, -np.inf)
+
+
+def _has_died(logs: Floats) -> Mask:
+    """Where the weight is negligible from there on to an end, with a valid stretch that shows it."""
+    alive = np.flatnonzero(logs >= logs.max() - 40)
+    places, ends = np.arange(len(logs)), logs[alive[[0, -1]]] < logs.max() - 20
+    return np.asarray(((places < alive[0]) & ends[0]) | ((places > alive[-1]) & ends[1]))
