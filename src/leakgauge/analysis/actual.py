@@ -9,13 +9,13 @@ from leakgauge.analysis.request import Request
 from leakgauge.caller import checked_choice
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record
-from leakgauge.inference import Secret
+from leakgauge.inference import ContinuousSecret, Secret
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
 from leakgauge.model.scenario import BELIEF
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, Table, as_labels
-from leakgauge.model.values import Grid, position_of
+from leakgauge.model.values import Grid, Range, position_of
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Ints, Values, is_text, joined_labels, same
 
@@ -75,28 +75,35 @@ def _given(variable: VariableLaw, given: Any, constants: Mapping[str, Constant])
 
 
 def _on_grid(variable: VariableLaw, values: Values, places: Sequence[str]) -> Values:
-    index = position_of(variable.values, variable.points, values)
+    grid, index = variable.values, position_of(variable.values, variable.points, values)
+    if isinstance(grid, Range) and not is_text(values):
+        index = np.where((values >= grid.low) & (values <= grid.high) & np.isfinite(values), 0, -1)
     if len(bad := np.argwhere(index < 0)):
-        grid = variable.values
         label = f"{variable.name}[{bad[0, 1]}]" if variable.size else variable.name
         raise InputError(
             places[bad[0, 0]],
             f"{label} = {shown(values[tuple(bad[0])].item())} is not among its values: "
-            f"{repr(grid) if isinstance(grid, Grid) else listed(variable.points.tolist())}. "
+            f"{repr(grid) if isinstance(grid, Grid | Range) else listed(variable.points.tolist())}. "
             "Give one of them.",
         )
-    return variable.points[index]
+    return values if isinstance(grid, Range) else variable.points[index]
 
 
 def actual_secret(
     request: Request, protocol: str, secret: Secret, known: Mapping[str, Values], items: int
-) -> Ints | None:
+) -> Values | None:
     """Each item's, as `Inspections.actual` gives them; None if a variable is not known."""
     truth, parts = request.worlds(protocol)[0], request.parts(secret.name)
     if any(name in truth.variables and name not in known for part in parts for name in part.names):
         return None
     frame = Frame(truth.space, known, items)
     values = [frame.spread(frame.merged(part)).reshape(items, -1) for part in parts]
+    if isinstance(secret, ContinuousSecret):
+        logs = secret.log_density(BELIEF, points := secret.coded(frame))
+        for item in np.flatnonzero(~np.isfinite(logs)) if logs is not None else ():
+            entries = (x.item() for x in secret.decoded(points[[item]]))
+            raise _ruled_out(f"{secret.name} = {joined_labels(entries)}")
+        return points
     if not secret.is_listed and (pattern := secret.pattern):
         places = pattern.places(values)
         logs = np.take_along_axis(pattern.logs[BELIEF].T, places, axis=0)

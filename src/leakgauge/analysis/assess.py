@@ -13,7 +13,7 @@ from leakgauge.analysis.request import Counts, Options, Request, StudyLike, open
 from leakgauge.analysis.terms import rows_of, terms_of, warnings_of
 from leakgauge.caller import argument, option
 from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.inference import Query, Refusal, answer, backend_for
+from leakgauge.inference import ContinuousSecret, Query, Refusal, answer, backend_for
 from leakgauge.measures.learning import Term
 from leakgauge.measures.learning_by_value import LearningByValue
 from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
@@ -134,6 +134,13 @@ def _with_utility(row: AssessRow, value: float, error: float) -> AssessRow:
 def _by_value(request: Request, protocol: str) -> Iterator[ValueRow]:
     backend = request.backend(protocol, prefers_listing=True)
     for place, secret in enumerate(backend.secrets):
+        if isinstance(secret, ContinuousSecret):
+            raise InputError(
+                f"secret {shown(secret.name)}",
+                f"is continuous, so it has no list of values for {option('by_value', True)}. "
+                "Protect it in steps, as in floor(x / 10), or choose another with "
+                f"{option('secret')}.",
+            )
         if not secret.is_listed:
             raise TooLargeError(
                 f"secret {shown(secret.name)}",

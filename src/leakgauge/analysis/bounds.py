@@ -9,10 +9,19 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
-from leakgauge.analysis.terms import NO_ENTROPY, rows_of, terms_of
+from leakgauge.analysis.terms import NO_ENTROPY, NO_REMAINING, rows_of, terms_of
 from leakgauge.caller import checked_number, option
 from leakgauge.errors import InputError, TooLargeError
-from leakgauge.inference import Backend, Query, Refusal, Secret, answer, backend_for, method_of
+from leakgauge.inference import (
+    Backend,
+    ContinuousSecret,
+    Query,
+    Refusal,
+    Secret,
+    answer,
+    backend_for,
+    method_of,
+)
 from leakgauge.measures.capacity import capacity
 from leakgauge.measures.channel import Channel, WholeChannel
 from leakgauge.measures.epsilon import epsilon
@@ -121,6 +130,8 @@ class _Channels:
     @cached_property
     def parts(self) -> list[tuple[int, _Evened]]:
         """Each with its count. The whole is one part, if it has no others."""
+        if isinstance(secret := self.backend.secrets[self.place], ContinuousSecret):
+            raise TooLargeError("", f"{secret.name} is continuous. Give it 'cells' for these.")
         if isinstance(found := self.backend.parts(self.place), Refusal) or not found:
             return [(1, _evened(self.scenario))]
         return [(count, _evened(scenario)) for count, scenario in found]
@@ -138,7 +149,10 @@ class _Bounds:
         self, request: Request, channels: _Channels, assessed: AssessRow, doubt: float
     ) -> None:
         self.channels, self.effort, self.nats = channels, request.effort, request.nats
-        self.assessed, self.warnings = assessed, [w for w in assessed.warnings if w != NO_ENTROPY]
+        self.assessed, self.warnings = (
+            assessed,
+            [w for w in assessed.warnings if w not in (NO_ENTROPY, NO_REMAINING)],
+        )
         self.values, self.stderr = dict.fromkeys(_FIELDS, math.nan), dict.fromkeys(_FIELDS, 0.0)
         self.doubt, self.methods = doubt, [assessed.method]
         self.most_at: Value | None = None

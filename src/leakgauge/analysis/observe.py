@@ -12,11 +12,13 @@ from leakgauge import inference
 from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.distributions import distributions_of
 from leakgauge.analysis.request import Request, Selection, StudyLike, opened
+from leakgauge.analysis.terms import NO_MODE, inner_bias
 from leakgauge.caller import option
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
-from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Readings
+from leakgauge.inference import EXACT, MONTE_CARLO, Backend, ContinuousSecret, Readings, Secret
+from leakgauge.measures.density_conclusion import Belief
 from leakgauge.measures.inspection import concluded
 from leakgauge.model.scenario import Schedule
 from leakgauge.model.values import position_of
@@ -34,9 +36,10 @@ from leakgauge.parallel.progress import tracked
 from leakgauge.results.arrays import AnyDistributions
 from leakgauge.results.details import Observation
 from leakgauge.results.result import defined
-from leakgauge.results.rows import ObserveRow, Value
+from leakgauge.results.rows import POSTERIORS, ObserveRow, Value
 
 _CHANNEL_COPIES = 32
+_RERUNS = 5
 _MEASURES = ("learning", "class_learning", "entropy_drop", "span")
 _RULED_OUT = (
     "A learning of -inf means that, in the inspector's model, the data rule out the actual value "
@@ -92,7 +95,7 @@ def observe(
         inspection = _Inspection(request, backend, record, readings, items, values)
         rows, distributions = inspection.results()
         caption = f"Learning and entropy drop in {request.unit}, after each measurement."
-        omitted = frozenset(["posterior_by_entry"] * all(not s.is_pattern for s in backend.secrets))
+        omitted = frozenset(POSTERIORS[1:]).difference(map(_posterior_field, backend.secrets))
         return Observation(
             rows=rows,
             distributions=distributions,
@@ -135,15 +138,43 @@ def _by_label(values: Sequence[Value], chances: Sequence[float]) -> dict[str, fl
     return found
 
 
+def _posterior_field(secret: Secret) -> str:
+    if isinstance(secret, ContinuousSecret):
+        return "posterior_draws" if len(secret.entries) > 1 else "posterior_density"
+    return "posterior_by_entry" if secret.is_pattern else "posterior"
+
+
+def _shown(secret: Secret, posterior: Floats | Belief) -> object:
+    """What goes into that field."""
+    if isinstance(posterior, Belief):
+        assert isinstance(secret, ContinuousSecret)
+        names = ("values", "density") if posterior.curve else secret.entries
+        columns = posterior.curve or secret.decoded(posterior.draws)
+        return {name: tuple(x.tolist()) for name, x in zip(names, columns, strict=True)}
+    if pattern := secret.pattern:
+        return tuple(map(_by_label, pattern.values.tolist(), posterior.tolist()))
+    return _by_label(secret.values, posterior.tolist())
+
+
+def _modes(secret: Secret, found: Values) -> Iterable[Value | None]:
+    if isinstance(secret, ContinuousSecret):
+        return map(defined, found.tolist())
+    if pattern := secret.pattern:
+        return map(joined_labels, pattern.at(found).tolist())
+    return map(secret.values.__getitem__, found.tolist())
+
+
 class _Followed(NamedTuple):
     """Over the rows of each item in turn."""
 
     measures: Floats
     """[secrets, `_MEASURES`, rows]"""
-    modes: list[list[Ints]]
+    modes: list[list[Values]]
     """Each secret's, block by block."""
-    posteriors: list[list[Floats]]
+    posteriors: list[list[Floats | Belief]]
     """Each secret's, after each item."""
+    bias: Floats
+    """In nats."""
 
 
 @dataclass
@@ -153,12 +184,14 @@ class _Inspection:
     record: Record
     readings: Readings
     items: Mapping[int | Value, Ints]
-    actual: list[Ints | None]
+    actual: list[Values | None]
     """For each secret, which of its values each item has."""
 
     def results(self) -> tuple[tuple[ObserveRow, ...], dict[str, AnyDistributions]]:
         found, notes = self._followed(self.backend), list(self._warnings())
-        errors, rows, last = self._errors(found.measures), list[ObserveRow](), {}
+        for row in np.flatnonzero(found.bias):
+            notes[row] += inner_bias(found.bias[row])
+        errors, rows, last = self._errors(found), list[ObserveRow](), {}
         for place, secret in enumerate(self.backend.secrets):
             rows += self._rows(place, found, notes, None if errors is None else errors[place])
             actual = None if (own := self.actual[place]) is None else own[-1]
@@ -170,7 +203,9 @@ class _Inspection:
         items, secrets = list(self.items.values()), len(backend.secrets)
         order, ends, start = np.concatenate(items), np.cumsum([len(rows) for rows in items]), 0
         measures = np.full((secrets, len(_MEASURES), len(order)), np.nan)
-        found = _Followed(measures, [[] for _ in measures], [[] for _ in measures])
+        found = _Followed(
+            measures, [[] for _ in measures], [[] for _ in measures], np.zeros(len(order))
+        )
         blocks = backend.follow(self.readings, items)
         for item, end in enumerate(tracked(ends, len(ends), "items")):
             while start < end:
@@ -189,16 +224,28 @@ class _Inspection:
                         learning[:] = conclusion.learning(values, np.arange(scored.count))
                     if start == end:
                         found.posteriors[place].append(conclusion.last_posterior())
+                found.bias[part] = scored.bias
         in_unit = measures[:, :-1]  # all but the span
         in_unit /= self.request.nats
         in_unit[np.abs(in_unit) < 1e-12] = 0
         return found
 
-    def _errors(self, measures: Floats) -> Floats | None:
+    def _errors(self, found: _Followed) -> Floats | None:
         """Past the horizon, all of a measure may come from a simulated channel's noise."""
+        seed, measures = self.request.effort.seed, found.measures
+        if self.backend.draws_inside:
+            others = [
+                self._followed(copy).measures
+                for copy in inference.reruns(self.backend, seed, _RERUNS)
+            ]
+            units = np.where(
+                np.arange(len(_MEASURES))[:, None] < 3, 1 / self.request.nats, measures
+            )
+            return finite_or_zero(
+                np.hypot(np.std([measures, *others], axis=0, ddof=1), found.bias * units)
+            )
         if not self.backend.simulated:
             return None
-        seed = self.request.effort.seed
         is_late = np.arange(self.record.size) >= self.backend.horizon
         spread = inference.inspection_errors(
             self.backend, lambda copy: self._followed(copy).measures, seed, _CHANNEL_COPIES, True
@@ -234,24 +281,22 @@ class _Inspection:
         if errors is not None:
             stderrs = [dict(zip(_MEASURES, step, strict=True)) for step in errors.T.tolist()]
             method = MONTE_CARLO
-        measures, places = found.measures[place].tolist(), np.concatenate(found.modes[place])
-        if pattern := secret.pattern:
-            modes: Iterable[Value] = map(joined_labels, pattern.at(places).tolist())
-        else:
-            modes = map(secret.values.__getitem__, places.tolist())
+        measures, modes = (
+            found.measures[place].tolist(),
+            _modes(secret, np.concatenate(found.modes[place])),
+        )
         columns = zip(*measures, modes, stderrs, notes, strict=True)
         for (item, rows), chances in zip(self.items.items(), found.posteriors[place], strict=True):
-            last: dict[str, Any] = {"posterior": None}
-            if pattern:
-                last["posterior_by_entry"] = tuple(
-                    map(_by_label, pattern.values.tolist(), chances.tolist())
-                )
-            else:
-                last["posterior"] = _by_label(secret.values, chances.tolist())
+            last: dict[str, Any] = {
+                "posterior": None,
+                _posterior_field(secret): _shown(secret, chances),
+            }
             for n in range(1, len(rows) + 1):
                 own, of_class, drop, span, mode, stderr, warnings = next(columns)
                 if -np.inf in (own, of_class):
                     warnings = (*warnings, _RULED_OUT)
+                if mode is None:
+                    warnings = (*warnings, NO_MODE)
                 yield ObserveRow(
                     protocol=protocol,
                     secret=secret.name,

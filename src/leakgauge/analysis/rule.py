@@ -43,9 +43,11 @@ class Verdicts:
 
     def rejections(self, world: World, counts: Sequence[int]) -> list[Estimate]:
         """How often it rejects an item of this world, after each count of measurements."""
-        backend = self._backend(world, "truth")
+        return self._rates(self._backend(world, "truth"), counts)
+
+    def _rates(self, backend: Backend, counts: Sequence[int]) -> list[Estimate]:
         if max(counts) > 1:
-            self._check_means(backend, world)
+            self._check_means(backend, backend.scenario.worlds[TRUTH])
         measure = self._measure(backend, limits.DEPTH)
         rates = (
             inference.answer(backend, Query(measure, Schedule(n), self.effort)) for n in counts
@@ -55,7 +57,8 @@ class Verdicts:
     def false_alarms(self, counts: Sequence[int]) -> Iterator[FalseAlarms]:
         """A tiny rate is summed further into the tails, since the ceiling depends on its log."""
         truth, summing = self.scenario.worlds[TRUTH], self.effort.summing(limits.AUTO_TERMS)
-        for n, rate in zip(counts, self.rejections(truth, counts), strict=True):
+        beyond = (plain := self._backend(truth, "truth")).left_out
+        for n, rate in zip(counts, self._rates(plain, counts), strict=True):
             depth = limits.DEPTH
             if rate.method == EXACT and rate.mean[0] < 1e8 * math.exp(-depth):
                 backend = self._backend(truth, "anything")
@@ -63,7 +66,7 @@ class Verdicts:
                 found = inference.attempt(backend, Query(deep, Schedule(n), summing))
                 if not isinstance(found, Refusal):
                     rate, depth = self._finished(found, backend), deep.depth
-            yield FalseAlarms(**vars(rate), left_out=math.exp(-depth))
+            yield FalseAlarms(**vars(rate), left_out=math.exp(-depth) + beyond)
 
     def _backend(self, world: World, cover: Cover) -> Backend:
         def seeing(names: Collection[str]) -> Backend:

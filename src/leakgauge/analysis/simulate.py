@@ -9,10 +9,10 @@ import numpy as np
 from leakgauge import inference, limits
 from leakgauge.analysis.request import Request, Spreading, StudyLike, opened
 from leakgauge.analysis.statistics import FIELDS, summarised
-from leakgauge.analysis.terms import IMPOSSIBLE, NO_ENTROPY, REFUTED
+from leakgauge.analysis.terms import IMPOSSIBLE, NO_ENTROPY, NO_MODE, REFUTED, inner_bias
 from leakgauge.caller import checked_whole
 from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.inference import MONTE_CARLO, UNSEEN, Backend, Secret
+from leakgauge.inference import MONTE_CARLO, UNSEEN, Backend, ContinuousSecret, Secret
 from leakgauge.measures.inspection import Paths, paths_of
 from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats, Ints, Rng, Values, finite_or_zero, is_text, joined_labels
@@ -29,6 +29,11 @@ _MAY_MISS_LOSSES = (
 _WITHOUT_CHANNEL_ERROR = "The standard errors leave out that of the simulated chances."
 _CHANNEL_COPIES = 12
 _CHANNEL_CASES = 512
+_RERUN_CASES = 64
+_NOISY_CASES = (
+    "The draws inside each case make much of the spread of its learning or entropy drop, so the "
+    "medians and correlations are blurred."
+)
 
 
 class _Others(Spreading, total=False):
@@ -79,9 +84,10 @@ def simulate(
             run = _Run(request, backend, schedule)
             rng = generator(*request.effort.seed, Stream.CASES)
             errors = np.zeros(len(secrets)) if by_case else run.channel_errors(cases)
-            followed = list(run.followed(backend, cases, rng))
+            followed, bias = run.followed(backend, cases, rng)
             shuffle = rng.permutation(cases)  # so that any part of the cases is a fair sample
-            for secret, found, error in zip(backend.secrets, followed, errors, strict=True):
+            each = zip(backend.secrets, followed, errors, run.inner_noise(cases), strict=True)
+            for secret, found, error, noise in each:
                 trajectories[protocol, secret.name] = found
                 keys = [
                     {
@@ -92,16 +98,28 @@ def simulate(
                         "warnings": (
                             *backend.warnings_at(step),
                             *_warnings(k, drop, backend, by_case),
+                            *_inner_warnings(secret, np.array([k, drop]), own[:2], nats),
                         ),
                     }
-                    for step, k, drop in zip(
-                        schedule.steps, found.learning.T, found.entropy_drop.T, strict=True
+                    for step, k, drop, own, nats in zip(
+                        schedule.steps,
+                        found.learning.T,
+                        found.entropy_drop.T,
+                        noise,
+                        bias,
+                        strict=True,
                     )
                 ]
                 if not by_case:
-                    rows += _summary_rows(run.summaries(secret, found, error), keys, cases)
+                    rows += _summary_rows(run.summaries(secret, found, error, bias), keys, cases)
                 _shuffle(found, shuffle)
-                rows += _case_rows(found, keys) if by_case else []
+                rows += (
+                    _case_rows(
+                        found, keys, np.hypot(noise, np.outer(bias, [1, 1, 0]) / request.nats)
+                    )
+                    if by_case
+                    else []
+                )
         caption = f"{cases:,} simulated inspections; learning and entropy drop in {request.unit}."
         return Simulation(
             rows=tuple(rows), trajectories=trajectories, **request.result_fields(caption)
@@ -114,28 +132,48 @@ class _Run:
     backend: Backend
     schedule: Schedule
 
-    def followed(self, backend: Backend, cases: int, rng: Rng) -> Iterator[Trajectories]:
+    def followed(self, backend: Backend, cases: int, rng: Rng) -> tuple[list[Trajectories], Floats]:
+        """Each secret's, and the bound on the bias at each step."""
         effort, items, nats = self.request.effort, self.schedule.items, self.request.nats
         inspections = backend.inspections(self.schedule, cases, rng, effort)
-        paths = paths_of(inspections, self.schedule.length, effort.workers)
-        for secret, own in zip(backend.secrets, paths, strict=True):
-            yield _trajectories(secret, own, items, nats)
+        paths, bias = paths_of(inspections, self.schedule.length, effort.workers)
+        pairs = zip(backend.secrets, paths, strict=True)
+        return [_trajectories(secret, own, items, nats) for secret, own in pairs], bias
+
+    def inner_noise(self, cases: int) -> Floats:
+        """[secrets, steps, 3]: the typical error of one case's learning, entropy drop and span."""
+        seed, runs = self.request.effort.seed, []
+        if not self.backend.draws_inside:
+            return np.zeros((len(self.backend.secrets), self.schedule.length, 3))
+        for copy in inference.reruns(self.backend, seed, 2):
+            rng = generator(*seed, Stream.BOOTSTRAP_CASES)
+            found, _ = self.followed(copy, int(np.clip(cases // 8, 8, _RERUN_CASES)), rng)
+            runs.append(
+                [
+                    (x.learning, x.entropy_drop, 0 * x.learning if x.span is None else x.span)
+                    for x in found
+                ]
+            )
+        return np.sqrt((finite_or_zero(np.subtract(*runs)) ** 2).mean(axis=2) / 2).swapaxes(1, 2)
 
     def channel_errors(self, cases: int) -> Floats:
         """[secrets, steps, fields]: the change when the same draws meet perturbed channels."""
         seed, cases = self.request.effort.seed, min(cases, _CHANNEL_CASES)
 
         def means(copy: Backend) -> Floats:
-            followed = self.followed(copy, cases, generator(*seed, Stream.BOOTSTRAP_CASES))
+            followed, _ = self.followed(copy, cases, generator(*seed, Stream.BOOTSTRAP_CASES))
             return np.array([summarised(found)[:, :, 0] for found in followed])
 
         return inference.inspection_errors(self.backend, means, seed, _CHANNEL_COPIES, sharp=False)
 
-    def summaries(self, secret: Secret, found: Trajectories, channel_error: Floats) -> Floats:
+    def summaries(
+        self, secret: Secret, found: Trajectories, channel_error: Floats, bias: Floats
+    ) -> Floats:
         """Those of `summarised`, with the errors that the spread of the cases does not show."""
         summaries = summarised(found)
         values, errors = summaries[:, :, 0], summaries[:, :, 1]
         errors[:] = np.hypot(errors, channel_error)
+        errors[:, :4] = np.hypot(errors[:, :4], bias[:, None] / self.request.nats)
         if self.backend.has_surprises:  # a case that was not drawn might teach all or nothing
             at_stake = min(secret.prior_surprise, secret.at_stake)
             unseen = UNSEEN * at_stake / self.request.nats / len(found.actual)
@@ -182,17 +220,29 @@ def _warnings(learning: Floats, drop: Floats, backend: Backend, by_case: bool) -
     return tuple(warning for warning, applies in found.items() if applies)
 
 
+def _inner_warnings(secret: Secret, values: Floats, noise: Floats, bias: float) -> tuple[str, ...]:
+    is_joint = isinstance(secret, ContinuousSecret) and len(secret.entries) > 1
+    is_noisy = noise.any() and (noise > 0.01 + 0.3 * finite_or_zero(values).std(axis=1)).any()
+    return (*[NO_MODE] * is_joint, *[_NOISY_CASES] * bool(is_noisy), *inner_bias(bias))
+
+
 def _trajectories(secret: Secret, paths: Paths, items: int, nats: float) -> Trajectories:
     (actual,), learning, drop, mode, span = paths
-    if pattern := secret.pattern:
+    pattern, numeric, level = secret.pattern, secret.numbers is not None, secret.prior_entropy
+    if isinstance(secret, ContinuousSecret):
+        numeric, level, guess = len(secret.entries) == 1, np.nan, mode
+        true = np.column_stack(secret.decoded(actual))
+        true = true[:, 0] if numeric else true
+    elif pattern:
         actual = pattern.of_actual(actual)
         true, guess = pattern.at(actual), pattern.at(mode)
     else:
         true, guess = (np.array(secret.values)[places] for places in (actual, mode))
-    undefined, error, numeric = np.isnan(learning), np.empty(drop.shape), secret.numbers is not None
+    undefined, error = np.isnan(learning), np.full(drop.shape, np.nan)
     for step in range(len(mode)):
-        wrong = np.abs(guess[step] - true) if numeric else mode[step] != actual
-        error[step] = wrong.mean(axis=1) if pattern else wrong
+        if numeric or pattern or secret.is_listed:
+            wrong = np.abs(guess[step] - true) if numeric else mode[step] != actual
+            error[step] = wrong.mean(axis=1) if pattern else wrong
         for measure in (learning[step], drop[step]):
             measure[:] = np.where(np.abs(measure) < 1e-12, 0, measure / nats)
     error[undefined], guess[undefined] = np.nan, "" if is_text(guess) else np.nan
@@ -205,7 +255,7 @@ def _trajectories(secret: Secret, paths: Paths, items: int, nats: float) -> Traj
         map_error=error.T,
         span=span.T if numeric else None,
         initial_inaccuracy=secret.initial_inaccuracy / nats,
-        prior_entropy=secret.prior_entropy / nats,
+        prior_entropy=level / nats,
     )
 
 
@@ -232,20 +282,24 @@ def _as_values(values: Values) -> list[Value]:
     return list(map(joined_labels, values.tolist()) if values.ndim > 1 else values.tolist())
 
 
-def _case_rows(found: Trajectories, keys: list[dict[str, Any]]) -> Iterator[CaseRow]:
-    stderr = dict.fromkeys(("learning", "entropy_drop", "span"), 0.0)
+def _case_rows(
+    found: Trajectories, keys: list[dict[str, Any]], errors: Floats
+) -> Iterator[CaseRow]:
+    stderrs = [
+        dict(zip(("learning", "entropy_drop", "span"), x, strict=True)) for x in errors.tolist()
+    ]
     spans = np.full(found.learning.shape, np.nan) if found.span is None else found.span
     for case, actual in enumerate(_as_values(found.actual)):
         own = (x[case].tolist() for x in (found.learning, found.entropy_drop, spans))
-        columns = *own, _as_values(found.map[case])
-        for key, learning, drop, span, guess in zip(keys, *columns, strict=True):
+        columns = *own, _as_values(found.map[case]), stderrs
+        for key, learning, drop, span, guess, stderr in zip(keys, *columns, strict=True):
             yield CaseRow(
                 **key,
                 case=case + 1,
                 actual=actual,
                 learning=defined(learning),
                 entropy_drop=defined(drop),
-                map=None if defined(learning) is None else guess,
+                map=None if defined(learning) is None or guess != guess else guess,
                 span=defined(span),
                 stderr=stderr,
             )

@@ -9,6 +9,8 @@ import numpy as np
 from leakgauge import inference, limits
 from leakgauge.inference import (
     EXACT,
+    UNBOUNDED,
+    UNTRUSTED,
     Backend,
     ContinuousSecret,
     Effort,
@@ -38,6 +40,10 @@ IMPOSSIBLE = (
 NO_ENTROPY = (
     "entropy_drop is not known for this secret: its entries share a variable, so their entropies "
     "do not add up, and their joint values are too many to list."
+)
+NO_MODE = (
+    "map and span are null: they need a continuous secret that is one number. Add a secret for each "
+    "entry that matters."
 )
 NO_REMAINING = "remaining is null: to know a continuous secret exactly takes infinitely much."
 
@@ -94,6 +100,11 @@ def _infinities(backend: Backend, learning: Learning, query: Query[Estimate]) ->
             yield found.mean - finite_or_zero(found.mean)
 
 
+def inner_bias(nats: float) -> tuple[str, ...]:
+    """The warning for single inspections whose scores have such a bound on their bias."""
+    return (UNBOUNDED,) * bool(nats > UNTRUSTED)
+
+
 def infinity_warnings(total: float) -> tuple[str, ...]:
     return (IMPOSSIBLE,) if np.isnan(total) else (REFUTED,) if total == -np.inf else ()
 
@@ -126,6 +137,8 @@ def rows_of(
         stderr["final_inaccuracy"] = math.hypot(stderr["total"], error)
         own, total = estimate.about(place), terms[Term.TOTAL]
         has_drop = math.isnan(total) or values["entropy_drop"] is not None
+        if own.method != EXACT:
+            stderr["entropy_drop"] = math.hypot(stderr["entropy_drop"], secret.entropy_error / nats)
         notes = [NO_ENTROPY] * (not has_drop)
         if isinstance(secret, ContinuousSecret):
             values["remaining"], stderr["remaining"] = None, 0.0

@@ -4,13 +4,15 @@ Scenario -> `backend_for` -> Backend; Query -> `answer` -> Plan -> Scored blocks
 """
 
 from leakgauge.inference.backend import Backend, Effort, Inspections, Kind, Query, Ratio
-from leakgauge.inference.bootstrap import fitted, fitted_for_inspections, inspection_errors
+from leakgauge.inference.bootstrap import fitted, fitted_for_inspections, inspection_errors, reruns
 from leakgauge.inference.choose import answer, attempt, backend_for
 from leakgauge.inference.density import ContinuousSecret
 from leakgauge.inference.estimate import (
     EXACT,
     MONTE_CARLO,
+    UNBOUNDED,
     UNSEEN,
+    UNTRUSTED,
     Estimate,
     Joined,
     Refusal,

@@ -15,7 +15,7 @@ from leakgauge.inference.measure import Answer, Measure
 from leakgauge.inference.scored import Readings, Scored, Secret
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
 from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
-from leakgauge.numerics import Ints, Rng
+from leakgauge.numerics import Ints, Rng, Values
 from leakgauge.parallel.streams import Seed
 from leakgauge.parallel.workers import Workers
 
@@ -109,8 +109,9 @@ class Inspections(ABC):
     held: float
 
     @abstractmethod
-    def actual(self, cases: slice) -> list[Ints]:
-        """Which of its values each secret has; for one that is not listed, each entry's."""
+    def actual(self, cases: slice) -> list[Values]:
+        """Which of its values each secret has: each entry's for a long pattern, and the point for a
+        continuous one."""
 
     @abstractmethod
     def steps(self, cases: slice) -> Iterator[Step]: ...
@@ -140,6 +141,8 @@ class Backend(ABC):
     """Whether one item can tell anything about another."""
     depths: tuple[float, ...] = (np.inf, np.inf)
     """Each world's hidden outputs were followed down to probabilities of exp(-depth)."""
+    left_out: float = 0.0
+    """The probability of the states that lie beyond an exact sum."""
     simulated: Sequence[SimulatedChannel] = ()
     draws_inside: bool = False
     """Whether even one outcome's scores are estimates."""

@@ -57,7 +57,7 @@ def _sharpest(backend: Backend) -> Backend:
 def fitted_for_inspections(backend: Backend, effort: Effort, readings: int) -> Backend:
     """For following single inspections, where there is no tolerance to meet."""
     if not backend.simulated:
-        return backend
+        return backend.reseeded(effort.seed)
     found = fitted(backend, effort, 8 * max(_FIRST_DRAWS, DRAWS_PER_READING * readings))
     name, draws = found.simulated[0].names[0], found.simulated[0].draws
     note = (
@@ -65,6 +65,11 @@ def fitted_for_inspections(backend: Backend, effort: Effort, readings: int) -> B
         f"in each state, to ±{0.5 / draws**0.5:.1g} or better."
     )
     return replace(found, warnings=(*backend.warnings, note, *_warnings(found, readings)))
+
+
+def reruns(backend: Backend, seed: Seed, count: int) -> Iterator[Backend]:
+    """Copies of one that `draws_inside`, whose spread is the noise of those draws."""
+    return (backend.reseeded((*seed, Stream.BOOTSTRAP, copy)) for copy in range(count))
 
 
 def inspection_errors(

@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from leakgauge.inference.scored import Secret
+from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import Role
 from leakgauge.numerics import Floats, Values
 
@@ -18,8 +18,8 @@ class ContinuousSecret(Secret, ABC):
     entries: tuple[str, ...]
 
     @abstractmethod
-    def coded(self, parts: Sequence[Values]) -> Floats:
-        """The points at which its parts have these values [cases, entries of the part]."""
+    def coded(self, states: Frame) -> Floats:
+        """Its point in each state."""
 
     @abstractmethod
     def decoded(self, points: Floats) -> list[Values]:

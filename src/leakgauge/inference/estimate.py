@@ -11,6 +11,13 @@ from leakgauge.numerics import Floats, finite_or_zero
 EXACT, MONTE_CARLO = "exact", "monte-carlo"
 UNSEEN = 1.5
 """Over the draws: the standard error of a chance that never came up. Twice it is the 95% limit."""
+UNTRUSTED = 0.05
+"""A bound on a bias, in nats, from which the bound itself is in doubt."""
+UNBOUNDED = (
+    "The weights in the inner integrals cannot be trusted, so their bias may exceed the standard "
+    "error. The posterior may have a sharp, curved ridge, many modes or steps. Write the model in "
+    "variables that the readings tell more directly, or give a few variables 'cells'."
+)
 _FULL_COVARIANCE = 384
 
 

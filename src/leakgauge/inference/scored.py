@@ -94,6 +94,11 @@ class Secret:
         widths = 0 if self.log_widths is None else np.exp(self.logs[BELIEF]) @ self.log_widths
         return entropy(self.logs[BELIEF]) + float(widths)
 
+    @property
+    def entropy_error(self) -> float:
+        """The standard error of `prior_entropy`."""
+        return 0.0
+
     @cached_property
     def true_entropy(self) -> float:
         return entropy(self.logs[TRUTH])

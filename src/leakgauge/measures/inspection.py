@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakgauge.inference import Inspections, Posterior, Scored
+from leakgauge.inference import ContinuousSecret, Inspections, Posterior, Scored
+from leakgauge.measures.density_conclusion import DensityConclusion
 from leakgauge.measures.span import shortest_span
 from leakgauge.model.scenario import BELIEF, TRUTH
 from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, slices
@@ -95,42 +96,48 @@ def _modes(chances: Floats) -> Ints:
     return np.asarray((chances > chances.max(axis=2, keepdims=True) * (1 - _TIE)).argmax(axis=2))
 
 
-def concluded(scored: Scored, place: int) -> Conclusion | UnlistedConclusion:
-    if not (secret := scored.secrets[place]).is_listed:
+def concluded(scored: Scored, place: int) -> Conclusion | UnlistedConclusion | DensityConclusion:
+    if isinstance(secret := scored.secrets[place], ContinuousSecret):
+        return DensityConclusion(scored, place)
+    if not secret.is_listed:
         return UnlistedConclusion(scored, place)
     return (PatternConclusion if secret.is_pattern else Conclusion)(scored, place)
 
 
 class Paths(NamedTuple):
     """One secret's. Each is [steps, cases], and `actual` has one step. A pattern's places, in
-    `mode` and perhaps in `actual`, have an axis for its entries too."""
+    `mode` and perhaps in `actual`, have an axis for its entries too. A continuous secret has
+    its values there, in place of places."""
 
-    actual: Ints
+    actual: Values
     learning: Floats
     entropy_drop: Floats
-    mode: Ints
+    mode: Values
     span: Floats
 
 
-def paths_of(inspections: Inspections, steps: int, workers: Workers) -> list[Paths]:
+def paths_of(inspections: Inspections, steps: int, workers: Workers) -> tuple[list[Paths], Floats]:
+    """Each secret's; and for each step, the bound on the bias of the scores."""
+    bias = np.zeros(steps)
     blocks, paths = list(slices(inspections.cases, inspections.block)), list[Paths]()
     parts = workers.map(_followed, (inspections, steps), blocks, "simulating", inspections.held)
-    for cases, part in zip(blocks, parts, strict=True):
+    for cases, (part, biases) in zip(blocks, parts, strict=True):
+        bias += biases * (cases.stop - cases.start) / inspections.cases
         paths = paths or [
             Paths(*(_blank(x, len(x), inspections.cases) for x in own)) for own in part
         ]
         for whole, piece in zip(chain(*paths), chain(*part), strict=True):
             whole[:, cases] = piece
-    return paths
+    return paths, bias
 
 
 def _blank(like: Values, steps: int, cases: int) -> Values:
     return np.empty((steps, cases, *like.shape[2:]), float if like.dtype.kind == "f" else "int32")
 
 
-def _followed(job: tuple[Inspections, int], block: slice) -> list[Paths]:
+def _followed(job: tuple[Inspections, int], block: slice) -> tuple[list[Paths], Floats]:
     (inspections, steps), paths = job, list[Paths]()
-    actual = inspections.actual(block)
+    actual, bias = inspections.actual(block), np.zeros(steps)
     for step, scored, cases, columns in inspections.steps(block):
         for place, own in enumerate(actual):
             conclusion = concluded(scored, place)
@@ -140,4 +147,5 @@ def _followed(job: tuple[Inspections, int], block: slice) -> list[Paths]:
                 paths.append(Paths(own[None], *(_blank(x[None], steps, len(own)) for x in found)))
             for whole, piece in zip(paths[place][1:], found, strict=True):
                 whole[step, cases] = piece
-    return paths
+        bias[step] = scored.bias
+    return paths, bias

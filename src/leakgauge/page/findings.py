@@ -14,7 +14,7 @@ from leakgauge.analysis.distributions import distributions_of
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
-from leakgauge.results.arrays import AnyDistributions
+from leakgauge.results.arrays import AnyDistributions, Distributions
 from leakgauge.results.details import Comparison, Simulation
 from leakgauge.results.plots import grouped
 from leakgauge.results.result import Result
@@ -60,7 +60,10 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
     few = []
     for secret in request.backend(request.protocols[0], prefers_listing=True).secrets:
         findings.distributions[secret.name] = found = distributions_of(request, secret)
-        if not secret.is_pattern and 1 < np.count_nonzero(found.truth) <= limits.REPORT_VALUES:
+        if (
+            isinstance(found, Distributions)
+            and 1 < np.count_nonzero(found.truth) <= limits.REPORT_VALUES
+        ):
             few.append(secret.name)
     for protocol in request.protocols:
         last = findings.campaign(protocol, request.secrets[0])

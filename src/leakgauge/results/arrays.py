@@ -21,7 +21,8 @@ LearningCurve: TypeAlias = tuple[Floats, Floats, Floats]
 class Trajectories:
     """Simulated inspections of one secret. Arrays are [cases, steps], and `actual` is [cases].
 
-    For a pattern, `actual` and `map` have one more axis, for its entries.
+    For a pattern, `actual` and `map` have one more axis, for its entries. So has `actual` for a
+    continuous secret with several, whose `map` is NaN.
     """
 
     step_name: str
@@ -59,4 +60,17 @@ class PatternDistributions:
     shape: Shape = None
 
 
-AnyDistributions: TypeAlias = Distributions | PatternDistributions
+@dataclass(frozen=True, eq=False)
+class ContinuousDistributions:
+    """Draws [draws, entries] of a continuous secret. A label is given as its place in the alphabet."""
+
+    entries: tuple[str, ...]
+    truth: Floats
+    prior: Floats
+    posterior: Floats | None
+    actual: Floats | None
+    densities: Mapping[str, tuple[Floats, Floats]]
+    """For a secret that is one number: values and their density, for each of the three with one."""
+
+
+AnyDistributions: TypeAlias = Distributions | PatternDistributions | ContinuousDistributions

@@ -7,6 +7,7 @@ from typing import ClassVar
 Number = float | None
 Value = float | str
 Columns = tuple[str, ...]
+POSTERIORS = ("posterior", "posterior_by_entry", "posterior_density", "posterior_draws")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -167,12 +168,16 @@ class ObserveRow(Row):
     learning: Number
     class_learning: Number
     entropy_drop: Number
-    map: Value
+    map: Value | None
     span: Number
     posterior: Mapping[str, float] | None
     posterior_by_entry: tuple[Mapping[str, float], ...] | None = None
+    posterior_density: Mapping[str, tuple[float, ...]] | None = None
+    """Of a continuous number: `values`, and the `density` at each."""
+    posterior_draws: Mapping[str, tuple[Value, ...]] | None = None
+    """Of a continuous secret with several entries: each entry's value in each draw."""
 
-    unshown: ClassVar[Columns] = ("protocol", "posterior", "posterior_by_entry", "method")
+    unshown: ClassVar[Columns] = ("protocol", *POSTERIORS, "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

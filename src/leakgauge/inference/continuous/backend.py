@@ -64,6 +64,7 @@ class ContinuousBackend(Backend):
             allows_truth=compiled.allows_truth,
             has_classes="class" in scopes,
             depths=tuple(limits.DEPTH if cut else np.inf for cut in is_cut),
+            left_out=3e-12,
             draws_inside=True,
             compiled=compiled,
             others=others,
@@ -75,12 +76,13 @@ class ContinuousBackend(Backend):
             return compiled.refusal
         if measure.needs_every_value and not all(secret.is_listed for secret in self.secrets):
             return Refusal("a continuous secret has no list of values.")
+        if measure.depth > limits.DEPTH or not measure.settles:
+            return Refusal("continuous variables are not followed so far into their tails.")
+        if method == EXACT and self._listings:
+            return Quadrature(self._listings, query)
         if method == EXACT:
-            return (
-                self._listings
-                if isinstance(self._listings, Refusal)
-                else Quadrature(self._listings, query)
-            )
+            reason = "quadrature takes at most two continuous variables, and no vector variable."
+            return Refusal(reason, is_of_size=not measure.drawn_from)
         if self.scenario.later_items and query.schedule.items > 1:
             return Refusal(
                 "the channel of several items is not sampled beside continuous variables."
@@ -92,13 +94,12 @@ class ContinuousBackend(Backend):
         return NestedSampling(self, query, sampler).checked()
 
     @cached_property
-    def _listings(self) -> Listings | Refusal:
+    def _listings(self) -> Listings | None:
         scenario, compiled = self.scenario, self.compiled
         parts = [part for own in scenario.secrets.values() for part in own]
         nodes = Nodes(compiled.models, scenario.needed(scenario.worlds), parts)
         if len(nodes.names) > 2 or scenario.has_vectors or scenario.by_entry:
-            reason = "quadrature takes at most two continuous variables, and no vector variable."
-            return Refusal(reason, is_of_size=False)
+            return None
         return Listings(
             scenario, nodes, self.others, compiled.measures_alike, self.favoured is not None
         )

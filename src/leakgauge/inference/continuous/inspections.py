@@ -38,16 +38,13 @@ def _check_cost(compiled: Compiled, last: Cases, outcomes: float, where: str, fe
     return limits.SAMPLED_TERMS / 4 / outcomes
 
 
-def _first_care(terms: float, key: Key, level: Level) -> Care:
+def _first_care(terms: float, key: Key, level: Level, times: float) -> Care:
     """As much as so many terms buy. The evidence is also what the posterior is drawn from."""
-    is_evidence, care = key.over == Over.EVIDENCE, LEAST_CARE
-    care, terms = (
-        replace(care, draws=_KEPT) if is_evidence else care,
-        terms / (1 if is_evidence else _POINTS),
-    )
-    while care.draws < 2**14:
+    care = replace(LEAST_CARE, draws=_KEPT) if key.over == Over.EVIDENCE else LEAST_CARE
+    times = max(times, _POINTS) if level.target and level.target.held else times
+    while care.draws < 2**15:
         more = replace(care, draws=2 * care.draws, starts=min(2 * care.starts, 64), groups=4)
-        if terms_of(level, more) > terms:
+        if terms_of(level, more) * times > terms:
             break
         care = more
     return care
@@ -137,7 +134,7 @@ def history(
     total, cares = sum(len(own[0]) for own in items), dict[Key, Care]()
     last = _observed(compiled, readings, items[-1], np.array([len(items[-1][0])]))
     terms = _check_cost(compiled, last, 8 * total, where, "rows")
-    tuned = Tuned(0.002, terms, partial(_first_care, terms / 32))
+    tuned = Tuned(0.002, terms, partial(_first_care, min(terms / 16, 2e6)))
     for number, own in enumerate(items):
         numbers = len(own) * max(map(len, own)) * sum(x.shape[1] for x in readings.values())
         for part in slices(len(own[0]), min(8 * BLOCK // max(numbers, 1), 64)):

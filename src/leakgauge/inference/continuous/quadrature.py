@@ -18,11 +18,10 @@ from leakgauge.inference.scored import Scored
 from leakgauge.model.scenario import Scenario
 from leakgauge.numerics import finite_or_zero
 
-_RESOLVED, _SETTLED = 1e-4, 5e-7
+_RESOLVED, _SETTLED = 1e-3, 5e-7
 
 
-def _orders() -> Iterator[int]:
-    order = 4
+def _orders(order: int) -> Iterator[int]:
     while True:
         yield order
         order = round(1.5 * order)
@@ -48,6 +47,8 @@ class Listings:
     others: Compiler
     measures_alike: bool
     is_evened: bool = False
+    resolved: dict[int, int] = field(default_factory=dict, init=False)
+    """For some counts of readings, an order below which more readings need not try."""
     _compiled: dict[tuple[int, bool], Backend] = field(default_factory=dict, init=False)
 
     def at(self, order: int, is_deeper: bool = False) -> Backend:
@@ -81,7 +82,8 @@ class Quadrature(Plan[Answer]):
         listings, probe = self.listings, replace(self.query, measure=_Surprise())
         query: Query[Any] = probe if listings.nodes.names else self.query
         before, changes, orders = None, [np.inf], [0]
-        for order in _orders():
+        readings = self.query.schedule.readings
+        for order in _orders(max([4, *(x for n, x in listings.resolved.items() if n <= readings)])):
             if listings.nodes.count(order) > limits.NODES or _is_hopeless(changes):
                 break
             if isinstance(found := self._sum(listings.at(order), query), Refusal):
@@ -90,7 +92,7 @@ class Quadrature(Plan[Answer]):
                 return found
             changes.append(_change(query, before, found))
             if query is probe and changes[-1] < _RESOLVED:
-                query, changes = self.query, [np.inf]
+                query, changes, listings.resolved[readings] = self.query, [np.inf], orders[-1]
                 before, found = (
                     self._sum(listings.at(each), query) for each in (orders[-1], order)
                 )
@@ -114,7 +116,15 @@ class Quadrature(Plan[Answer]):
 
     def _sum(self, backend: Backend, query: Query[Answer]) -> Answer | Refusal:
         if backend.simulated:
-            return Refusal("a hidden output cannot be summed over.", is_of_size=False)
+            return Refusal(
+                "a hidden output cannot be summed over.", is_of_size=not query.measure.drawn_from
+            )
+        effort = query.effort
+        if effort.method != EXACT and query.measure.drawn_from:  # it takes several such sums
+            query = replace(
+                query,
+                effort=effort.summing(effort.most_terms / (4 if effort.tolerance < np.inf else 64)),
+            )
         plan = backend.plan(query, EXACT)
         if isinstance(found := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
             return found

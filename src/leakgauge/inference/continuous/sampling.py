@@ -17,7 +17,7 @@ from leakgauge.inference.continuous.listed import ListedSecret
 from leakgauge.inference.continuous.proposal import Care
 from leakgauge.inference.continuous.scores import Key, Over, OwnSecret, Scores
 from leakgauge.inference.continuous.tuning import LEAST_CARE, needs_rerun, raised, terms_of
-from leakgauge.inference.estimate import Refusal
+from leakgauge.inference.estimate import UNBOUNDED, UNTRUSTED, Refusal
 from leakgauge.inference.mean import Mean, Tally
 from leakgauge.inference.measure import Answer, Measure, Weights
 from leakgauge.inference.monte_carlo import MonteCarlo, Sampler
@@ -31,15 +31,9 @@ _FEWEST = 256
 """Outcomes, for which the cap on work must leave room."""
 _SHARE = 0.3
 """Of the tolerance, for the bias."""
-_UNTRUSTED = 0.05
 _BIASED = (
     "The inner integrals reached their cap on work with a bias of up to {:.2g} nats, which the "
     "standard error includes."
-)
-UNBOUNDED = (
-    "The weights in the inner integrals cannot be trusted, so their bias may exceed the standard "
-    "error. The posterior may have a sharp, curved ridge, many modes or steps. Write the model in "
-    "variables that the readings tell more directly, or give a few variables 'cells'."
 )
 _UNFOUND = (
     "No draw of the inspector's model explained some true outcome. It counts as impossible, and "
@@ -266,9 +260,9 @@ class NestedSampling(Plan[Answer]):
             for m in self.sampler.compiled.models
         )
         if (
-            worst > _UNTRUSTED
+            worst > UNTRUSTED
             and worst > 2 * self._allowed
-            or any(x[Check.EXCESS] > _UNTRUSTED / 4 for x in checks.values())
+            or any(x[Check.EXCESS] > UNTRUSTED / 4 for x in checks.values())
         ):
             found = found.warn(UNBOUNDED)
         elif worst > 0.7 * self.query.effort.tolerance:

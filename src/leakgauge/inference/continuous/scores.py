@@ -47,7 +47,8 @@ class Tuned:
 
     allowed: float
     terms: float
-    first: Callable[[Key, Level], Care]
+    first: Callable[[Key, Level, float], Care]
+    """The care to begin with, given how often the integral is done for an outcome."""
 
 
 @dataclass(eq=False)
@@ -77,7 +78,7 @@ class Scores(Scored):
     ) -> Integral:
         """For each case and choice. So many `runs` of cases exclude each other."""
         if self.tuned and key not in self.cares:
-            self.cares[key] = self.tuned.first(key, level)
+            self.cares[key] = self.tuned.first(key, level, len(cases) / self.count)
         while True:
             care = self.cares.get(key, LEAST_CARE)
             found = Integrator(level, cases, care, self.rng, kept).over(level.rows(len(cases)))
@@ -287,7 +288,7 @@ class Posterior(DensityPosterior):
         points = secret.target.coded(Frame(model.world.space, columns, scores.count * scores.kept))
         self.draws = points.reshape(scores.count, scores.kept, -1)
         is_drawn = scores.compiled.level(BELIEF, scores.cases, secret.target).is_drawn
-        self.effort = max(scores.kept // (8 if is_drawn else 2), 1)
+        self.effort = max(scores.kept // (16 if is_drawn else 2), 1)
 
     def _cases(self, points: Floats) -> Cases:
         """Each point's integral starts from the draw that is nearest in the first entry."""

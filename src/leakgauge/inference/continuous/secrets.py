@@ -27,7 +27,7 @@ from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario
 from leakgauge.model.syntax import Expression, parse
-from leakgauge.numerics import Floats, Rng, Values, locate
+from leakgauge.numerics import Floats, Rng, Values
 from leakgauge.parallel.streams import probe
 
 _COPIES, _POINTS = 8, 1024
@@ -38,11 +38,8 @@ class DenseSecret(ContinuousSecret):
     compiled: Compiled
     target: Target
 
-    def coded(self, parts: Sequence[Values]) -> Floats:
-        pairs = zip(self.target.parts, parts, strict=True)
-        return np.hstack(
-            [x if part.labels is None else locate(part.labels, x) for part, x in pairs]
-        ).astype(float)
+    def coded(self, states: Frame) -> Floats:
+        return self.target.coded(states)
 
     def decoded(self, points: Floats) -> list[Values]:
         return list(self.target.decoded(points))

@@ -14,7 +14,7 @@ _MOST_STARTS, _MOST_DRAWS = 256, 2**15
 
 def terms_of(level: Level, care: Care) -> float:
     """For one row. A term takes about as long as one of the grid's."""
-    point, below = 8 + 1.2 * level.width, care.below or care
+    point, below = 20 + 1.2 * level.width, care.below or care
     if not level.is_drawn:
         return level.choices * point
     climbs = (level.unknowns > 0) * (3 + 8 * (care.starts + care.kernels))

@@ -8,9 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from leakgauge import limits
-from leakgauge.results.arrays import AnyDistributions, PatternDistributions, Trajectories
+from leakgauge.results.arrays import (
+    AnyDistributions,
+    ContinuousDistributions,
+    PatternDistributions,
+    Trajectories,
+)
 from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, Panel, column, grouped
 from leakgauge.results.plots.canvas import count_axis, legend, value_axis
+from leakgauge.results.plots.densities import draw_densities
 from leakgauge.results.plots.patterns import draw_pattern
 from leakgauge.results.rows import ObserveRow
 
@@ -48,7 +54,8 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
         level, label = found.initial_inaccuracy, "the prior's KL divergence"
     else:
         level, label = found.prior_entropy, "the prior's entropy"
-    axes.axhline(level, color=BLACK, linestyle="-.", linewidth=1, label=label)
+    if np.isfinite(level):
+        axes.axhline(level, color=BLACK, linestyle="-.", linewidth=1, label=label)
     axes.autoscale_view()
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
     axes.set(xlabel=found.step_name, ylabel=f"{MEASURES[measure]} ({unit})")
@@ -68,6 +75,8 @@ def simulation_panels(
 def draw_distributions(name: str, found: AnyDistributions, axes: Axes) -> None:
     if isinstance(found, PatternDistributions):
         return draw_pattern(name, found, axes)
+    if isinstance(found, ContinuousDistributions):
+        return draw_densities(name, found, axes)
     x = value_axis(axes, found.values, name)
     curves = [("prior", found.prior, RED, "--"), ("truth", found.truth, GREEN, "-.")]
     curves += [("posterior", found.posterior, BLUE, "-")] if found.posterior is not None else []
