@@ -67,7 +67,9 @@ def _together(backend: Backend, schedule: Schedule, effort: Effort) -> Estimate:
     terms += learning.of_scatter(backend.scatter(linked))
     if estimate.method != EXACT and backend.may_refute(linked):
         key = (_infinities, linked.at_most(limits.WITNESS_STEPS))
-        found = backend.remembered(key, lambda: sum(_infinities(backend, learning, query)))
+        found = backend.remembered(
+            key, lambda: sum(_infinities(backend, learning, query), np.zeros(terms.size))
+        )
         terms += np.reshape(found, terms.shape)
     clipped = NEVER_NEGATIVE if estimate.method == EXACT else [Term.NATURAL, Term.REMAINING]
     floors = [_floor(*pair, estimate.method) for pair in zip(backend.secrets, terms, strict=True)]

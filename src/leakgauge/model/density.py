@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
-from leakgauge.model.families import Arguments
+from leakgauge.model.families import Arguments, Family
 from leakgauge.model.values import Range
 from leakgauge.numerics import Floats, Mask
 
@@ -93,6 +93,10 @@ class Density:
             self.shape.from_normal(np.full((1, 1), z), self.args) for z in (-np.inf, np.inf)
         )
         return np.maximum(low, self.range.low), np.minimum(high, self.range.high)
+
+    @property
+    def corners(self) -> Floats:
+        return self.shape.corners(self.args) if isinstance(self.shape, Family) else np.zeros(0)
 
     def at(self, scores: Floats) -> Floats:
         """The values. They stay off the ends, where a density may have a pole."""

@@ -55,7 +55,6 @@ class ContinuousBackend(Backend):
         true, assumed = ({name: model.kind(name) for name in model.revealed} for model in models)
         check_kinds(scenario, true, assumed)
         scopes = {law.scope for model in models for law in model.laws.values()}
-        is_cut = (h.model.hidden.keys() - h.stepped and not h.is_simulated for h in compiled.hidden)
         return cls(
             scenario=scenario,
             secrets=list(secrets_of(scenario, compiled)),
@@ -63,7 +62,7 @@ class ContinuousBackend(Backend):
             shares_likelihood=compiled.measures_alike,
             allows_truth=compiled.allows_truth,
             has_classes="class" in scopes,
-            depths=tuple(limits.DEPTH if cut else np.inf for cut in is_cut),
+            depths=tuple(hidden.depth for hidden in compiled.hidden),
             left_out=3e-12,
             draws_inside=True,
             compiled=compiled,

@@ -1,7 +1,7 @@
 """The likelihood of readings that are made from hidden outputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from leakgauge.inference.continuous.model import Model, as_column
 from leakgauge.model.families.counts import Count
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law, labelled, unlabelled
-from leakgauge.model.steps import pieces_of
+from leakgauge.model.steps import Pieces, pieces_of, stepped_parts, steps_of
+from leakgauge.model.syntax import Expression
 from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, logsumexp_by
 
 _MOST_BRANCHES = 20_000
+_MOST_STEPS = 512
+_FAR = np.array([1e150])
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,65 +27,61 @@ class Hidden:
     model: Model
     is_simulated: bool = False
     branches: float = 1
-    stepped: frozenset[str] = frozenset()
-    """Those of which only the side of some thresholds matters."""
+    edges: Mapping[str, Floats] = field(default_factory=dict)
+    """For those of which only the side of a few fixed thresholds matters."""
 
     @staticmethod
     def of(model: Model, probes: Frame) -> "Hidden":
         """`probes` are states far into the tails."""
-        stepped, branches, plain = set(), 1.0, Hidden(model)
-        for name, law in model.hidden.items():
-            if law.length(probes):
-                return Hidden(model, is_simulated=True)
-            known = probes.columns.keys() - {*model.hidden} | {
-                *list(model.hidden)[: list(model.hidden).index(name)]
-            }
-            frame = Frame(probes.space, {key: probes.columns[key] for key in known}, probes.size)
-            pieces = None
-            if isinstance(law.family, Count) or not law.family.discrete:
-                pieces = plain._pieces(name, frame)
-            if pieces and (pieces[3] or not law.family.discrete):
-                stepped.add(name)
-                branches *= np.bincount(pieces[0]).max()
+        edges, branches, columns = {}, 1.0, dict(probes.columns)
+        for name, law in reversed(model.hidden.items()):
+            is_vector, _ = law.length(probes), columns.pop(name)
+            frame = Frame(probes.space, dict(columns), probes.size)
+            if is_vector:
+                branches = np.inf
+            elif (own := _edges(model, name, frame)) is not None:
+                edges[name], branches = own, branches * len(own)
+            elif law.family.discrete:
+                branches *= _widths(law, frame).max()
             else:
-                branches *= _widths(law, frame).max() if law.family.discrete else np.inf
-        if branches > _MOST_BRANCHES:
-            return Hidden(model, is_simulated=True)
-        return Hidden(model, False, branches, frozenset(stepped))
+                pieces = _pieces(model, name, frame)
+                branches *= 16 * np.bincount(pieces.states).max() if pieces else np.inf
+        return (
+            Hidden(model, True)
+            if branches > _MOST_BRANCHES
+            else Hidden(model, False, branches, edges)
+        )
 
-    def _pieces(self, name: str, frame: Frame) -> tuple[Ints, Values, Floats, bool] | None:
-        laws = self.model.hidden | self.model.behind_hidden
-        later = [part for other, law in laws.items() if other != name for part in law.expressions]
-        try:
-            return pieces_of(laws[name], frame, name, later, limits.DEPTH, limits.STATES)
-        except TooLargeError:
-            return None
+    @property
+    def depth(self) -> float:
+        """They are followed down to probabilities of exp(-depth)."""
+        is_cut = not self.is_simulated and self.model.hidden.keys() - self.edges.keys()
+        return limits.DEPTH if is_cut else np.inf
 
-    def logs(
-        self,
-        frame: Frame,
-        seen: Mapping[str, Values],
-        rng: Rng | None,
-        made: tuple[Mask, Mapping[str, Values]],
-    ) -> Floats:
-        """For each state. `made` gives the hidden values themselves, in some of the states."""
-        size, owners, logs = frame.size, np.arange(frame.size), np.zeros(frame.size)
+    def simulated(
+        self, frame: Frame, rng: Rng, made: Mask, values: Mapping[str, Values]
+    ) -> tuple[Frame, Mask]:
+        """The states with drawn outputs, and which are valid. Those that are `made` get these."""
+        valid, example = np.ones(frame.size, bool), self.model.example
         for name, law in self.model.hidden.items():
-            args, valid = law.where_valid(frame)
-            if rng and self.is_simulated:
-                drawn = law.family.draw(rng, tuple(np.broadcast_arrays(*map(frame.spread, args))))
-                outcomes, length = law.outcomes(self.model.example), law.length(self.model.example)
-                values = np.array(as_column(labelled(drawn, outcomes), size, length))
-                if name in made[1]:
-                    values[made[0]] = made[1][name]
-                frame, logs = frame.including(name, values), np.where(valid, logs, -np.inf)
-                continue
-            if name not in self.stepped:  # a wider one is rarer than any state that was probed
-                valid = valid & (_widths(law, frame) <= 4 * _MOST_BRANCHES)
-            if not len(kept := np.flatnonzero(frame.spread(valid))):
+            args, holds = law.where_valid(frame)
+            drawn = law.family.draw(rng, tuple(np.broadcast_arrays(*map(frame.spread, args))))
+            column = np.array(
+                as_column(labelled(drawn, law.outcomes(example)), frame.size, law.length(example))
+            )
+            if name in values:
+                column[made] = values[name]
+            frame, valid = frame.including(name, column), valid & holds
+        return frame, valid
+
+    def logs(self, frame: Frame, seen: Mapping[str, Values]) -> Floats:
+        """For each state, with the hidden outputs that it lacks summed out."""
+        size, owners, logs = frame.size, np.arange(frame.size), np.zeros(frame.size)
+        for name in () if self.is_simulated else self.model.hidden:
+            rows, values, added = self._branches(name, frame)
+            if not len(rows):
                 return np.full(size, -np.inf)
-            rows, values, added = self._branches(name, frame.take(kept))
-            frame = frame.take(rows := kept[rows]).including(name, values)
+            frame = frame.take(rows).including(name, values)
             owners, logs = owners[rows], logs[rows] + added
         for name, law in self.model.behind_hidden.items():
             args, valid = law.where_valid(frame)
@@ -91,14 +90,60 @@ class Hidden:
         return logsumexp_by(owners, logs, size)
 
     def _branches(self, name: str, frame: Frame) -> tuple[Ints, Values, Floats]:
+        """Those of the valid states."""
         law = self.model.hidden[name]
-        if name not in self.stepped:
-            return law.branches(frame, limits.DEPTH, 4 * limits.STATES)
-        if pieces := self._pieces(name, frame):
-            return pieces[:3]
-        raise TooLargeError(
-            law.where, "has too many steps to sum over. Narrow the ranges behind it."
+        args, valid = law.where_valid(frame)
+        if name not in self.edges:  # a wider one is rarer than any state that was probed
+            valid = valid & (not law.family.discrete or _widths(law, frame) <= 4 * _MOST_BRANCHES)
+        if not len(kept := np.flatnonzero(frame.spread(valid))):
+            return kept, np.zeros(0), np.zeros(0)
+        if (edges := self.edges.get(name)) is not None:
+            rows, own = kept.repeat(len(edges) - 1), np.tile(np.arange(len(edges) - 1), len(kept))
+            args = tuple(frame.spread(arg)[rows, 0] for arg in args)
+            values = np.append(
+                edges[1] - 1 if law.family.discrete else np.nextafter(edges[1], -np.inf),
+                edges[1:-1],
+            )
+            return rows, values[own], law.family.log_between(edges[own], edges[own + 1], args)
+        if law.family.discrete:
+            rows, values, logs = law.branches(frame.take(kept), limits.DEPTH, 4 * limits.STATES)
+        elif pieces := _pieces(self.model, name, frame.take(kept)):
+            rows, values, logs, _ = pieces
+        else:
+            raise TooLargeError(
+                law.where, "has too many steps to sum. Narrow the ranges behind it."
+            )
+        return kept[rows], values, logs
+
+
+def _users(model: Model, name: str) -> list[Expression]:
+    laws = (model.hidden | model.behind_hidden).items()
+    return [part for other, law in laws if other != name for part in law.expressions]
+
+
+def _edges(model: Model, name: str, frame: Frame) -> Floats | None:
+    family, space = model.hidden[name].family, frame.space
+    has_tails = isinstance(family, Count) or not family.discrete
+    if not (has_tails and (parts := stepped_parts(frame, name, _users(model, name)))):
+        return None
+    if not all(space.reached(part.names).isdisjoint(frame.columns) for part in parts):
+        return None
+    steps = steps_of(Frame(space, {}), name, parts, -_FAR, _FAR, _MOST_STEPS)
+    if steps is None or not len(steps[1]):
+        return None
+    found = steps[1]
+    if family.discrete:  # a count that ties with a threshold but for rounding may go either way
+        found = np.unique([np.ceil(found), np.rint(found), np.rint(found) + 1])
+    return np.hstack([-_FAR, found, _FAR])
+
+
+def _pieces(model: Model, name: str, frame: Frame) -> Pieces | None:
+    try:
+        return pieces_of(
+            model.hidden[name], frame, name, _users(model, name), limits.DEPTH, limits.STATES
         )
+    except TooLargeError:
+        return None
 
 
 def _widths(law: Law, frame: Frame) -> Floats:

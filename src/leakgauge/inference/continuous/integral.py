@@ -56,6 +56,8 @@ class Integral:
     checks: Floats
     """[rows, `Check`], without the excess that was `seen`."""
     seen: Floats
+    is_made: Mask
+    """Whether the state that made the readings is among those that it covers."""
     draws: Mapping[str, Values]
     """[rows, draws, ...], from the posterior."""
 
@@ -67,7 +69,7 @@ class Integral:
     def joined(parts: Sequence["Integral"]) -> "Integral":
         arrays = (
             np.concatenate(x)
-            for x in zip(*((p.logs, p.checks, p.seen) for p in parts), strict=True)
+            for x in zip(*((p.logs, p.checks, p.seen, p.is_made) for p in parts), strict=True)
         )
         draws = {name: np.concatenate([p.draws[name] for p in parts]) for name in parts[0].draws}
         return Integral(*arrays, draws)
@@ -84,7 +86,20 @@ class Integral:
             if not draws:
                 picks = resampled(shares, x.shape[1], rng) + count * np.arange(len(logs))[:, None]
             draws[name] = x[picks, np.arange(x.shape[1])]
-        return Integral(total, checks, self.seen.reshape(logs.shape).sum(axis=1), draws)
+        seen, is_made = (x.reshape(logs.shape) for x in (self.seen, self.is_made))
+        return Integral(total, checks, seen.sum(axis=1), is_made.any(axis=1), draws)
+
+    def checks_of_runs(self, count: int, least: float) -> Floats:
+        """[`Check`, runs]. A row counts by its posterior, or at the `least`. That of the state
+        that made the readings counts in full: a measure asks about it, however unlikely it is."""
+        logs, checks = self.logs.reshape(-1, count), self.checks.reshape(-1, count, len(Check))
+        shares = finite_or_zero(np.exp(logs - logsumexp(logs, axis=1)[:, None]))
+        weights = np.where(self.is_made.reshape(logs.shape), 1, np.maximum(shares, least))
+        found = np.einsum("rv,rvc->cr", weights, checks)
+        found[Check.EXCESS] = (
+            shares * checks[..., Check.EXCESS] + self.seen.reshape(logs.shape)
+        ).sum(axis=1)
+        return np.asarray(found)
 
     def all_checks(self) -> Floats:
         """[`Check`, rows]"""
@@ -125,12 +140,12 @@ class Integrator:
         if not level.is_drawn:
             logs, _, draws = self._target(rows, np.zeros((count, 1, 0)), made)
             draws = {name: x.repeat(self.kept, axis=1) for name, x in draws.items()}
-            return Integral(logs[:, 0], np.zeros((count, len(Check))), np.zeros(count), draws)
+            return Integral(logs[:, 0], np.zeros((count, len(Check))), np.zeros(count), made, draws)
         start, is_as_made = level.start(self.cases, rows)
         made, missed = made & is_as_made, np.zeros(count)
         scores, proposed = np.zeros((count, care.draws + 1, 0)), np.zeros(1)
         if level.unknowns:
-            proposal = Proposal.of(level, self.cases, rows, start, care, self.rng)
+            proposal = self._proposal(rows, start)
             scores = np.hstack([start[:, None, : level.unknowns], proposal.draw(self.rng, care)])
             proposed, missed = proposal.log_density(scores), proposal.missed(care)
         logs, below, columns = self._target(rows, scores, made)
@@ -142,6 +157,21 @@ class Integrator:
         picks = np.arange(count)[:, None], 1 + resampled(shares, self.kept, self.rng)
         seen = found.seen + np.where(made, below[:, 0, Check.EXCESS], 0)
         return replace(found, seen=seen, draws={name: x[picks] for name, x in columns.items()})
+
+    def _proposal(self, rows: Rows, start: Floats) -> Proposal:
+        proposal = Proposal.of(self.level, self.cases, rows, start, self.care, self.rng)
+        trial, none = (
+            replace(self, care=replace(self.care, draws=self.care.draws // 2), kept=0),
+            np.zeros(len(rows), bool),
+        )
+        for _ in range(self.care.refits):
+            scores = proposal.draw(self.rng, trial.care)
+            logs = trial._target(rows, scores, none)[0] - np.vecdot(scores, scores) / 2
+            logs = np.fmax(logs - proposal.log_density(scores), -np.inf)
+            proposal = proposal.refitted(
+                scores, finite_or_zero(np.exp(logs - logs.max(axis=1)[:, None]))
+            )
+        return proposal
 
     def _target(
         self, rows: Rows, scores: Floats, made: Mask
@@ -186,4 +216,6 @@ def _weighed(witness: Floats, logs: Floats, groups: int) -> tuple[Integral, Floa
     checks[:, Check.EXCESS] = -(shares * np.maximum(np.log1p(shares) - usual, 0)).sum(axis=1)
     is_lost = np.isneginf(total) & (witness > -np.inf)
     seen = np.where(is_lost, _LOST, np.fmax(np.logaddexp(0, witness - total) - usual, 0))
-    return Integral(np.where(is_lost, witness, total) - np.log(draws), checks, seen, {}), shares
+    return Integral(
+        np.where(is_lost, witness, total) - np.log(draws), checks, seen, witness > -np.inf, {}
+    ), shares

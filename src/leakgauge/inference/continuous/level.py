@@ -275,14 +275,15 @@ class Level:
                     )
                 visit.readings.append(Reading(family, x, args, name in model.misjudged))
         if model.hidden and (rng or not self.hidden.is_simulated):
-            seen = {
-                n: visit.flat(cases.get(n, rows.at).reshape(len(rows), -1))
-                for n in model.behind_hidden
-            }
-            given = np.zeros(visit.logs.shape, bool)
-            given[:, 0] = False if made is None else made
-            own = {n: cases.get(n, rows.at[given[:, 0]]) for n in model.hidden if n in cases.values}
-            logs = self.hidden.logs(frame, seen, rng, (given.ravel(), own))
+            if rng and self.hidden.is_simulated:
+                given = np.zeros(visit.logs.shape, bool)
+                given[:, 0] = False if made is None else made
+                at, names = rows.at[given[:, 0]], model.hidden.keys() & cases.values.keys()
+                own = {name: cases.get(name, at) for name in names}
+                frame, valid = self.hidden.simulated(frame, rng, given.ravel(), own)
+                visit.require(valid)
+            seen = {name: cases.get(name, visit.flat(rows.at)) for name in model.behind_hidden}
+            logs = self.hidden.logs(frame, {n: x.reshape(len(x), -1) for n, x in seen.items()})
             visit.chances.append((logs.reshape(visit.logs.shape), visit.counts))
         return visit
 

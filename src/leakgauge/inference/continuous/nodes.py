@@ -17,9 +17,10 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.rounding import takes_steps
 from leakgauge.model.steps import steps_of
 from leakgauge.model.syntax import Expression, descendants, operands
+from leakgauge.model.table import Table
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import Floats, finite_or_zero, logsumexp_by
+from leakgauge.numerics import Floats, distinct, finite_or_zero, logsumexp_by
 from leakgauge.parallel.streams import probe
 
 _RADII = np.array([0, 1.5, 3, 4.8, 7.0])
@@ -121,27 +122,50 @@ class Nodes:
         return {name: self._panels(name) for name in self.names}
 
     def _steps(self, name: str, low: float, high: float) -> Floats:
-        """Where a threshold or a corner lies that depends on this variable alone."""
+        """Where a threshold or a corner lies that no other continuous variable moves."""
         found = [np.zeros(0)]
-        for model in self.models:
-            world, space = model.world, model.world.space
-            laws = (
-                law for n, law in {**world.variables, **world.outputs}.items() if n in self.needed
-            )
-            parts = [*self.secrets, *(part for law in laws for part in law.expressions)]
-            tests = (
-                Expression(p.where, t)
-                for p in parts
-                for n in descendants(p.tree)
-                for t in _tests(n, world)
-            )
-            known = {*space.constants, *space.definitions}
-            for test in (test for test in tests if space.reached(test.names) - known == {name}):
-                steps = steps_of(
-                    Frame(space, {}), name, [test], np.array([low]), np.array([high]), _MOST_STEPS
-                )
-                found += [steps[1]] if steps else []
-        return np.concatenate(found)
+        for model, states in self._shells[: 2 * len(_RADII) : len(_RADII)]:
+            space, law = model.world.space, model.laws[name]
+            fixed = {
+                n
+                for n in states.columns
+                if not model.densities_behind([n]) or not isinstance(model.laws[n], ContinuousLaw)
+            }
+            for test in self._tests(model):
+                used = space.reached(test.names) - {*space.constants, *space.definitions}
+                if name in used and used <= {name, *fixed}:
+                    frame = states.take(
+                        distinct(map(states.columns.__getitem__, used & fixed), states.size)[0][:32]
+                    )
+                    steps = steps_of(
+                        frame,
+                        name,
+                        [test],
+                        np.full(frame.size, low),
+                        np.full(frame.size, high),
+                        _MOST_STEPS,
+                    )
+                    found += [steps[1]] if steps else []
+            if (
+                isinstance(law, ContinuousLaw)
+                and law.has_density
+                and law.names <= {*fixed, *space.constants}
+            ):
+                found.append(law.density(states).corners[:32])
+        steps = np.concatenate(found)
+        return steps[(steps > low) & (steps < high)]
+
+    def _tests(self, model: Model) -> list[Expression]:
+        named = {**model.world.variables, **model.world.outputs}.items()
+        parts = [part for name, law in named if name in self.needed for part in law.expressions]
+        nodes = [
+            (part.where, node)
+            for part in (*self.secrets, *parts)
+            for node in descendants(part.tree)
+        ]
+        return [
+            Expression(where, test) for where, node in nodes for test in _flips(node, model.world)
+        ]
 
     def count(self, order: int) -> int:
         """Joint nodes."""
@@ -193,7 +217,7 @@ def _on_nodes(
     return VariableLaw(**given | {"free": law.free or varies})
 
 
-def _tests(node: ast.expr, world: World) -> Iterator[ast.expr]:
+def _flips(node: ast.expr, world: World) -> Iterator[ast.expr]:
     """Conditions that flip where a node has a step or a corner."""
     name, parts = world.space.built_in(node), list(operands(node))
     if takes_steps(node, world.space):
@@ -201,3 +225,9 @@ def _tests(node: ast.expr, world: World) -> Iterator[ast.expr]:
     elif name in ("abs", "min", "max", "clip"):
         for other in parts[1:] or [ast.Constant(0)]:
             yield ast.Compare(parts[0], [ast.Lt()], [other])
+    elif name == "interp" and isinstance(
+        table := world.space.constants.get(ast.unparse(parts[0])), Table
+    ):
+        if table.rows is not None and len(table.rows) <= _MOST_STEPS:
+            knots = ast.List([ast.Constant(row) for row in table.rows.tolist()])
+            yield ast.Compare(parts[1], [ast.Lt()], [knots])

@@ -1,6 +1,6 @@
 """Where the inner draws come from: Normals at the modes, wider ones, and the prior itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -11,6 +11,7 @@ from leakgauge.inference.continuous.level import Level, Rows
 from leakgauge.inference.continuous.modes import Modes, climbed
 from leakgauge.numerics import Floats, Rng
 
+_OF_WIDTHS = np.array([3 / 4, 1 / 8, 1 / 16])
 _FEW_UNKNOWNS = 4
 """Up to so many, draws are spread evenly."""
 
@@ -34,6 +35,11 @@ class Care:
         """The fewest draws go to the modes alone: enough where the posterior is Normal."""
         return self.draws > 4
 
+    @property
+    def refits(self) -> int:
+        """Rounds of half the draws, each of which adds a Normal that is fitted to them."""
+        return 2 * bool(self.kernels)
+
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
@@ -54,7 +60,7 @@ class Proposal:
         modes = Modes.of(level.unconstrained, cases, rows, start, care.starts, rng)
         centres, precision = modes.scores, modes.precision
         widths = (1 + 2 / np.sqrt(level.unknowns + 3)) ** np.arange(3.0 if care.has_tails else 1)
-        of_widths = np.array([3 / 4, 1 / 8, 1 / 16] if care.has_tails else [1.0])
+        of_widths = _OF_WIDTHS if care.has_tails else np.ones(1)
         shares = of_widths[:, None] * modes.shares[:, None]
         if level.unconstrained is not level:  # the secret's value may lie far from every mode
             edge = climbed(level, cases, rows, start)
@@ -69,6 +75,31 @@ class Proposal:
             centres, precision = np.hstack([centres, scores]), np.hstack([precision, bent])
             shares = np.dstack([shares / 3, of_widths[:, None] * weights[:, None] * 0.55])
         return Proposal(centres, np.linalg.cholesky(positive(precision)[0]), shares, widths, modes)
+
+    def refitted(self, scores: Floats, weights: Floats) -> "Proposal":
+        """With a Normal at the weighted draws. A few heavy ones alone must not make it narrow."""
+        (rows, draws, unknowns), has_any = scores.shape, weights.any(axis=1)
+        most = np.partition(weights, -(few := int(np.sqrt(draws))), axis=1)[:, -few, None]
+        weights = np.minimum(weights, np.maximum(most, weights.max(axis=1, keepdims=True) / 8))
+        weights = np.nan_to_num(weights / weights.sum(axis=1, keepdims=True))
+        centre = np.einsum("rk,rkd->rd", weights, scores)
+        gaps, count = (
+            scores - centre[:, None],
+            1 / np.maximum(np.vecdot(weights, weights), 1 / draws),
+        )
+        shape = np.linalg.inv(self.roots[np.arange(rows), self.shares[:, 0].argmax(axis=1)])
+        trust = (count / (count + 2 * unknowns))[:, None, None]
+        spread = 1.2 * trust * (gaps.mT * weights[:, None] @ gaps) + (1 - trust) * (
+            shape.mT @ shape
+        )
+        root = np.linalg.cholesky(positive(np.linalg.inv(positive(spread)[0]))[0])
+        share = np.where(has_any, 0.35, 0)[:, None, None]
+        return replace(
+            self,
+            centres=np.hstack([self.centres, centre[:, None]]),
+            roots=np.hstack([self.roots, root[:, None]]),
+            shares=np.dstack([self.shares * (1 - share), _OF_WIDTHS[:, None] * share]),
+        )
 
     def draw(self, rng: Rng, care: Care) -> Floats:
         """[rows, draws, unknowns]. Each group gives every Normal its share, in mirrored pairs."""

@@ -82,7 +82,8 @@ class Scores(Scored):
         while True:
             care = self.cares.get(key, LEAST_CARE)
             found = Integrator(level, cases, care, self.rng, kept).over(level.rows(len(cases)))
-            checks = replace(found, draws={}).summed(level.choices * runs, self.rng).all_checks()
+            count, is_real = level.choices * runs, not np.any(self.cases.has_witness)
+            checks = found.checks_of_runs(count, is_real / count)
             more = raised(care, checks.mean(axis=1), self.tuned.allowed) if self.tuned else care
             if (
                 not self.tuned

@@ -21,7 +21,9 @@ def terms_of(level: Level, care: Care) -> float:
     climbing = climbs * ((level.unknowns + 1) * point + 60 + level.unknowns**3 / 200)
     inner = sum(len(child.copies) * terms_of(child.level, below) for child in level.children)
     normals = (1 + care.kernels + math.sqrt(care.starts)) * (3 + level.unknowns)
-    return level.choices * (climbing + care.draws * (point + inner + normals))
+    return level.choices * (
+        climbing + care.draws * (1 + care.refits / 2) * (point + inner + normals)
+    )
 
 
 def raised(care: Care, checks: Floats, allowed: float) -> Care:
