@@ -4,7 +4,6 @@ Derivatives are differences, so any expression will do. The curvature is Fisher'
 needs only first derivatives. Each copy of a level is eliminated alone, so the cost is linear in them.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +29,23 @@ def _tame(x: Floats) -> Floats:
     return x if np.abs(x).max(initial=0) < 1e100 else finite_or_zero(x).clip(-1e100, 1e100)
 
 
+class Conditional(NamedTuple):
+    """The Normal of a level's own unknowns, given the move of those above."""
+
+    best: Floats
+    follows: Floats
+    precision: Floats
+    children: list[tuple[int, "Conditional"]]
+    """Each with its rows for one of this level's."""
+
+    def step(self, above: Floats) -> Floats:
+        """To the peak, [rows, all unknowns]."""
+        own = self.best - (self.follows @ above[..., None])[..., 0]
+        both = np.hstack([above, own])
+        below = (normal.step(both.repeat(fan, axis=0)) for fan, normal in self.children)
+        return np.hstack([own, *(x.reshape(len(own), x.size // len(own)) for x in below)])
+
+
 class Peak(NamedTuple):
     """With a level's own unknowns and all below at their best, in the unknowns above it."""
 
@@ -38,10 +54,7 @@ class Peak(NamedTuple):
     log_volume: Floats
     slope: Floats
     curvature: Floats
-    precision: Floats
-    """That of its own unknowns."""
-    step: Callable[[Floats], Floats]
-    """[rows, all unknowns], given the step of the unknowns above."""
+    normal: Conditional
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +96,12 @@ class Quadratic:
         """The readings' shares count so many times."""
         slope = self.slope + score * self.score
         curvature = self.curvature + information * self.information
-        totals, steps = np.array([self.value, 0 * slope.sum(axis=1), np.zeros(len(slope))]), []
+        totals, normals = np.pad(self.value[None], ((0, 2), (0, 0))), []
         for child, quadratic in self.children:
             below = quadratic.peak(score, information)
             *sums, added, bent = _over_copies(below, child, len(slope))
             totals, slope, curvature = totals + sums, slope + added, curvature + bent
-            steps.append((child.fan, below.step))
+            normals.append((child.fan, below.normal))
         split = slope.shape[1] - self.unknowns
         precision, log_volume = positive(curvature[:, split:, split:])
         across = curvature[:, split:, :split]
@@ -96,21 +109,13 @@ class Quadratic:
             precision, np.concatenate([slope[:, split:, None], across], axis=2)
         )
         best, follows = solved[..., 0], solved[..., 1:]
-
-        def step(above: Floats) -> Floats:
-            own = best - (follows @ above[..., None])[..., 0]
-            both = np.hstack([above, own])
-            below = (of(both.repeat(fan, axis=0)).reshape(len(own), -1) for fan, of in steps)
-            return np.hstack([own, *below])
-
         return Peak(
             totals[0],
             totals[1] + (best * slope[:, split:]).sum(axis=1) / 2,
             totals[2] + log_volume,
             slope[:, :split] - (best[:, None] @ across)[:, 0],
             curvature[:, :split, :split] - across.mT @ follows,
-            precision,
-            step,
+            Conditional(best, follows, precision, normals),
         )
 
     def noise(self) -> Floats:

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from leakgauge.inference.continuous.cases import Cases
+from leakgauge.inference.continuous.joint import Joint, can_draw_jointly
 from leakgauge.inference.continuous.level import Level, Rows
 from leakgauge.inference.continuous.proposal import Care, Proposal
 from leakgauge.numerics import (
@@ -144,16 +145,26 @@ class Integrator:
         start, is_as_made = level.start(self.cases, rows)
         made, missed = made & is_as_made, np.zeros(count)
         scores, proposed = np.zeros((count, care.draws + 1, 0)), np.zeros(1)
-        if level.unknowns:
+        is_joint, fit = (
+            care.below is not None and care.below.draws == 1 and can_draw_jointly(level),
+            None,
+        )
+        if level.unknowns or is_joint:
             proposal = self._proposal(rows, start)
             scores = np.hstack([start[:, None, : level.unknowns], proposal.draw(self.rng, care)])
             proposed, missed = proposal.log_density(scores), proposal.missed(care)
-        logs, below, columns = self._target(rows, scores, made)
+            fit = (proposal.modes.summit, start) if is_joint else None
+        logs, below, columns = self._target(rows, scores, made, fit)
         logs = np.fmax(logs - np.vecdot(scores, scores) / 2 - proposed, -np.inf)
         found, shares = _weighed(np.where(made, logs[:, 0], -np.inf), logs[:, 1:], care.groups)
         checks, means = found.checks, np.einsum("rk,rkc->rc", shares, below[:, 1:])
         checks[:, Check.MISSED], checks[:, Check.VARIANCE_BELOW] = missed, means[:, Check.VARIANCE]
         checks[:, Check.MISSED_BELOW] = means[:, Check.MISSED] + means[:, Check.MISSED_BELOW]
+        if is_joint:  # the signs that the levels below need integrals of their own
+            checks[:, Check.VARIANCE_BELOW] = (
+                checks[:, Check.VARIANCE] * care.draws / 40 + 5 * found.seen
+            )
+            checks[:, Check.MISSED_BELOW] = proposal.modes.is_split / min(care.starts, 1)
         picks = np.arange(count)[:, None], 1 + resampled(shares, self.kept, self.rng)
         seen = found.seen + np.where(made, below[:, 0, Check.EXCESS], 0)
         return replace(found, seen=seen, draws={name: x[picks] for name, x in columns.items()})
@@ -174,20 +185,24 @@ class Integrator:
         return proposal
 
     def _target(
-        self, rows: Rows, scores: Floats, made: Mask
+        self, rows: Rows, scores: Floats, made: Mask, fit: tuple[Floats, Floats] | None = None
     ) -> tuple[Floats, Floats, dict[str, Values]]:
         """At each point: the log of its terms with all below integrated out, the sum of their
-        checks, and the variables."""
+        checks, and the variables. With a `fit`, a summit and a start, those below are drawn jointly."""
         level, points = self.level, scores.shape[1]
         logs, below = np.empty(scores.shape[:2]), np.zeros((*scores.shape[:2], len(Check)))
         columns: dict[str, list[Values]] = {name: [] for name in level.laws if self.kept}
-        lower = replace(self, care=self.care.below or self.care, kept=0)
+        lower = replace(self, care=self.care.nested, kept=0)
         for part in slices(len(rows), int(BLOCK // (points * level.width))):
             some = rows.take(part)
             visit = level.visit(self.cases, some, scores[part], self.rng, made[part])
             logs[part] = visit.total()
             for name, own in columns.items():
                 own.append(visit.columns[name])
+            if fit:
+                joint = Joint.at(level, self.cases, some, *(x[part] for x in fit))
+                logs[part] += joint.log_weights(self.cases, some.at, visit, self.rng)
+                continue
             above = {name: x[:, None] for name, x in visit.frame.columns.items()}
             is_made = (made[part, None] & (np.arange(points) == 0)).ravel()
             for child in level.children:

@@ -18,12 +18,13 @@ _MOST_MODES = 64
 
 
 class Summit(NamedTuple):
-    """In a level's own unknowns."""
+    """The `scores` are those of all unknowns, and the `precision` that of the level's own."""
 
     scores: Floats
     precision: Floats
     value: Floats
     log_volume: Floats
+    is_reached: Mask
 
 
 def climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: bool = False) -> Summit:
@@ -50,18 +51,26 @@ def _climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: boo
         moved = active[is_higher := rise > 0]
         scores[moved], value[moved] = trial[is_higher], peak.value[is_higher]
         gain[moved], volume[moved] = peak.gain[is_higher], peak.log_volume[is_higher]
-        precision[moved] = peak.precision[is_higher]
-        steps[moved] = peak.step(np.zeros((len(active), 0)))[is_higher]
+        precision[moved] = peak.normal.precision[is_higher]
+        steps[moved] = peak.normal.step(np.zeros((len(active), 0)))[is_higher]
         growth = np.select([~is_higher, rise < expected / 3], [0.25, 0.5], 2)
         stride[active] = np.minimum(stride[active] * growth, 1)
         # A long step may overflow, or land in a place from which there is no way back.
-        reach = 4 + np.abs(scores[moved]).max(axis=1)
-        stride[moved] = np.minimum(stride[moved], reach / np.abs(steps[moved]).max(axis=1))
+        reach = 4 + np.abs(scores[moved]).max(axis=1, initial=0)
+        stride[moved] = np.minimum(
+            stride[moved], reach / np.abs(steps[moved]).max(axis=1, initial=0)
+        )
         if not len(active := active[(gain * np.sqrt(stride))[active] > _NEAR]):
             break
     is_near = gain <= _NEAR
-    scores = scores[:, :own] + (stride * is_near)[:, None] * steps[:, :own]
-    return Summit(scores, precision, value + gain * is_near - (scores * centre).sum(axis=1), volume)
+    scores += (stride * is_near)[:, None] * steps
+    return Summit(
+        scores,
+        precision,
+        value + gain * is_near - (scores[:, :own] * centre).sum(axis=1),
+        volume,
+        is_near & (value > -np.inf),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +83,9 @@ class Modes:
     is_lone: Mask
     """Whether just one random start led there. Their shares tell what further starts would add."""
     highest: Floats
-    """[rows]"""
+    summit: Floats
+    is_split: Mask
+    """For each row: the highest mode's value and all its scores, and whether a start led elsewhere."""
 
     @staticmethod
     def of(
@@ -94,10 +105,10 @@ class Modes:
         index[owners, places], values[owners, places] = np.arange(len(owners)), found.value
         masses[owners, places] = np.fmax(found.value + found.log_volume, -np.inf)
         left = masses > masses.max(axis=1, keepdims=True) - _NEGLIGIBLE
-        every, kept = np.arange(len(rows)), []
+        every, kept, own = np.arange(len(rows)), [], found.scores[:, : level.unknowns]
         while not kept or (left.any() and len(kept) < _MOST_MODES):
             best = np.where(left, masses, -np.inf).argmax(axis=1)
-            gaps = found.scores[index] - found.scores[index[every, best], None]
+            gaps = own[index] - own[index[every, best], None]
             near = left & ((gaps @ found.precision[index[every, best]] * gaps).sum(axis=2) < 1)
             is_lone = (near.sum(axis=1) == 1) & ~near[:, 0]
             mass = np.where(left[every, best], masses[every, best], -np.inf)
@@ -106,6 +117,13 @@ class Modes:
         chosen, logs, lone = (np.column_stack(x) for x in zip(*kept, strict=True))
         shares = np.nan_to_num(np.exp(logs - logsumexp(logs, axis=1)[:, None]))
         lone |= left.any(axis=1)[:, None]
+        summit, sd = found.scores[chosen[:, 0]], np.exp(found.log_volume / level.all_unknowns)
+        apart = (
+            np.abs(found.scores - summit[owners])[:, level.unknowns :].max(axis=1, initial=0) > sd
+        )
+        is_split = (
+            np.bincount(owners, apart & found.is_reached & found.is_reached[chosen[owners, 0]]) > 0
+        )
         return Modes(
-            found.scores[chosen], found.precision[chosen], shares, lone, values.max(axis=1)
+            own[chosen], found.precision[chosen], shares, lone, values.max(axis=1), summit, is_split
         )

@@ -9,7 +9,7 @@ from leakgauge.inference.continuous.cases import Cases
 from leakgauge.inference.continuous.curvature import positive
 from leakgauge.inference.continuous.level import Level, Rows
 from leakgauge.inference.continuous.modes import Modes, climbed
-from leakgauge.numerics import Floats, Rng
+from leakgauge.numerics import BLOCK, Floats, Rng, slices
 
 _OF_WIDTHS = np.array([3 / 4, 1 / 8, 1 / 16])
 _FEW_UNKNOWNS = 4
@@ -28,7 +28,12 @@ class Care:
     groups: int = 2
     """Independent ones among the draws, which tell their noise."""
     below: "Care | None" = None
-    """For the levels below; None for the same again."""
+    """For the levels below; None for the same again. With one draw, they are drawn jointly."""
+
+    @property
+    def nested(self) -> "Care":
+        """For an integral over a level below."""
+        return replace(self.below, draws=max(self.below.draws, 4)) if self.below else self
 
     @property
     def has_tails(self) -> bool:
@@ -64,7 +69,7 @@ class Proposal:
         shares = of_widths[:, None] * modes.shares[:, None]
         if level.unconstrained is not level:  # the secret's value may lie far from every mode
             edge = climbed(level, cases, rows, start)
-            centres = np.hstack([centres, edge.scores[:, None]])
+            centres = np.hstack([centres, edge.scores[:, None, : level.unknowns]])
             precision = np.hstack([precision, edge.precision[:, None]])
             share = np.where(edge.value > -np.inf, 0.5, 0)[:, None, None]
             shares = np.dstack([shares * (1 - share), of_widths[:, None] * share])
@@ -73,7 +78,7 @@ class Proposal:
                 level.unconstrained, cases, rows, start, care.kernels, modes, rng
             )
             centres, precision = np.hstack([centres, scores]), np.hstack([precision, bent])
-            shares = np.dstack([shares / 3, of_widths[:, None] * weights[:, None] * 0.55])
+            shares = np.dstack([shares / 3, 0.55 * weights[:, None] * (widths == 1)[:, None]])
         return Proposal(centres, np.linalg.cholesky(positive(precision)[0]), shares, widths, modes)
 
     def refitted(self, scores: Floats, weights: Floats) -> "Proposal":
@@ -108,7 +113,7 @@ class Proposal:
         edges = np.cumsum(self.shares.reshape(rows, -1), axis=1) + 2 * np.arange(rows)[:, None]
         picks = np.searchsorted(edges.ravel(), places + 2 * np.arange(rows)[:, None], side="right")
         width, normal = np.divmod(picks - edges.shape[1] * np.arange(rows)[:, None], count)
-        if unknowns > _FEW_UNKNOWNS or pairs < 4:
+        if not 0 < unknowns <= _FEW_UNKNOWNS or pairs < 4:
             noise = rng.standard_normal((*places.shape, unknowns))
         else:
             noise = even_scores(rng, rows * care.groups, pairs, unknowns).reshape(
@@ -122,26 +127,38 @@ class Proposal:
             moves = sum((normal == c)[..., None] * (noise @ shapes[:, c]) for c in range(count))
         moves = np.where(is_prior, noise, moves * np.append(self.widths, 1)[width, None])
         centres = np.where(is_prior, 0, self.centres[every, normal])
-        return np.stack([centres + moves, centres - moves], axis=2).reshape(rows, -1, unknowns)
+        return np.stack([centres + moves, centres - moves], axis=2).reshape(
+            rows, care.draws, unknowns
+        )
 
     def log_density(self, scores: Floats) -> Floats:
         """[rows, points], without the powers of 2 pi, as the target's is."""
-        unknowns = scores.shape[2]
-        rest = np.log(np.maximum(1 - self.shares.sum(axis=(1, 2)), 0))
-        total = np.where(rest > -30, rest, -np.inf)[:, None] - (scores * scores).sum(axis=2) / 2
-        heights = np.log(self.shares) + self._log_heights[:, None]
-        heights -= unknowns * np.log(self.widths)[:, None]
-        for c in np.flatnonzero(self.shares.any(axis=(0, 1))):
-            gaps = (scores - self.centres[:, c, None]) @ self.roots[:, c]
-            logs = (
-                heights[:, :, c].T[..., None]
-                - np.vecdot(gaps, gaps) / (2 * self.widths**2)[:, None, None]
+        (rows, points, unknowns), is_used = scores.shape, self.shares.any(axis=0)
+        heights = (
+            np.log(self.shares)
+            + self._log_heights[:, None]
+            - unknowns * np.log(self.widths)[:, None]
+        )
+        rest, found = 1 - self.shares.sum(axis=(1, 2)), np.empty((rows, points))
+        prior = (
+            np.where(rest > 1e-12, np.log(rest), -np.inf)[:, None] - np.vecdot(scores, scores) / 2
+        )
+        for part in slices(rows, 4 * BLOCK // (points * (is_used.sum() + unknowns + 1))):
+            across, logs = np.ascontiguousarray(scores[part].mT), [prior[part]]
+            for c in np.flatnonzero(is_used.any(axis=0)):
+                gaps = self.roots[part, c].mT @ (across - self.centres[part, c, :, None])
+                squares = np.einsum("rdk,rdk->rk", gaps, gaps)
+                widths = np.flatnonzero(is_used[:, c])
+                logs += [
+                    heights[part, w, c, None] - squares * (0.5 / self.widths[w] ** 2)
+                    for w in widths
+                ]
+            stacked = np.array(logs)
+            stacked -= (top := stacked.max(axis=0))
+            found[part] = top + np.log(
+                np.exp(np.maximum(stacked, -60, out=stacked), out=stacked).sum(axis=0)
             )
-            top = np.maximum(np.maximum(logs.max(axis=0), total), -1e300)
-            total = top + np.log(
-                np.exp(total - top) + np.exp(np.maximum(logs - top, -700)).sum(axis=0)
-            )
-        return np.asarray(total)
+        return found
 
     @property
     def _log_heights(self) -> Floats:
@@ -173,7 +190,11 @@ def _kernels(
     scores, precision, value = (x.reshape(len(rows), count, *x.shape[1:]) for x in found[:3])
     tightness = np.resize([3, 15, 63, 3, 15, 255], count)[:, None, None] * np.eye(own)
     weights = np.nan_to_num(expit(value - modes.highest[:, None] + own / 2 + 2 * np.sqrt(own) + 3))
-    return scores, precision + tightness, weights / (weights.sum(axis=1, keepdims=True) + 0.1)
+    return (
+        scores[..., :own],
+        precision + tightness,
+        weights / (weights.sum(axis=1, keepdims=True) + 0.1),
+    )
 
 
 def even_scores(rng: Rng, sets: int, count: int, unknowns: int) -> Floats:

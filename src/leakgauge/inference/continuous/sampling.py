@@ -62,7 +62,7 @@ class ContinuousSampler(Sampler):
         numbers = self.compiled.drawers[self.role].numbers(self.schedule)
         most = min(8 * BLOCK / numbers, 4e7 / self.terms, 512)
         self.block, self.held = 2 ** max(int(math.log2(max(most, 1))), 1), 16 * BLOCK
-        self.first_round = 1024 if self.terms < 1e6 else 512
+        self.first_round = 1024 if self.terms < 1e5 else 512 if self.terms < 1e6 else _FEWEST
 
     def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[DrawnScores, Weights]:
         seed, count = (*seed, block.start), block.stop - block.start
@@ -215,7 +215,7 @@ class NestedSampling(Plan[Answer]):
         while True:
             while self._raise(checks := self._pilot(attempt := attempt + 1)):
                 pass
-            bias = max([0.0, *map(float, map(bias_bound, checks.values()))])
+            bias = max([0.0, *map(self._bound, checks, checks.values())])
             tolerance = math.sqrt(max(query.effort.tolerance**2 - bias**2, bias**2 / 4))
             effort = replace(
                 query.effort, tolerance=0.97 * tolerance, seed=(*query.effort.seed, attempt)
@@ -233,10 +233,16 @@ class NestedSampling(Plan[Answer]):
             if not self._raise(failed):
                 return self._with_bias(found, checks)
 
+    def _bound(self, key: Key, checks: Floats) -> float:
+        """Twice as wide along a ridge, whose far arms the draws may not have met."""
+        return float(bias_bound(checks)) * (
+            2 if self.sampler.cares.get(key, LEAST_CARE).kernels else 1
+        )
+
     def _with_bias(self, found: Answer, checks: Mapping[Key, Floats]) -> Answer:
         """Each log falls short, and a term is a difference of logs: the worst one bounds it."""
         measure, secrets = self.query.measure, self.sampler.secrets
-        bounds = {key: float(bias_bound(own)) for key, own in checks.items()}
+        bounds = {key: self._bound(key, own) for key, own in checks.items()}
         of_evidence = max([0.0, *(x for key, x in bounds.items() if key.over == Over.EVIDENCE)])
         each = np.array(
             [
