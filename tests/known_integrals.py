@@ -73,7 +73,9 @@ def three_scopes(items, n, drift_scope="measurement", far=0.0):
     rows, shown = {"c": [0], "x": [1, 2], "x[0]": [1]}, list(range(3, len(worlds[0])))
     top = {"constants": {"mixing": mixing.tolist()}}
     secrets = {name: name for name in rows}
-    found = study(variables, "normal(mixing @ x + drift, 0.5)", secrets, top, measurements=n, items=items)
+    found = study(
+        variables, "normal(mixing @ x + drift, 0.5)", secrets, top, measurements=n, items=items
+    )
     return found, {name: gaussian_terms(*worlds, own, shown) for name, own in rows.items()}
 
 

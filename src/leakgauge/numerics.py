@@ -60,6 +60,12 @@ def logsumexp(logs: Floats, axis: int = 0) -> Floats:
 
 
 @quiet
+def shares_of(logs: Floats) -> Floats:
+    """Weights along the last axis that sum to 1, or are all 0."""
+    return finite_or_zero(np.exp(logs - logsumexp(logs, axis=-1)[..., None]))
+
+
+@quiet
 def logsumexp_by(groups: Ints, logs: Floats, size: int) -> Floats:
     """The log of the sum within each of `size` groups; -inf for an empty one."""
     top = np.full(size, -np.inf)

@@ -79,12 +79,12 @@ def _on_grid(variable: VariableLaw, values: Values, places: Sequence[str]) -> Va
     if isinstance(grid, Range) and not is_text(values):
         index = np.where((values >= grid.low) & (values <= grid.high) & np.isfinite(values), 0, -1)
     if len(bad := np.argwhere(index < 0)):
+        known = repr(grid) if isinstance(grid, Grid | Range) else listed(variable.points.tolist())
         label = f"{variable.name}[{bad[0, 1]}]" if variable.size else variable.name
         raise InputError(
             places[bad[0, 0]],
             f"{label} = {shown(values[tuple(bad[0])].item())} is not among its values: "
-            f"{repr(grid) if isinstance(grid, Grid | Range) else listed(variable.points.tolist())}. "
-            "Give one of them.",
+            f"{known}. Give one of them.",
         )
     return values if isinstance(grid, Range) else variable.points[index]
 

@@ -148,13 +148,10 @@ class _Run:
         for copy in inference.reruns(self.backend, seed, 2):
             rng = generator(*seed, Stream.BOOTSTRAP_CASES)
             found, _ = self.followed(copy, int(np.clip(cases // 8, 8, _RERUN_CASES)), rng)
-            runs.append(
-                [
-                    (x.learning, x.entropy_drop, 0 * x.learning if x.span is None else x.span)
-                    for x in found
-                ]
-            )
-        return np.sqrt((finite_or_zero(np.subtract(*runs)) ** 2).mean(axis=2) / 2).swapaxes(1, 2)
+            spans = (0 * x.learning if x.span is None else x.span for x in found)
+            runs.append([[x.learning, x.entropy_drop, next(spans)] for x in found])
+        gaps = finite_or_zero(np.diff(runs, axis=0)[0])
+        return np.asarray(np.sqrt(np.square(gaps).mean(axis=2) / 2).swapaxes(1, 2))
 
     def channel_errors(self, cases: int) -> Floats:
         """[secrets, steps, fields]: the change when the same draws meet perturbed channels."""

@@ -42,8 +42,8 @@ NO_ENTROPY = (
     "do not add up, and their joint values are too many to list."
 )
 NO_MODE = (
-    "map and span are null: they need a continuous secret that is one number. Add a secret for each "
-    "entry that matters."
+    "map and span are null: they need a continuous secret that is one number. Add a secret for "
+    "each entry that matters."
 )
 NO_REMAINING = "remaining is null: to know a continuous secret exactly takes infinitely much."
 

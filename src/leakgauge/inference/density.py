@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from leakgauge.inference.scored import Secret
 from leakgauge.model.frame import Frame
@@ -16,6 +18,9 @@ class ContinuousSecret(Secret, ABC):
     """Its values are points: rows of numbers, one for each of its `entries`."""
 
     entries: tuple[str, ...]
+    parts: tuple[Values, ...] = ()
+    grid: Values = field(default_factory=lambda: np.zeros(0))
+    logs: tuple[Floats, ...] = ()
 
     @abstractmethod
     def coded(self, states: Frame) -> Floats:

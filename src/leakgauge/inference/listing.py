@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from leakgauge.model.scenario import TRUTH, Scenario
 from leakgauge.model.syntax import Expression
 from leakgauge.numerics import Ints, Values, distinct, is_text, locate
@@ -32,5 +34,5 @@ def listing_of(
         "grid": found[0] if grids[0] is None else grids[0],
     }
     fields |= {"is_row_number": name in scenario.row_numbers}
-    fields |= {"log_widths": sum(widths)[first]} if widths else {}
+    fields |= {"log_widths": np.sum(widths, axis=0)[first]} if widths else {}
     return fields | {"is_pattern": any(x.ndim > 1 for x in values)}, index

@@ -30,7 +30,8 @@ class DensityConclusion:
         self.secret, self.possible = secret, self.posterior.log_evidence > -np.inf
 
     def learning(self, actual: Floats, outcomes: Ints) -> Floats:
-        return self.posterior.log_ratio(actual[np.argsort(outcomes), None])[outcomes, 0]
+        logs = self.posterior.log_ratio(actual[np.argsort(outcomes), None])
+        return np.asarray(logs[outcomes, 0])
 
     def class_learning(self) -> Floats:
         points, weights = self.posterior.true_points()

@@ -27,9 +27,12 @@ class Axis:
 
     def values(self, t: Floats) -> Floats:
         if isfinite(width := self.high - self.low):
-            return np.where(t < 0, self.low + width * expit(t), self.high - width * expit(-t))
+            gap: Floats = width * expit(-np.abs(t))
+            return np.where(t < 0, self.low + gap, self.high - gap)
         if isfinite(self.low) or isfinite(self.high):
-            return self.low + np.exp(t) if isfinite(self.low) else self.high - np.exp(-t)
+            return np.asarray(
+                self.low + np.exp(t) if isfinite(self.low) else self.high - np.exp(-t)
+            )
         return self.centre + self.scale * np.sinh(t)
 
     def log_slopes(self, t: Floats) -> Floats:

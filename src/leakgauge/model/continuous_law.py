@@ -11,6 +11,7 @@ from leakgauge.model.axis import Axis
 from leakgauge.model.density import Density, ScipyShape
 from leakgauge.model.families.continuous import Uniform
 from leakgauge.model.frame import Frame
+from leakgauge.model.functions import in_every_entry
 from leakgauge.model.tabulated import Tabulated
 from leakgauge.model.values import Range
 from leakgauge.model.variable_law import VariableLaw
@@ -69,7 +70,7 @@ class ContinuousLaw(VariableLaw):
         values = values.reshape(len(values), -1)
         low, high, slack = self.values.low, self.values.high, 32 * EPS * np.abs(values)
         inside = self.free | ((values + slack >= low) & (values - slack <= high))
-        return values, (inside & np.isfinite(values)).all(axis=1)
+        return values, in_every_entry(inside & np.isfinite(values))
 
     def column(self, frame: Frame, values: Floats) -> Floats:
         values = np.broadcast_to(values, (frame.size, self.size or 1))

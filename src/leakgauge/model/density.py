@@ -44,7 +44,7 @@ class ScipyShape:
 
 def score_between(log_below: Floats, log_above: Floats) -> Floats:
     """The Normal number with these tails, from the smaller, which keeps its digits."""
-    size = ndtri_exp(np.minimum(log_below, log_above))
+    size: Floats = ndtri_exp(np.minimum(log_below, log_above))
     return np.where(log_below < log_above, size, -size)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,11 +71,12 @@ class Tabulated:
         return self.axis.places(np.where(np.isinf(ends), np.sign(ends) * limits.MAGNITUDE, near))
 
     def _tabulated(self, parents: Frame) -> _Table:
-        places = knots = np.linspace(*self._reach(), _KNOTS)
+        low, high = self._reach()
+        places = knots = np.linspace(low, high, _KNOTS)
         for depth in _DEPTHS:
             logs = np.fmax(self._log_masses(parents, knots), -np.inf)
             kept = np.flatnonzero(logs >= logs.max() - depth)
-            knots = np.linspace(*knots[np.clip(kept[[0, -1]] + [-1, 1], 0, _KNOTS - 1)], _KNOTS)
+            knots = np.linspace(knots[max(kept[0] - 1, 0)], knots[: kept[-1] + 2][-1], _KNOTS)
             places = np.union1d(places, knots)
         for _ in range(8):  # close in on jumps
             logs = np.fmax(self._log_masses(parents, places), -np.inf)
@@ -122,10 +122,10 @@ class Tabulated:
         return found
 
     def to_normal(self, x: Floats, args: Arguments) -> Floats:
-        scores = partial(np.interp, left=-np.inf, right=np.inf)
-        return self._by_table(
-            lambda t, x: scores(self.axis.places(x), t.places, t.scores), x, *args
-        )
+        def scores(table: _Table, x: Floats) -> Floats:
+            return np.interp(self.axis.places(x), table.places, table.scores, -np.inf, np.inf)
+
+        return self._by_table(scores, x, *args)
 
     def from_normal(self, z: Floats, args: Arguments) -> Floats:
         places = self._by_table(lambda t, z: np.interp(z, t.scores, t.places), z, *args)
@@ -137,7 +137,7 @@ class Tabulated:
 
 
 def _has_died(logs: Floats) -> Mask:
-    """Where the weight is negligible from there on to an end, with a valid stretch that shows it."""
+    """Where the weight is negligible from there on to an end, and a valid stretch shows it."""
     alive = np.flatnonzero(logs >= logs.max() - 40)
     places, ends = np.arange(len(logs)), logs[alive[[0, -1]]] < logs.max() - 20
     return np.asarray(((places < alive[0]) & ends[0]) | ((places > alive[-1]) & ends[1]))

@@ -62,7 +62,7 @@ class PatternDistributions:
 
 @dataclass(frozen=True, eq=False)
 class ContinuousDistributions:
-    """Draws [draws, entries] of a continuous secret. A label is given as its place in the alphabet."""
+    """Draws [draws, entries] of a continuous secret. A label is its place in sorted order."""
 
     entries: tuple[str, ...]
     truth: Floats

@@ -18,13 +18,14 @@ from leakgauge.inference.backend import (
     Query,
     check_kinds,
 )
-from leakgauge.inference.continuous import inspections
 from leakgauge.inference.continuous.compiled import Compiled
+from leakgauge.inference.continuous.inspections import ContinuousInspections, Observed
+from leakgauge.inference.continuous.integrals import OwnSecret
 from leakgauge.inference.continuous.listed import ListedSecret
+from leakgauge.inference.continuous.nested import NestedSampling
 from leakgauge.inference.continuous.nodes import Nodes
 from leakgauge.inference.continuous.quadrature import Listings, Quadrature
-from leakgauge.inference.continuous.sampling import ContinuousSampler, NestedSampling
-from leakgauge.inference.continuous.scores import OwnSecret
+from leakgauge.inference.continuous.sampler import ContinuousSampler
 from leakgauge.inference.continuous.secrets import secrets_of
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer
@@ -52,7 +53,7 @@ class ContinuousBackend(Backend):
     def of(cls, scenario: Scenario, others: Compiler) -> Self:
         compiled = Compiled.of(scenario)
         models = compiled.models
-        true, assumed = ({name: model.kind(name) for name in model.revealed} for model in models)
+        true, assumed = (model.kinds for model in models)
         check_kinds(scenario, true, assumed)
         scopes = {law.scope for model in models for law in model.laws.values()}
         return cls(
@@ -83,13 +84,9 @@ class ContinuousBackend(Backend):
             reason = "quadrature takes at most two continuous variables, and no vector variable."
             return Refusal(reason, is_of_size=not measure.drawn_from)
         if self.scenario.later_items and query.schedule.items > 1:
-            return Refusal(
-                "the channel of several items is not sampled beside continuous variables."
-            )
+            return Refusal("several items' channel is not sampled beside continuous variables.")
         notes = [_RARE_READINGS] * (self._has_rare_readings and not self.shares_likelihood)
-        sampler = ContinuousSampler(
-            compiled, self.secrets, query.schedule, TRUTH, {}, self.favoured, notes
-        )
+        sampler = ContinuousSampler(compiled, self.secrets, query.schedule, self.favoured, notes)
         return NestedSampling(self, query, sampler).checked()
 
     @cached_property
@@ -97,7 +94,12 @@ class ContinuousBackend(Backend):
         scenario, compiled = self.scenario, self.compiled
         parts = [part for own in scenario.secrets.values() for part in own]
         nodes = Nodes(compiled.models, scenario.needed(scenario.worlds), parts)
-        if len(nodes.names) > 2 or scenario.has_vectors or scenario.by_entry:
+        # A secret's values must be the same nodes in both worlds.
+        held = (part.variable for s in self.secrets for part in s.target.parts if part.variable)
+        follows = any(
+            n in m.formulas and m.densities_behind([n]) for n in held for m in nodes.models
+        )
+        if len(nodes.names) > 2 or scenario.has_vectors or scenario.by_entry or follows:
             return None
         return Listings(
             scenario, nodes, self.others, compiled.measures_alike, self.favoured is not None
@@ -113,8 +115,8 @@ class ContinuousBackend(Backend):
     def has_surprises(self) -> bool:
         model = self.compiled.models[TRUTH]
         is_smooth = all(model.has_density(name) or name in model.formulas for name in model.laws)
-        is_smooth &= not model.hidden and all(law.is_random for law in model.readings.values())
-        return not is_smooth or self._has_rare_readings or any(s.is_listed for s in self.secrets)
+        is_smooth &= model.is_noisy and not any(secret.is_listed for secret in self.secrets)
+        return not is_smooth or self._has_rare_readings
 
     def evened(self, place: int) -> Self:
         secret = self.secrets[place]
@@ -143,18 +145,12 @@ class ContinuousBackend(Backend):
     def inspections(self, schedule: Schedule, cases: int, rng: Rng, effort: Effort) -> Inspections:
         self._check_scorable()
         seed = (int(rng.integers(2**62)),)
-        return inspections.ContinuousInspections(
-            self.compiled, self.secrets, schedule, cases, seed, self.seed, self.scenario.where
-        )
+        return ContinuousInspections(self.compiled, self.secrets, schedule, cases, seed, self.seed)
 
     def follow(self, readings: Readings, items: Sequence[Ints]) -> Iterator[Scored]:
         self._check_scorable()
-        linked = [
-            [rows, *(items[:place] if self.has_classes else [])] for place, rows in enumerate(items)
-        ]
-        return inspections.history(
-            self.compiled, self.secrets, readings, linked, self.seed, self.scenario.where
-        )
+        linked = [[rows, *items[: place * self.has_classes]] for place, rows in enumerate(items)]
+        return Observed(self.compiled, readings, self.seed).history(self.secrets, linked)
 
     def implausible(self, readings: Readings, rows: Ints, seed: Seed) -> int | None:
-        return inspections.worst_row(self.compiled, readings, rows, seed)
+        return Observed(self.compiled, readings, seed).worst_row(rows)

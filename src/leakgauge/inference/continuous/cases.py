@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 
 from leakgauge.inference.continuous.model import Model
 from leakgauge.inference.scored import Readings
 from leakgauge.model.families.continuous import Normal
+from leakgauge.model.frame import Frame
+from leakgauge.model.law import Law
 from leakgauge.numerics import Floats, Ints, Mask, Values, distinct, is_text
 
 
@@ -27,27 +30,20 @@ class Form(Enum):
             return Form.LIST
         plain = not any(model.hidden or model.chained for model in models)
         scopes = {law.scope for model in models for law in model.laws.values()}
-        pairs = list(zip(*(model.readings.values() for model in models), strict=True))
-        if (
-            plain
-            and "measurement" not in scopes
-            and all(a.family.name == b.family.name for a, b in pairs)
-        ):
-            if all(
-                _common(models[0], name) == _common(models[1], name) is not None
-                for name in models[0].readings
-            ):
+        if plain and "measurement" not in scopes and not models[0].misjudged:
+            true, other = ([*map(partial(_common, m), m.readings.values())] for m in models)
+            if true == other and None not in true:
                 return Form.SUM
-            if all(isinstance(law.family, Normal) or not law.is_random for law, _ in pairs):
+            random = (law for law in models[0].readings.values() if law.is_random)
+            if all(isinstance(law.family, Normal) for law in random):
                 return Form.TWO_POINTS
-        kinds = [models[0].kind(name) for name in models[0].revealed]
+        kinds = models[0].kinds.values()
         is_narrow = sum(kind.length or 1 for kind in kinds) <= 4
         return Form.TALLY if is_narrow and not any(k.continuous for k in kinds) else Form.LIST
 
 
-def _common(model: Model, name: str) -> list[str] | None:
+def _common(model: Model, law: Law) -> list[str] | None:
     """The arguments that must be fixed for the sum of the readings to be enough, if they are."""
-    law = model.readings[name]
     if law.family.common is None:
         return None
     named = dict(zip(law.family.parameters, law.expressions, strict=True))
@@ -74,10 +70,20 @@ class Cases:
     def __len__(self) -> int:
         return len(self.counts)
 
+    @property
+    def items(self) -> int:
+        return int(self.counts.shape[1])
+
     def get(self, name: str, at: Ints) -> Values:
         """`at` is [rows, 3]: an outcome, an item and a copy."""
         values = self.values[name]
-        return values[tuple(np.minimum(at, np.array(values.shape[:3]) - 1).T)]
+        return np.asarray(values[tuple(np.minimum(at, np.array(values.shape[:3]) - 1).T)])
+
+    def first_item(self, model: Model) -> Frame:
+        """The states that made the outcomes."""
+        at = np.pad(np.arange(len(self))[:, None], ((0, 0), (0, 2)))
+        names = filter(self.values.__contains__, model.world.variables)
+        return Frame(model.world.space, {name: self.get(name, at) for name in names}, len(self))
 
     def take(self, outcomes: Ints | slice) -> "Cases":
         values = {name: x[outcomes] if len(x) > 1 else x for name, x in self.values.items()}
@@ -89,10 +95,8 @@ class Cases:
         values = dict(self.values)
         for name, column in columns.items():
             before = values.get(name, column[:, None, None])
-            values[name] = np.array(
-                np.broadcast_to(before, (len(self), *before.shape[1:])),
-                np.result_type(before, column),
-            )
+            spread = np.broadcast_to(before, (len(self), *before.shape[1:]))
+            values[name] = spread.astype(np.result_type(before, column))
             values[name][:, 0, 0] = column
         return replace(self, values=values, has_witness=False)
 

@@ -15,6 +15,7 @@ from leakgauge.inference.continuous.level import Level
 from leakgauge.inference.continuous.model import Model
 from leakgauge.inference.continuous.target import Target
 from leakgauge.inference.continuous.validity import probes_of
+from leakgauge.inference.continuous.visit import Visit
 from leakgauge.inference.estimate import Refusal
 from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
@@ -23,12 +24,17 @@ from leakgauge.model.states import drawn_measurement
 from leakgauge.model.syntax import called
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import is_text
 from leakgauge.parallel.streams import probe
+
+_NOISELESS = (
+    "shows a continuous quantity with no noise, which can teach without limit. Add noise, as in "
+    "normal(x, 0.1), or round it."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
+    where: str
     models: Sequence[Model]
     drawers: Sequence[Drawer]
     hidden: Sequence[Hidden]
@@ -41,21 +47,16 @@ class Compiled:
         worlds, revealed = scenario.worlds, scenario.informative
         needed = scenario.needed(worlds)
         _check_size(scenario)
-        families = [
-            {n: w.outputs[n].family.name for n in revealed if n in w.outputs} for w in worlds
-        ]
-        misjudged = {name for name in families[0] if families[0][name] != families[1][name]}
+        misjudged = {n for n in revealed if len({w.law_of(n).family.name for w in worlds}) > 1}
         models = [Model(w, revealed, needed, _example(w, needed), misjudged) for w in worlds]
         for model in models:
             _ = Level.top(Hidden(model), 1, 1).choices  # which refuses too many
         names = ["truth", "hoax" if scenario.cover == "both" else "prior"]
-        if worlds[0] is worlds[1]:
-            models[1] = models[0]
         probes = [probes_of(model, name) for model, name in zip(models, names, strict=True)]
         hidden = list(map(Hidden.of, models, probes))
         form = Form.of(models, any(each.is_simulated for each in hidden))
         drawers = [Drawer(model, form, name) for model, name in zip(models, names, strict=True)]
-        return Compiled(models, drawers, hidden, probes)
+        return Compiled(scenario.where, models, drawers, hidden, probes)
 
     def level(self, role: Role, cases: Cases, target: Target | None = None) -> Level:
         _, items, copies = cases.counts.shape
@@ -107,7 +108,7 @@ class Compiled:
             return False
         shown = [name for name in other.world.variables if name in other.needed]
         level = Level.top(Hidden(replace(other, revealed=shown, needed=shown)), 1, 1)
-        visit = level.visit(cases, level.rows(len(cases)), np.zeros((len(cases), 1, 0)))
+        visit = Visit(level, cases, level.rows(len(cases)), np.zeros((len(cases), 1, 0)))
         return bool((visit.total() > -np.inf).all())
 
     def keeps_noise(self, role: Role) -> bool:
@@ -121,40 +122,15 @@ class Compiled:
     def refusal(self) -> Refusal | None:
         """Why outcomes cannot be scored, though they can be drawn."""
         for model, frame in zip(self.models, self.probes, strict=True):
-            for name in model.revealed:
-                law, laws = model.world.law_of(name), [each.laws.get(name) for each in self.models]
-                if len({own.scope for own in laws if own}) > 1:
+            for name, law in ((name, model.world.law_of(name)) for name in model.revealed):
+                if len({each.laws[name].scope for each in self.models if name in each.laws}) > 1:
                     reason = f"{name} is revealed, so its scope is seen. Remove its assumed_scope."
                     return Refusal(reason, law.where, is_of_size=False)
-                if (
-                    not law.is_random
-                    and not model.has_density(name)
-                    and _gives_away(model, name, frame)
-                ):
-                    return Refusal(
-                        "shows a continuous quantity with no noise, which can teach without limit. "
-                        "Add noise, as in normal(x, 0.1), or round it.",
-                        law.where,
-                        is_of_size=False,
-                    )
+                part = (model.laws[name] if name in model.formulas else law).expressions[0]
+                is_plain = name in model.formulas or not (law.is_random or name in model.laws)
+                if is_plain and model.moves_smoothly(part, frame, model.revealed):
+                    return Refusal(_NOISELESS, law.where, is_of_size=False)
         return None
-
-
-def _gives_away(model: Model, name: str, probes: Frame) -> bool:
-    """Whether a plain reading moves smoothly with something continuous that is not shown."""
-    world, unseen, stack = model.world, set[str](), [name]
-    while stack:
-        part = world.outputs.get(current := stack.pop()) or world.variables.get(current)
-        if part and current not in unseen and (current == name or current not in model.revealed):
-            unseen.add(current)
-            stack += part.names
-    if not any(model.has_density(n) or n in world.space.continuous for n in unseen):
-        return False
-    values = probes.columns[name]
-    if is_text(values):
-        return False
-    distinct, counts = np.unique(values, return_counts=True)
-    return bool(((counts == 1) & (distinct % 1 != 0)).sum() > values.size / 5)
 
 
 def _agree(a: VariableLaw, b: VariableLaw) -> bool:
@@ -174,12 +150,8 @@ def _check_size(scenario: Scenario) -> None:
 def _example(world: World, needed: set[str]) -> Frame:
     for name, law in world.variables.items():
         if name in needed and isinstance(law, ContinuousLaw) and law.expression:
-            parents = (world.variables.get(each) for each in world.ancestors(law.names))
-            dense = [
-                each.name
-                for each in parents
-                if isinstance(each, ContinuousLaw) and each.has_density
-            ]
+            parents = map(world.variables.get, sorted(world.ancestors(law.names)))
+            dense = [p.name for p in parents if isinstance(p, ContinuousLaw) and p.has_density]
             if dense and called(law.expression.tree) == "weights":
                 raise InputError(
                     law.where,

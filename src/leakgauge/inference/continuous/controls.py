@@ -1,10 +1,37 @@
 """Control variates: take from some means the noise that they share with numbers whose mean is 0."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.numerics import Floats, finite_or_zero
+from leakgauge.inference.continuous.cases import Cases
+from leakgauge.inference.continuous.curvature import Quadratic
+from leakgauge.inference.continuous.integrals import Integrals, Over
+from leakgauge.inference.continuous.level import Level
+from leakgauge.inference.continuous.visit import start_of
+from leakgauge.numerics import BLOCK, Floats, finite_or_zero, slices
+
+
+def noise_controls(integrals: Integrals) -> Iterator[Floats]:
+    """For the integrals so far, what the readings' noise adds to each one's log."""
+    for (over, role, place), done in integrals.done.items():
+        if not (done.level.all_unknowns and integrals.compiled.keeps_noise(role)):
+            continue
+        if over == Over.EVIDENCE:
+            yield _noise(done.level, integrals.cases)
+        elif over == Over.JOINT and not integrals.secrets[place].is_listed:
+            yield _noise(done.level, integrals.held(place))
+
+
+def _noise(level: Level, cases: Cases) -> Floats:
+    start, is_as_made = start_of(level, cases, rows := level.rows(len(cases)))
+    found, made = np.zeros(len(cases)), np.flatnonzero(is_as_made)
+    size = (level.unknowns + 1) * (level.width + level.unknowns)
+    for some in map(made.__getitem__, slices(len(made), int(2 * BLOCK // size))):
+        near = Quadratic.at(level, cases, rows.take(some), start[some])
+        found[rows.at[some, 0]] = near.noise() * near.has_known_noise
+    return found
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The joint density near a point, as a quadratic in the scores, and its peak.
 
 Derivatives are differences, so any expression will do. The curvature is Fisher's information, which
-needs only first derivatives. Each copy of a level is eliminated alone, so the cost is linear in them.
+needs only first derivatives. Each copy of a level is eliminated alone, at a cost linear in them.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from leakgauge.inference.continuous.cases import Cases
-from leakgauge.inference.continuous.level import Child, Level, Rows, Visit
-from leakgauge.numerics import Floats, finite_or_zero, logsumexp
+from leakgauge.inference.continuous.level import Child, Level, Rows
+from leakgauge.inference.continuous.visit import Visit
+from leakgauge.numerics import Floats, finite_or_zero, logsumexp, shares_of
 
 _NUDGE = 1e-6
 
@@ -78,17 +79,14 @@ class Quadratic:
         points = own[:, None] + _NUDGE * np.eye(directions + 1, level.unknowns, -above - 1)
         source = np.pad(np.arange(above + 1), (0, level.unknowns))
         columns = {name: x[:, source] if x.shape[1] > 1 else x for name, x in rows.columns.items()}
-        visit = level.visit(cases, Rows(rows.at, rows.choice, columns), points)
+        visit = Visit(level, cases, Rows(rows.at, rows.choice, columns), points).measured()
         slope, curvature = _of_variables(visit)
         slope[:, above:] -= own
         curvature[:, above:, above:] += np.eye(level.unknowns)
-        children = [
-            (
-                child,
-                Quadratic.at(child.level, cases, child.rows(rows.at, visit.columns), x, directions),
-            )
-            for child, x in level.parts(scores)
-        ]
+        children = []
+        for child, part in level.parts(scores):
+            below = child.rows(rows.at, visit.columns)
+            children.append((child, Quadratic.at(child.level, cases, below, part, directions)))
         value = visit.total(slice(1))[:, 0] - (own * own).sum(axis=1) / 2
         return Quadratic(level.unknowns, value, slope, curvature, *_of_readings(visit), children)
 
@@ -105,9 +103,7 @@ class Quadratic:
         split = slope.shape[1] - self.unknowns
         precision, log_volume = positive(curvature[:, split:, split:])
         across = curvature[:, split:, :split]
-        solved = np.linalg.solve(
-            precision, np.concatenate([slope[:, split:, None], across], axis=2)
-        )
+        solved = np.asarray(np.linalg.solve(precision, np.dstack([slope[:, split:, None], across])))
         best, follows = solved[..., 0], solved[..., 1:]
         return Peak(
             totals[0],
@@ -155,8 +151,7 @@ def _over_copies(below: Peak, child: Child, rows: int) -> list[Floats]:
     value, gain, volume, slope, curvature = (x.reshape(*shape, *x.shape[1:]) for x in below[:5])
     if child.level.choices == 1:
         return [x.sum(axis=(1, 2)) for x in (value, gain, volume, slope, curvature)]
-    masses = value + gain + volume
-    shares = finite_or_zero(np.exp(masses - logsumexp(masses, axis=2)[..., None]))
+    shares = shares_of(value + gain + volume)
     mean = np.einsum("rcv,rcvd->rcd", shares, slope)
     # Louis: not knowing the choice costs the variance of the slope among the choices.
     known = np.einsum("rcv,rcvde->rde", shares, curvature)
@@ -174,15 +169,13 @@ def _of_variables(visit: Visit) -> tuple[Floats, Floats]:
         curvature += moves @ moves.mT
     for logs, count in visit.chances:
         moves = _tame(_slopes(logs))
-        slope, curvature = (
-            slope + count * moves,
-            curvature + np.reshape(count, (-1, 1, 1)) * _outer(moves),
-        )
+        slope += count * moves
+        curvature += np.reshape(count, (-1, 1, 1)) * _outer(moves)
     return slope, curvature
 
 
 def _of_readings(visit: Visit) -> tuple[Floats, Floats, bool]:
-    rows, points = visit.logs.shape
+    rows, points = visit.shape
     score, information = np.zeros((rows, points - 1)), np.zeros((rows, points - 1, points - 1))
     is_exact = True
     for family, x, args, _ in visit.readings:

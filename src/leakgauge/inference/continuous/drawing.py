@@ -13,9 +13,11 @@ from leakgauge.inference.continuous.cases import Cases, Form
 from leakgauge.inference.continuous.model import Model, as_column, formula_values, log_chances
 from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
+from leakgauge.model.functions import in_every_entry
 from leakgauge.model.law import Law, labelled
 from leakgauge.model.parts import SCOPES
 from leakgauge.model.scenario import Schedule
+from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Floats, Mask, Rng, Values
 
 _TILTED, _REACH = 1 / 8, 5.5
@@ -54,20 +56,22 @@ def states_at(
         elif isinstance(law, ContinuousLaw):
             values, holds = (density := law.density(frame)).at(own), density.is_valid
         else:
-            chances = np.exp(log_chances(law, frame))
-            order = np.argsort(chances, axis=2, kind="stable")
-            edges = np.cumsum(np.take_along_axis(chances, order, axis=2), axis=2)
-            if edges.size == len(law.points):
-                ranks = edges.ravel()[:-1].searchsorted(ndtr(own), side="right")
-            else:
-                ranks = (edges[..., :-1] <= ndtr(own)[..., None]).sum(axis=2)
-            values = law.points[np.take_along_axis(order, ranks[..., None], axis=2)[..., 0]]
-            holds = (edges[..., -1] > 0.5).all(axis=1)
-        frame, valid = (
-            frame.including(law.name, as_column(values, frame.size, law.size)),
-            valid & holds,
-        )
+            values, holds = _discrete_at(law, frame, own)
+        frame = frame.including(law.name, as_column(values, frame.size, law.size))
+        valid = valid & holds
     return States(frame, valid)
+
+
+def _discrete_at(law: VariableLaw, frame: Frame, scores: Floats) -> tuple[Values, Mask]:
+    chances = np.exp(log_chances(law, frame))
+    order = np.argsort(chances, axis=2, kind="stable")
+    edges = np.cumsum(np.take_along_axis(chances, order, axis=2), axis=2)
+    if edges.size == len(law.points):
+        ranks = edges.ravel()[:-1].searchsorted(ndtr(scores), side="right")
+    else:
+        ranks = (edges[..., :-1] <= ndtr(scores)[..., None]).sum(axis=2)
+    places = np.take_along_axis(order, ranks[..., None], axis=2)[..., 0]
+    return law.points[places], in_every_entry(edges[..., -1] > 0.5)
 
 
 def _outputs(model: Model) -> dict[str, Law]:
@@ -77,7 +81,7 @@ def _outputs(model: Model) -> dict[str, Law]:
 def measured(model: Model, states: States, rng: Rng, n: int = 1, form: Form = Form.SUM) -> States:
     """With the random outputs and the readings. For n above 1, a random one is a sum; and as
     `TWO_POINTS`, each state comes twice."""
-    if form is Form.TWO_POINTS:
+    if has_two_points := form is Form.TWO_POINTS and n > 1:
         states = states.repeated(2)
     frame, valid = states
     for name, law in _outputs(model).items():
@@ -85,12 +89,10 @@ def measured(model: Model, states: States, rng: Rng, n: int = 1, form: Form = Fo
             continue
         args, holds = law.where_valid(frame)
         args, valid = tuple(np.broadcast_arrays(*map(frame.spread, args))), valid & holds
-        if form is Form.TWO_POINTS and law.is_random:
+        if has_two_points and law.is_random:
             mean, sd = (arg[::2] for arg in args)
-            mean, sd = (
-                rng.normal(mean, sd / n**0.5),
-                sd * np.sqrt(rng.chisquare(n - 1, sd.shape) / n),
-            )
+            mean = rng.normal(mean, sd / n**0.5)
+            sd = sd * np.sqrt(rng.chisquare(n - 1, sd.shape) / n)
             values = np.stack([mean - sd, mean + sd], axis=1).reshape(frame.size, -1)
         else:
             family, args = law.family.summed(n, args) if n > 1 else (law.family, args)
@@ -155,23 +157,21 @@ class Drawer:
         model, (n, items) = self.model, schedule
         is_short = self.form in (Form.SUM, Form.TWO_POINTS) and n > 1 and not is_whole
         copies = dict(zip(SCOPES, (1, items, items if is_short else items * n), strict=True))
-        scores = [
-            rng.standard_normal((count, c, scores_in(model, self._names(s))))
-            for s, c in copies.items()
-        ]
-        weights, is_far = (
-            _tilt(rng, scores) if is_tilted else (np.ones(count), np.zeros(count, bool))
+        shapes = ((count, copies[scope], scores_in(model, self._names(scope))) for scope in SCOPES)
+        scores, is_far = (
+            list(map(rng.standard_normal, shapes)),
+            rng.random(count) < _TILTED * is_tilted,
         )
+        weights = _tilt(rng, scores, is_far) if is_tilted else np.ones(count)
         states, values = None, dict[str, Values]()
         for depth, (scope, own) in enumerate(zip(SCOPES, scores, strict=True)):
             rows = count * copies[scope]
             before = states and states.repeated(rows // states.frame.size)
             states = states_at(model, self._names(scope), own.reshape(rows, -1), before)
             if scope == "measurement":
-                states = measured(model, states, rng, *(n, self.form) * is_short)
-            for name in states.frame.columns.keys() - values.keys():
-                column = states.frame.columns[name]
-                values[name] = column.reshape(count, items if depth else 1, -1, *column.shape[1:])
+                states = measured(model, states, rng, n if is_short else 1, self.form)
+            for name, x in states.frame.columns.items():
+                values.setdefault(name, x.reshape(count, items if depth else 1, -1, *x.shape[1:]))
         assert states is not None
         shape = count, items, states.frame.size // (count * items)
         are_sums = is_short and self.form is Form.SUM
@@ -184,21 +184,18 @@ class Drawer:
         return Drawn(cases, weights * valid, _controls(scores))
 
 
-def _tilt(rng: Rng, scores: list[Floats]) -> tuple[Floats, Mask]:
-    """Move one score of the first item in some of the draws. Gives the weights, and those draws."""
-    first = np.hstack([own[:, 0] for own in scores])
-    is_tilted = rng.random(len(first)) < _TILTED
+def _tilt(rng: Rng, scores: list[Floats], is_tilted: Mask) -> Floats:
+    """Move one score of the first item in those draws. Gives the weights."""
+    first, rows = np.hstack([own[:, 0] for own in scores]), np.flatnonzero(is_tilted)
     if not first.shape[1]:
-        return np.ones(len(first)), is_tilted
-    rows = np.flatnonzero(is_tilted)
-    first[rows, rng.integers(first.shape[1], size=len(rows))] = rng.uniform(
-        -_REACH, _REACH, len(rows)
-    )
+        return np.ones(len(first))
+    columns = rng.integers(first.shape[1], size=len(rows))
+    first[rows, columns] = rng.uniform(-_REACH, _REACH, len(rows))
     edges = np.cumsum([own.shape[2] for own in scores])[:-1]
     for own, part in zip(scores, np.split(first, edges, axis=1), strict=True):
         own[:, 0] = part
     ratios = (np.abs(first) < _REACH) * np.exp(first**2 / 2) * np.sqrt(2 * np.pi) / (2 * _REACH)
-    return 1 / (1 - _TILTED + _TILTED * ratios.mean(axis=1)), is_tilted
+    return np.asarray(1 / (1 - _TILTED + _TILTED * ratios.mean(axis=1)))
 
 
 def _controls(scores: list[Floats]) -> Floats:

@@ -1,4 +1,4 @@
-"""What is drawn at one time, and its share of the joint density."""
+"""The levels of an inspection: what is drawn at one time, and what of it is integrated out."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,18 +10,14 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
-from leakgauge.inference.continuous.cases import Cases
 from leakgauge.inference.continuous.hidden import Hidden
-from leakgauge.inference.continuous.model import Model, as_column, formula_values, log_chances
-from leakgauge.inference.continuous.target import Target
+from leakgauge.inference.continuous.model import Model, log_chances
+from leakgauge.inference.continuous.target import Held, Target
 from leakgauge.model.continuous_law import ContinuousLaw
-from leakgauge.model.families import Arguments, Family
-from leakgauge.model.frame import Frame
-from leakgauge.model.law import unlabelled
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, locate, same
+from leakgauge.numerics import Floats, Ints, Values
 
-ITEM, COPY = 1, 2
+_ITEM, _COPY = 1, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,71 +41,17 @@ class Child(NamedTuple):
     axis: int
     copies: range
 
-    def rows(self, at: Ints, columns: Mapping[str, Values]) -> Rows:
-        """Each row's copies, and each copy's choices."""
-        count = self.level.choices
-        rows = Rows(at, at[:, 0], columns).take(np.arange(len(at)).repeat(len(self.copies) * count))
-        rows.at[:, self.axis] = np.tile(np.repeat(self.copies, count), len(at))
-        return Rows(rows.at, np.arange(len(rows)) % count, rows.columns)
-
     @property
     def fan(self) -> int:
+        """Its rows for one of its parent's: each copy's choices."""
         return len(self.copies) * self.level.choices
 
-
-class Reading(NamedTuple):
-    """Arrays are [rows or 1, points or 1, entries or 1]."""
-
-    family: Family
-    x: Values
-    args: Arguments
-    is_whole: bool
-
-
-@dataclass
-class Visit:
-    """A level's terms at some points. Arrays are [rows, points, ...]."""
-
-    frame: Frame
-    counts: Floats
-    """[rows, 1]: how many readings each row stands for."""
-    logs: Floats
-    """Those of held densities; -inf where the state is invalid, or is not the one that is held."""
-    scores: Floats
-    is_as_made: Mask
-    residuals: list[Floats] = field(default_factory=list)
-    """The scores of held values, which tell of the unknowns above them."""
-    chances: list[tuple[Floats, Floats | float]] = field(default_factory=list)
-    """Other log terms, each with how often it counts."""
-    readings: list[Reading] = field(default_factory=list)
-
-    def shaped(self, x: Values) -> Values:
-        return x.reshape(*self.logs.shape, *x.shape[1:]) if len(x) > 1 else x[None]
-
-    def flat(self, x: Values) -> Values:
-        """From one value for each row."""
-        return np.repeat(x, self.logs.shape[1], axis=0)
-
-    def require(self, valid: Mask) -> None:
-        if not valid.all():
-            self.logs = np.where(self.shaped(valid), self.logs, -np.inf)
-
-    @property
-    def columns(self) -> dict[str, Values]:
-        return {name: self.shaped(column) for name, column in self.frame.columns.items()}
-
-    def total(self, points: slice = slice(None)) -> Floats:
-        total = self.logs[:, points]
-        for logs, count in self.chances:
-            total = total + _times(count, logs[:, points])
-        for family, x, args, is_whole in self.readings:
-            of = family.log_joint if is_whole else family.log_likelihood
-            total = total + _times(self.counts, of(x, tuple(arg[:, points] for arg in args)))
-        return np.fmax(total, -np.inf)
-
-
-def _times(count: Floats | float, logs: Floats) -> Floats:
-    return np.where(count > 0, count * logs, 0.0)
+    def rows(self, at: Ints, columns: Mapping[str, Values]) -> Rows:
+        parents, place = np.divmod(np.arange(len(at) * self.fan), self.fan)
+        copy, choice = np.divmod(place, self.level.choices)
+        at = at[parents]
+        at[:, self.axis] = self.copies.start + copy
+        return Rows(at, choice, {name: column[parents] for name, column in columns.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +72,9 @@ class Level:
 
         joined, below = ["measurement"] * (copies == 1), list[Child]()
         if copies > 1:
-            below.append(Child(Level(hidden, of("measurement"), True), COPY, range(copies)))
+            below.append(Child(Level(hidden, of("measurement"), True), _COPY, range(copies)))
         item = Level(hidden, of("item", *joined), copies == 1, below)
-        below = below + [Child(item, ITEM, range(1, items))] * (items > 1)
+        below = below + [Child(item, _ITEM, range(1, items))] * (items > 1)
         return Level(hidden, of("class", "item", *joined), copies == 1, below, target)
 
     @property
@@ -140,82 +82,8 @@ class Level:
         return self.hidden.model
 
     @cached_property
-    def _held(self) -> Mapping[str, tuple[Ints, Ints]]:
-        return self.target.held if self.target else {}
-
-    @cached_property
-    def _free(self) -> dict[str, tuple[Ints, slice]]:
-        """For each variable with unknowns: its entries that are, and their places in the scores."""
-        found, start = {}, 0
-        for name in filter(self.model.is_unknown, self.laws):
-            held = self._held[name][0] if name in self._held else []
-            entries = np.setdiff1d(np.arange(self.laws[name].size or 1), held)
-            found[name] = entries, slice(start, start := start + len(entries))
-        return found
-
-    @cached_property
-    def unknowns(self) -> int:
-        return sum(len(entries) for entries, _ in self._free.values())
-
-    @cached_property
-    def all_unknowns(self) -> int:
-        return self.unknowns + sum(child.fan * child.level.all_unknowns for child in self.children)
-
-    @cached_property
-    def is_drawn(self) -> bool:
-        """Whether its integral needs draws."""
-        simulates = self.measures and self.hidden.is_simulated
-        return simulates or self.all_unknowns > 0 or any(c.level.is_drawn for c in self.children)
-
-    @cached_property
-    def width(self) -> float:
-        """About the numbers at one point, with those of the levels below."""
-        own = self.model.width * self.hidden.branches if self.measures else 1
-        widest = max(
-            [
-                1,
-                *(
-                    len(law.points) * (law.size or 1)
-                    for n, law in self.laws.items()
-                    if not self.model.is_root(n)
-                ),
-            ]
-        )
-        return own + widest + self.unknowns + sum(c.fan * c.level.width for c in self.children)
-
-    @cached_property
-    def _choices(self) -> dict[str, Ints]:
-        """[choices, entries]: the places among each discrete variable's values."""
-        options, model = {}, self.model
-        for name, law in self.laws.items():
-            if not (isinstance(law, ContinuousLaw) or name in (*model.formulas, *model.revealed)):
-                logs = log_chances(law, model.example)[0] if model.is_root(name) else 0.0
-                allowed = np.broadcast_to(logs > -np.inf, (law.size or 1, len(law.points)))
-                options[name] = list(map(np.flatnonzero, allowed))
-        sizes = [len(each) for own in options.values() for each in own]
-        if math.prod(sizes) > limits.CHOICES:
-            raise TooLargeError(
-                max(
-                    (self.laws[n] for n in options),
-                    key=lambda law: len(law.points) * (law.size or 1),
-                ).where.rpartition(".")[0],
-                "beside continuous variables, the discrete ones may have at most "
-                f"{limits.CHOICES:,} joint values. Give them fewer, make them continuous too, or "
-                "give the continuous ones 'cells'.",
-            )
-        found, stride, choices = {}, 1, np.arange(math.prod(sizes))
-        for name, own in options.items():
-            found[name] = np.empty((len(choices), len(own)), int)
-            for entry, each in enumerate(own):
-                found[name][:, entry], stride = (
-                    each[choices // stride % len(each)],
-                    stride * len(each),
-                )
-        return found
-
-    @cached_property
-    def choices(self) -> int:
-        return max([1, *map(len, self._choices.values())])
+    def held(self) -> Mapping[str, Held]:
+        return self.target.held_in(self.model) if self.target else {}
 
     @cached_property
     def unconstrained(self) -> "Level":
@@ -224,10 +92,25 @@ class Level:
         kept = [part for part in parts if part.variable]
         return self if len(kept) == len(parts) else replace(self, target=Target(kept))
 
-    def rows(self, outcomes: int) -> Rows:
-        """For the top level: each outcome's choices."""
-        outcome, choice = np.divmod(np.arange(outcomes * self.choices), self.choices)
-        return Rows(np.column_stack([outcome, 0 * choice, 0 * choice]), choice)
+    @cached_property
+    def free(self) -> dict[str, tuple[Ints, slice]]:
+        """For each variable with unknowns: its entries that are, and their places in the scores."""
+        found, start = {}, 0
+        for name in filter(self.model.is_unknown, self.laws):
+            entries = np.arange(self.laws[name].size or 1)
+            if name in self.held:
+                entries = np.delete(entries, self.held[name].entries)
+            found[name] = entries, slice(start, start := start + len(entries))
+        return found
+
+    @cached_property
+    def unknowns(self) -> int:
+        return sum(len(entries) for entries, _ in self.free.values())
+
+    @cached_property
+    def all_unknowns(self) -> int:
+        """With those of the levels below, whose scores follow its own."""
+        return self.unknowns + sum(child.fan * child.level.all_unknowns for child in self.children)
 
     def parts(self, scores: Floats) -> Iterator[tuple[Child, Floats]]:
         """Each child's rows of the scores [rows, all unknowns]."""
@@ -236,149 +119,55 @@ class Level:
             own = scores[:, start : (start := start + child.fan * child.level.all_unknowns)]
             yield child, own.reshape(len(scores) * child.fan, child.level.all_unknowns)
 
-    def start(self, cases: Cases, rows: Rows) -> tuple[Floats, Mask]:
-        """The scores [rows, all unknowns] of the cases' states, and the rows that have them."""
-        visit = self._drawn(cases, rows, None)
-        found, is_as_made = [visit.scores[:, 0]], visit.is_as_made
-        for child in (child for child in self.children if child.level.all_unknowns):
-            scores, below = child.level.start(cases, child.rows(rows.at, visit.columns))
-            is_as_made &= below.reshape(len(rows), len(child.copies), -1).any(axis=2).all(axis=1)
-            found.append(scores.reshape(len(rows), -1))
-        return np.hstack(found), is_as_made
+    @cached_property
+    def is_drawn(self) -> bool:
+        """Whether its integral needs draws."""
+        simulates = self.measures and self.hidden.is_simulated
+        return simulates or self.unknowns > 0 or any(c.level.is_drawn for c in self.children)
 
-    def visit(
-        self,
-        cases: Cases,
-        rows: Rows,
-        scores: Floats,
-        rng: Rng | None = None,
-        made: Mask | None = None,
-    ) -> Visit:
-        """Without `rng`, simulated outputs are left out. At the first point of the rows that are
-        `made`, they take the cases' own values."""
-        visit = self._drawn(cases, rows, scores)
-        if self.target:
-            visit.require(self.target.holds(visit.frame, visit.flat(self._secret(cases, rows))))
-        if not self.measures:
-            return visit
-        model, frame = self.model, visit.frame
-        for name, law in model.readings.items():
-            if name not in model.behind_hidden:
-                args, valid = law.where_valid(frame)
-                visit.require(valid | visit.flat(visit.counts[:, 0] == 0))
-                x = cases.get(name, rows.at).reshape(len(rows), 1, -1)
-                x = unlabelled(x, law.outcomes(model.example))
-                family, args = law.family, tuple(map(visit.shaped, args))
-                if cases.are_sums:
-                    family, args = family.summed(
-                        cases.counts[tuple(rows.at.T)][:, None, None], args
-                    )
-                visit.readings.append(Reading(family, x, args, name in model.misjudged))
-        if model.hidden and (rng or not self.hidden.is_simulated):
-            if rng and self.hidden.is_simulated:
-                given = np.zeros(visit.logs.shape, bool)
-                given[:, 0] = False if made is None else made
-                at, names = rows.at[given[:, 0]], model.hidden.keys() & cases.values.keys()
-                own = {name: cases.get(name, at) for name in names}
-                frame, valid = self.hidden.simulated(frame, rng, given.ravel(), own)
-                visit.require(valid)
-            seen = {name: cases.get(name, visit.flat(rows.at)) for name in model.behind_hidden}
-            logs = self.hidden.logs(frame, {n: x.reshape(len(x), -1) for n, x in seen.items()})
-            visit.chances.append((logs.reshape(visit.logs.shape), visit.counts))
-        return visit
+    @cached_property
+    def width(self) -> float:
+        """About the numbers at one point, with those of the levels below."""
+        own = self.model.width * self.hidden.branches if self.measures else 1
+        tables = [_cells(law) for name, law in self.laws.items() if not self.model.is_root(name)]
+        below = sum(child.fan * child.level.width for child in self.children)
+        return own + max(tables, default=1) + self.unknowns + below
 
-    def _secret(self, cases: Cases, rows: Rows) -> Floats:
-        return cases.secret[np.minimum(rows.at[:, 0], len(cases.secret) - 1)]
-
-    def _drawn(self, cases: Cases, rows: Rows, scores: Floats | None) -> Visit:
-        """The variables at these scores [rows, points, unknowns], or else at the cases' values."""
-        shape = len(rows), 1 if scores is None else scores.shape[1]
-        size, model = math.prod(shape), self.model
-        columns = {
-            name: np.broadcast_to(x, (*shape, *x.shape[2:])).reshape(size, *x.shape[2:])
-            for name, x in rows.columns.items()
-        }
-        counts = (
-            np.ones((len(rows), 1)) if cases.are_sums else cases.counts[tuple(rows.at.T)][:, None]
-        )
-        own = np.zeros((*shape, self.unknowns)) if scores is None else scores
-        is_as_made = np.broadcast_to(cases.has_witness, len(cases))[rows.at[:, 0]]
-        visit = Visit(
-            Frame(model.world.space, columns, size), counts, np.zeros(shape), own, is_as_made
-        )
-        for name in model.chained * self.measures:
-            columns[name] = visit.flat(cases.get(name, rows.at))
+    @cached_property
+    def places(self) -> dict[str, Ints]:
+        """[choices, entries]: each hidden discrete variable's places among its values."""
+        options, model = {}, self.model
         for name, law in self.laws.items():
-            given = (
-                cases.get(name, rows.at).reshape(len(rows), -1) if name in cases.values else None
+            if not (isinstance(law, ContinuousLaw) or name in (*model.formulas, *model.revealed)):
+                logs = log_chances(law, model.example)[0] if model.is_root(name) else 0.0
+                allowed = np.broadcast_to(logs > -np.inf, (law.size or 1, len(law.points)))
+                options[name] = list(map(np.flatnonzero, allowed))
+        if (count := math.prod(len(x) for own in options.values() for x in own)) > limits.CHOICES:
+            raise TooLargeError(
+                max(map(self.laws.__getitem__, options), key=_cells).where.rpartition(".")[0],
+                "beside continuous variables, the discrete ones may have at most "
+                f"{limits.CHOICES:,} joint values. Give them fewer, make them continuous too, or "
+                "give the continuous ones 'cells'.",
             )
-            if name in model.formulas:
-                values = self._formula(law, visit, given, cases, rows)
-            elif not isinstance(law, ContinuousLaw):
-                values = self._discrete(law, visit, given, rows)
-            else:
-                values = self._continuous(
-                    law, visit, given, self._secret(cases, rows), scores is None
-                )
-            columns[name] = as_column(values, size, law.size)
-        return visit
+        found, rest = (
+            {name: np.empty((count, len(x)), int) for name, x in options.items()},
+            np.arange(count),
+        )
+        for name, own in options.items():
+            for entry, allowed_places in enumerate(own):
+                rest, digit = np.divmod(rest, len(allowed_places))
+                found[name][:, entry] = allowed_places[digit]
+        return found
 
-    def _formula(
-        self, law: VariableLaw, visit: Visit, given: Values | None, cases: Cases, rows: Rows
-    ) -> Values:
-        values, valid = formula_values(law, visit.frame)
-        visit.require(valid)
-        if law.name in self.model.revealed and given is not None:
-            visit.require(same(visit.flat(given), values).all(axis=1))
-        if law.name in self._held:
-            entries, columns = self._held[law.name]
-            own = np.broadcast_to(values, (len(values), law.size or 1))[:, entries]
-            visit.require(same(visit.flat(self._secret(cases, rows)[:, columns]), own).all(axis=1))
-        return values
+    @cached_property
+    def choices(self) -> int:
+        return max(map(len, self.places.values()), default=1)
 
-    def _discrete(self, law: VariableLaw, visit: Visit, given: Values | None, rows: Rows) -> Values:
-        count: Floats | float = 1.0
-        if law.name in self._choices:
-            places = self._choices[law.name][rows.choice]
-            visit.is_as_made &= given is not None and same(given, law.points[places]).all(axis=1)
-        else:
-            assert given is not None
-            places, count = locate(law.points, given), self._count(law, visit)
-        chances, places = log_chances(law, visit.frame), visit.flat(places)
-        logs = np.take_along_axis(chances, places[..., None], axis=2)[..., 0]
-        logs = np.where(places >= 0, logs, -np.inf).sum(axis=1)
-        visit.chances.append((logs.reshape(visit.logs.shape), count))
-        return law.points[places]
+    def rows(self, outcomes: int) -> Rows:
+        """For the top level: each outcome's choices."""
+        outcome, choice = np.divmod(np.arange(outcomes * self.choices), self.choices)
+        return Rows(np.column_stack([outcome, 0 * choice, 0 * choice]), choice)
 
-    @staticmethod
-    def _count(law: VariableLaw, visit: Visit) -> Floats | float:
-        return visit.counts if law.scope == "measurement" else 1.0
 
-    def _continuous(
-        self, law: ContinuousLaw, visit: Visit, given: Values | None, secret: Floats, is_start: bool
-    ) -> Floats:
-        density, shape = law.density(visit.frame), (visit.frame.size, law.size or 1)
-        visit.require(density.is_valid)
-        entries, places = self._free.get(law.name, (np.arange(0), slice(0)))
-        if is_start and len(entries):
-            scores = np.nan if given is None else density.scores(given)[:, entries]
-            visit.is_as_made &= np.all(np.isfinite(scores), axis=-1)
-            visit.scores[:, 0, places] = np.nan_to_num(scores, posinf=3, neginf=-3)
-        scores = visit.scores[..., places].reshape(shape[0], len(entries))
-        if len(entries) == shape[1]:
-            return density.at(scores)
-        values = np.zeros(shape)
-        if len(entries):
-            values[:, entries] = scores
-            values = density.at(values)
-        if law.name in self._free:
-            held, columns = self._held[law.name]
-            values[:, held] = visit.flat(secret[:, columns])
-        else:
-            assert given is not None
-            held, values[:] = np.arange(shape[1]), visit.flat(given)
-        logs = density.log(values)[:, held].sum(axis=1).reshape(visit.logs.shape)
-        visit.logs = visit.logs + _times(self._count(law, visit), logs)
-        if not self.model.is_root(law.name):
-            visit.residuals.append(visit.shaped(density.scores(values)[:, held]))
-        return values
+def _cells(law: VariableLaw) -> int:
+    return len(law.points) * (law.size or 1)

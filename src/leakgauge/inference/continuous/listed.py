@@ -1,10 +1,11 @@
-"""A secret with few values, such as a label or a threshold, and their chances before any reading."""
+"""A secret with few values, such as a label or a threshold, and their prior chances."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,24 +13,28 @@ from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference.continuous.compiled import Compiled
 from leakgauge.inference.continuous.drawing import scores_in, states_at, variables_of
+from leakgauge.inference.continuous.even import even_scores
 from leakgauge.inference.continuous.model import Model
 from leakgauge.inference.continuous.nodes import Nodes
-from leakgauge.inference.continuous.proposal import even_scores
-from leakgauge.inference.continuous.target import Part, Target
+from leakgauge.inference.continuous.target import Target
 from leakgauge.inference.listing import listing_of
 from leakgauge.inference.scored import Secret
 from leakgauge.model.frame import Frame
-from leakgauge.model.scenario import Scenario
+from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario
 from leakgauge.model.states import list_states
 from leakgauge.model.syntax import Expression
 from leakgauge.model.world import ancestors_in
-from leakgauge.numerics import Floats, Ints, Values, is_text, locate, logsumexp, logsumexp_by
+from leakgauge.numerics import Floats, Ints, Values, finite_or_zero, logsumexp, logsumexp_by
 from leakgauge.parallel.streams import generator
 
 _COPIES = 8
-_WIDTHS = np.array([1, 1, 3, 10])
+_WIDTHS = np.array([1, 1, 3, 10])[:, None]
 """Those of the Normals from which scores are drawn, so that rare values are met."""
-_Weighted = tuple[Frame, Floats]
+
+
+class _States(NamedTuple):
+    frame: Frame
+    logs: Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,39 +64,30 @@ class ListedSecret(Secret):
 def listed_secret(
     scenario: Scenario, compiled: Compiled, name: str, parts: Sequence[Expression]
 ) -> ListedSecret:
+    """Its chances are exact where at most one continuous variable is behind it."""
     names = ancestors_in(scenario.worlds, (each for part in parts for each in part.names))
-    nodes = Nodes(compiled.models, names, parts)
-    sizes = [compiled.models[0].laws[each].size for each in names if each in scenario.continuous]
-    if len(nodes.names) <= 1 and not any(sizes):
+    nodes = Nodes(compiled.models, names, parts, has_readings=False)
+    has_vectors = any(compiled.models[0].laws[each].size for each in names & {*scenario.continuous})
+    if len(nodes.names) <= 1 and not has_vectors:
         with suppress(InputError):
-            rules = [
-                nodes.worlds(scenario.worlds, order) for order in (40, 61)[: 1 + len(nodes.names)]
-            ]
-            listed = [[list_states([world], names) for world in worlds] for worlds in rules]
-            copies = [[(states.frame, states.logs[0]) for states in pair] for pair in listed]
-            if (found := _from_states(scenario, compiled, name, parts, copies)).error == 0:
+            orders = (40, 61) if nodes.names else (1,)
+            worlds = (world for order in orders for world in nodes.worlds(scenario.worlds, order))
+            listed = [list_states([world], names) for world in worlds]
+            sets = [_States(states.frame, states.logs[0]) for states in listed]
+            if (found := _from_states(scenario, compiled, name, parts, sets)).error == 0:
                 return found
-    drawn = [list(_drawn(model, names)) for model in compiled.models]
-    return _from_states(scenario, compiled, name, parts, list(zip(*drawn, strict=True)))
+    sets = [_drawn(model, names, copy) for copy in range(_COPIES) for model in compiled.models]
+    return _from_states(scenario, compiled, name, parts, sets)
 
 
-def _drawn(model: Model, needed: set[str]) -> Iterator[_Weighted]:
-    """Independent sets of weighted states."""
-    names = variables_of(model, needed)
-    unknowns = scores_in(model, names)
-    count = 2**16 // max(unknowns, 4)
-    for copy in range(_COPIES):
-        scores = (
-            even_scores(generator(copy), len(_WIDTHS), count, unknowns) * _WIDTHS[:, None, None]
-        )
-        scores = scores.reshape(len(_WIDTHS) * count, unknowns)
-        squares = (scores * scores).sum(axis=1) / 2
-        logs = -squares - logsumexp(
-            -squares / _WIDTHS[:, None] ** 2 - unknowns * np.log(_WIDTHS)[:, None]
-        )
-        frame, valid = states_at(model, names, scores)
-        kept = np.flatnonzero(valid)
-        yield frame.take(kept), logs[kept] - logsumexp(logs[kept])
+def _drawn(model: Model, needed: set[str], seed: int) -> _States:
+    unknowns = scores_in(model, names := variables_of(model, needed))
+    even = even_scores(generator(seed), len(_WIDTHS), 2**16 // max(unknowns, 4), unknowns)
+    scores = np.concatenate(even * _WIDTHS[..., None])
+    own = -np.vecdot(scores, scores) / 2
+    logs = own - logsumexp(own / _WIDTHS**2 - unknowns * np.log(_WIDTHS))
+    frame, valid = states_at(model, names, scores)
+    return _States(frame.take(np.flatnonzero(valid)), logs[valid] - logsumexp(logs[valid]))
 
 
 def _from_states(
@@ -99,79 +95,52 @@ def _from_states(
     compiled: Compiled,
     name: str,
     parts: Sequence[Expression],
-    copies: Sequence[Sequence[_Weighted]],
+    sets: Sequence[_States],
 ) -> ListedSecret:
-    frames = [frame for pair in copies for frame, _ in pair]
-    values = [np.concatenate([_defined(frame, part) for frame in frames]) for part in parts]
-    is_dense = any(
-        model.densities_behind(part.names) for model in compiled.models for part in parts
-    )
+    """The sets are of each world in turn, once or several times over."""
+    values = [np.concatenate([f.spread(f.merged(part)) for f, _ in sets]) for part in parts]
     fields, index = listing_of(scenario, name, parts, values)
-    if (size := len(fields["parts"][0])) > limits.SECRET_VALUES and is_dense:
+    size, names = len(fields["parts"][0]), {each for part in parts for each in part.names}
+    is_of_choices = not any(model.densities_behind(names) for model in compiled.models)
+    if size > limits.SECRET_VALUES and not is_of_choices:
         raise too_many_values(name)
-    places = np.split(index, np.cumsum([frame.size for frame in frames])[:-1])
-    weights = [logs for pair in copies for _, logs in pair]
-    each = np.reshape(
-        [logsumexp_by(*own, size) for own in zip(places, weights, strict=True)], (-1, 2, size)
-    )
-    logs = logsumexp(each) - math.log(len(copies))
-    moves = (
-        (np.exp(each - logs) - 1)[:, 1] @ np.exp(logs[0]),
-        np.exp(each[:, 0]) @ np.nan_to_num(logs[0] - logs[1], posinf=0, neginf=0),
-    )
-    error = float(
-        np.hypot(*np.nan_to_num(np.std(moves, axis=1))) / math.sqrt(max(len(copies) - 1, 1))
-    )
-    target = target_of(parts, values)
-    points = np.column_stack(
-        [x if not is_text(x) else 0 * np.arange(size) for x in fields["parts"]]
-    ).astype(float)
-    for part in (part for part in target.parts if part.labels is not None):
-        assert part.labels is not None
-        points[:, part.columns] = locate(
-            part.labels, np.column_stack(fields["parts"][part.columns])
-        )
-    examples = [
-        _examples(frames[role::2], places[role::2], weights[role::2], size) for role in range(2)
-    ]
+    places = np.split(index, np.cumsum([frame.size for frame, _ in sets])[:-1])
+    each = [logsumexp_by(own, states.logs, size) for own, states in zip(places, sets, strict=True)]
+    copies, target = np.reshape(each, (-1, 2, size)), Target.of(parts, values)
+    logs = tuple(logsumexp(copies) - math.log(len(copies)))
+    points = [part.code(np.column_stack(fields["parts"][part.columns])) for part in target.parts]
     return ListedSecret(
         **fields,
-        logs=tuple(logs),
-        real_logs=tuple(logs),
+        logs=logs,
+        real_logs=logs,
         target=target,
-        points=points,
-        examples=examples,
-        is_of_choices=not is_dense,
-        error=error * (error > 1e-9),
+        points=np.hstack(points),
+        examples=[_examples(sets[role::2], np.concatenate(places[role::2]), size) for role in Role],
+        is_of_choices=is_of_choices,
+        error=_error(copies, *logs),
     )
 
 
-def _defined(frame: Frame, part: Expression) -> Values:
-    return frame.spread(frame.merged(part))
+def _error(copies: Floats, true: Floats, believed: Floats) -> float:
+    """That of the divergence, from its change with each world's chances in each copy."""
+    of_truth = np.exp(copies[:, TRUTH]) @ finite_or_zero(true - believed)
+    of_belief = finite_or_zero(np.exp(copies[:, BELIEF] - believed)) @ np.exp(true)
+    error = math.hypot(of_truth.std(), of_belief.std()) / math.sqrt(max(len(copies) - 1, 1))
+    return error if error > 1e-9 else 0.0
 
 
-def _examples(
-    frames: Sequence[Frame], places: Sequence[Values], weights: Sequence[Floats], size: int
-) -> dict[str, Values]:
-    order, rows = np.argsort(np.concatenate(weights)), np.zeros(size, int)
-    rows[np.concatenate(places)[order]] = order  # the last to be written has the most weight
-    return {
-        name: np.concatenate([f.columns[name] for f in frames])[rows] for name in frames[0].columns
-    }
-
-
-def target_of(parts: Sequence[Expression], values: Sequence[Values]) -> Target:
-    found, start = [], 0
-    for part, x in zip(parts, values, strict=True):
-        columns = slice(start, start := start + x[0].size)
-        found.append(Part(part, columns, labels=np.unique(x) if is_text(x) else None))
-    return Target(found)
+def _examples(sets: Sequence[_States], places: Ints, size: int) -> dict[str, Values]:
+    """The state with the most weight, for each value."""
+    order = np.lexsort((np.concatenate([logs for _, logs in sets]), places))
+    rows = order[np.maximum(places[order].searchsorted(np.arange(size), side="right") - 1, 0)]
+    names = sets[0].frame.columns
+    return {name: np.concatenate([f.columns[name] for f, _ in sets])[rows] for name in names}
 
 
 def too_many_values(name: str) -> InputError:
     return InputError(
         f"secrets.{name}",
-        f"is a function of continuous variables with more than {limits.SECRET_VALUES:,} values. "
-        "Make it a variable with a density of its own, and write the others in terms of it; or "
-        "protect a threshold on it, or the variables that it is made of.",
+        f"is a function of continuous variables, with over {limits.SECRET_VALUES:,} values. "
+        "Make it a variable with a density of its own, and write the others in terms of it; or, "
+        "in [secrets], name a threshold on it or the variables that it is made of.",
     )

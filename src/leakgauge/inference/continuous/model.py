@@ -1,7 +1,7 @@
 """One world's names, sorted by what an integral does with each."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -10,13 +10,16 @@ import numpy as np
 
 from leakgauge.inference.backend import Kind
 from leakgauge.model.continuous_law import ContinuousLaw
+from leakgauge.model.density import Density
 from leakgauge.model.frame import Frame
+from leakgauge.model.functions import in_every_entry
 from leakgauge.model.law import Law
 from leakgauge.model.syntax import Expression
 from leakgauge.model.values import Range, position_of
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Floats, Mask, Values, is_text, logsumexp
+from leakgauge.parallel.streams import probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +86,61 @@ class Model:
     def is_unknown(self, name: str) -> bool:
         return self.has_density(name) and name not in self.revealed
 
+    def density(self, name: str, frame: Frame) -> Density:
+        law = self.laws[name]
+        assert isinstance(law, ContinuousLaw)
+        return law.density(frame)
+
     def densities_behind(self, names: Collection[str]) -> list[str]:
         """The variables with a density among these names and their ancestors."""
-        return list(
-            filter(self.has_density, filter(self.world.ancestors(names).__contains__, self.laws))
+        behind = self.world.ancestors(names)
+        return [name for name in self.laws if name in behind and self.has_density(name)]
+
+    def arguments_after(self, name: str) -> list[Expression]:
+        """Those of the random variables and outputs that depend on this variable."""
+        outputs = (law for law in (self.readings | self._unseen).values() if law.is_random)
+        variables = (
+            law for n, law in self.world.variables.items() if n in self.laws.keys() - self.formulas
         )
+        laws: list[VariableLaw | Law] = [*variables, *outputs]
+        parts = (part for law in laws if not _uses_itself(law) for part in law.expressions)
+        return [part for part in parts if name in self.world.ancestors(part.names)]
+
+    def source(self, name: str) -> str:
+        """The continuous variable that this one only copies, or else itself."""
+        law = self.laws.get(name)
+        if law is None or name not in self.formulas or name in self.revealed:
+            return name
+        other = self.laws.get(law.expressions[0].bare_name or "")
+        is_copy = isinstance(other, ContinuousLaw) and other.size == law.size
+        return self.source(other.name) if other and is_copy else name
+
+    def changed(self, frame: Frame, columns: Mapping[str, Values]) -> Frame:
+        """With other values for some names, and for the formulas that follow from them."""
+        frame = Frame(frame.space, {**frame.columns, **columns}, frame.size)
+        for name, law in self.laws.items():
+            if name in self.formulas and name not in columns and name not in self.revealed:
+                values = formula_values(law, frame)[0]
+                frame = frame.including(name, as_column(values, frame.size, law.size))
+        return frame
+
+    def moves_smoothly(self, part: Expression, frame: Frame, known: Collection[str]) -> bool:
+        """Whether, in some of these states, it follows a continuous number that is not known."""
+        dense = {*self.world.space.continuous, *filter(self.has_density, self.laws)} - {*known}
+        moving = ((name, x) for name, x in frame.columns.items() if name in dense)
+        rng = probe()
+        nudged = {name: x * (1 - 1e-9 * rng.uniform(1, 2, x.shape)) for name, x in moving}
+        before = frame.raw(part)
+        after = self.changed(frame, nudged).raw(part)
+        if is_text(before):
+            return False
+        change = np.abs(after - before)
+        return bool(((change > 0) & (change < 1e-4 * (1 + np.abs(before)))).sum() > 2)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether every reading has a distribution of its own, given the variables."""
+        return not self.hidden and all(law.is_random for law in self.readings.values())
 
     @cached_property
     def redraws(self) -> bool:
@@ -102,12 +155,16 @@ class Model:
         expressions = (part for law in parts if not _uses_itself(law) for part in law.expressions)
         return max([1, *(self.example.first(part).width(part) for part in expressions)])
 
-    def kind(self, name: str) -> Kind:
-        law = self.world.law_of(name)
-        length, outcomes = law.length(self.example), law.outcomes(self.example)
-        is_dense = not law.family.discrete or self.has_density(name)
-        text = is_text(law.arguments(self.example)[0] if outcomes is None else outcomes)
-        return Kind(length, is_dense, text, law.family.non_negative)
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        found = {}
+        for name in self.revealed:
+            law = self.world.law_of(name)
+            length, outcomes = law.length(self.example), law.outcomes(self.example)
+            is_dense = not law.family.discrete or self.has_density(name)
+            text = is_text(law.arguments(self.example)[0] if outcomes is None else outcomes)
+            found[name] = Kind(length, is_dense, text, law.family.non_negative)
+        return found
 
 
 def _uses_itself(law: VariableLaw | Law) -> bool:
@@ -135,9 +192,9 @@ def formula_values(law: VariableLaw, frame: Frame) -> tuple[Values, Mask]:
     values = frame.at_once(law.expressions[0])
     values = values.reshape(len(values), -1)
     if law.free and not (is_text(values) or is_text(law.points)):
-        return values, np.isfinite(values).all(axis=1)
+        return values, in_every_entry(np.isfinite(values))
     places = position_of(law.values, law.points, values)
-    return law.points[places], (places >= 0).all(axis=1)
+    return law.points[places], in_every_entry(places >= 0)
 
 
 def log_chances(law: VariableLaw, frame: Frame) -> Floats:

@@ -8,12 +8,13 @@ import numpy as np
 from leakgauge.inference.continuous.cases import Cases
 from leakgauge.inference.continuous.curvature import Quadratic
 from leakgauge.inference.continuous.level import Level, Rows
-from leakgauge.numerics import BLOCK, Floats, Mask, Rng, logsumexp, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, shares_of, slices
 
 _STEPS = 40
 _NEAR = 0.03
 """Nats below a peak, from where one more step is taken on trust."""
 _NEGLIGIBLE = 14
+"""Nats below the highest mode."""
 _MOST_MODES = 64
 
 
@@ -30,6 +31,9 @@ class Summit(NamedTuple):
 def climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: bool = False) -> Summit:
     """A climb that `is_tied` takes its start as the prior's centre, and so ends on the posterior's
     ridge about as a draw from it would."""
+    if not level.all_unknowns:
+        nothing = np.zeros(len(rows))
+        return Summit(start, np.zeros((len(rows), 0, 0)), nothing, nothing, nothing == 0)
     size = (level.unknowns + 1) * (level.width + level.unknowns) + 4 * level.all_unknowns
     parts = slices(len(rows), int(2 * BLOCK // size))
     found = [_climbed(level, cases, rows.take(part), start[part], is_tied) for part in parts]
@@ -44,7 +48,7 @@ def _climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: boo
     for _ in range(_STEPS):
         trial = scores[active] + stride[active, None] * steps[active]
         near = Quadratic.at(level, cases, rows.take(active), trial)
-        pull = (trial[:, :own] * centre[active]).sum(axis=1)
+        pull = np.vecdot(trial[:, :own], centre[active])
         peak = replace(near, value=near.value + pull, slope=near.slope + centre[active]).peak()
         rise = peak.value - value[active]
         expected = gain[active] * stride[active] * (2 - stride[active])
@@ -56,26 +60,19 @@ def _climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: boo
         growth = np.select([~is_higher, rise < expected / 3], [0.25, 0.5], 2)
         stride[active] = np.minimum(stride[active] * growth, 1)
         # A long step may overflow, or land in a place from which there is no way back.
-        reach = 4 + np.abs(scores[moved]).max(axis=1, initial=0)
-        stride[moved] = np.minimum(
-            stride[moved], reach / np.abs(steps[moved]).max(axis=1, initial=0)
-        )
+        reach = (4 + np.abs(scores[moved]).max(axis=1)) / np.abs(steps[moved]).max(axis=1)
+        stride[moved] = np.minimum(stride[moved], reach)
         if not len(active := active[(gain * np.sqrt(stride))[active] > _NEAR]):
             break
-    is_near = gain <= _NEAR
-    scores += (stride * is_near)[:, None] * steps
-    return Summit(
-        scores,
-        precision,
-        value + gain * is_near - (scores[:, :own] * centre).sum(axis=1),
-        volume,
-        is_near & (value > -np.inf),
-    )
+    is_reached = (gain <= _NEAR) & (value > -np.inf)
+    scores += (stride * is_reached)[:, None] * steps
+    value += gain * is_reached - np.vecdot(scores[:, :own], centre)
+    return Summit(scores, precision, value, volume, is_reached)
 
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """Arrays are [rows, modes, ...]. A row with fewer has no share in the others."""
+    """The first four are [rows, modes, ...]. A row with fewer modes has no share in the others."""
 
     scores: Floats
     precision: Floats
@@ -83,47 +80,56 @@ class Modes:
     is_lone: Mask
     """Whether just one random start led there. Their shares tell what further starts would add."""
     highest: Floats
+    """Each row's value at its first mode."""
     summit: Floats
+    """That mode's scores, with those of the levels below."""
     is_split: Mask
-    """For each row: the highest mode's value and all its scores, and whether a start led elsewhere."""
+    """Whether some start led those elsewhere."""
 
     @staticmethod
     def of(
         level: Level, cases: Cases, rows: Rows, start: Floats, starts: float, rng: Rng
     ) -> "Modes":
         """With under one random start for each row, so many of the rows get one."""
-        scouts, each = np.flatnonzero(rng.random(len(rows)) < starts), int(np.ceil(starts))
-        owners = np.append(np.arange(len(rows)), scouts.repeat(each))
-        places = np.append(np.zeros(len(rows), int), np.tile(1 + np.arange(each), len(scouts)))
-        # Where the readings lie far out in the prior, so may their other explanations.
-        far = np.sqrt(np.mean(start[owners[len(rows) :]] ** 2, axis=1, keepdims=True))
-        spread = np.maximum(far, 1) ** rng.integers(2, size=far.shape)
-        others = spread * rng.standard_normal((len(far), start.shape[1]))
-        found = climbed(level, cases, rows.take(owners), np.vstack([start, others]))
-        index = np.zeros((len(rows), each + 1), int)
-        masses, values = np.full((2, *index.shape), -np.inf)
-        index[owners, places], values[owners, places] = np.arange(len(owners)), found.value
-        masses[owners, places] = np.fmax(found.value + found.log_volume, -np.inf)
-        left = masses > masses.max(axis=1, keepdims=True) - _NEGLIGIBLE
-        every, kept, own = np.arange(len(rows)), [], found.scores[:, : level.unknowns]
-        while not kept or (left.any() and len(kept) < _MOST_MODES):
-            best = np.where(left, masses, -np.inf).argmax(axis=1)
-            gaps = own[index] - own[index[every, best], None]
-            near = left & ((gaps @ found.precision[index[every, best]] * gaps).sum(axis=2) < 1)
-            is_lone = (near.sum(axis=1) == 1) & ~near[:, 0]
-            mass = np.where(left[every, best], masses[every, best], -np.inf)
-            kept.append((index[every, best], mass, is_lone))
-            left &= ~near
-        chosen, logs, lone = (np.column_stack(x) for x in zip(*kept, strict=True))
-        shares = np.nan_to_num(np.exp(logs - logsumexp(logs, axis=1)[:, None]))
-        lone |= left.any(axis=1)[:, None]
-        summit, sd = found.scores[chosen[:, 0]], np.exp(found.log_volume / level.all_unknowns)
-        apart = (
-            np.abs(found.scores - summit[owners])[:, level.unknowns :].max(axis=1, initial=0) > sd
+        is_tried = np.ones((len(rows), 1 + int(np.ceil(starts))), bool)
+        is_tried[:, 1:] = rng.random((len(rows), 1)) < starts
+        owners, places = np.nonzero(is_tried)
+        begin = np.where(places[:, None] > 0, _random_starts(start[owners], rng), start[owners])
+        found = climbed(level, cases, rows.take(owners), begin)
+        index, own = np.cumsum(is_tried).reshape(is_tried.shape) - 1, level.unknowns
+        masses = np.where(
+            is_tried, np.fmax(found.value + found.log_volume, -np.inf)[index], -np.inf
         )
-        is_split = (
-            np.bincount(owners, apart & found.is_reached & found.is_reached[chosen[owners, 0]]) > 0
+        chosen, logs, is_lone = _distinct(found.scores[:, :own], found.precision, index, masses)
+        first = chosen[:, 0]
+        gaps = np.abs(found.scores - found.scores[first[owners]])[:, own:].max(axis=1, initial=0)
+        is_apart = gaps > np.exp(found.log_volume / level.all_unknowns)
+        is_split = np.bincount(
+            owners, is_apart & found.is_reached & found.is_reached[first[owners]]
         )
-        return Modes(
-            own[chosen], found.precision[chosen], shares, lone, values.max(axis=1), summit, is_split
-        )
+        normals = found.scores[chosen, :own], found.precision[chosen], shares_of(logs)
+        return Modes(*normals, is_lone, found.value[first], found.scores[first], is_split > 0)
+
+
+def _random_starts(like: Floats, rng: Rng) -> Floats:
+    """From the prior. But where the readings lie far out in it, so may their other explanations."""
+    far = np.sqrt(np.vecdot(like, like) / max(like.shape[1], 1))[:, None]
+    spread = np.maximum(far, 1) ** rng.integers(2, size=far.shape)
+    return np.asarray(spread * rng.standard_normal(like.shape))
+
+
+def _distinct(
+    scores: Floats, precision: Floats, index: Ints, masses: Floats
+) -> tuple[Ints, Floats, Mask]:
+    """Of the climbs `index` [rows, starts]: one for each mode, its log mass, and if it is lone."""
+    left = masses > masses.max(axis=1, keepdims=True) - _NEGLIGIBLE
+    every, kept = np.arange(len(index)), list[tuple[Ints, Floats, Mask]]()
+    while not kept or (left.any() and len(kept) < _MOST_MODES):
+        best = every, np.where(left, masses, -np.inf).argmax(axis=1)
+        gaps = scores[index] - scores[index[best], None]
+        near = left & (np.vecdot(gaps @ precision[index[best]], gaps) < 1)
+        is_lone = (near.sum(axis=1) == 1) & ~near[:, 0]
+        kept.append((index[best], np.where(left[best], masses[best], -np.inf), is_lone))
+        left &= ~near
+    chosen, logs, is_lone = map(np.column_stack, zip(*kept, strict=True))
+    return chosen, logs, is_lone | left.any(axis=1, keepdims=True)

@@ -1,7 +1,7 @@
 """Put continuous variables on Gauss-Legendre nodes, so that a list of states integrates them."""
 
-import ast
-from collections.abc import Collection, Iterator, Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -9,24 +9,23 @@ from typing import Any
 import numpy as np
 from scipy.special import roots_legendre
 
+from leakgauge.inference.continuous.corners import corners_of, turns_of
 from leakgauge.inference.continuous.drawing import scores_in, states_at, variables_of
 from leakgauge.inference.continuous.model import Model
 from leakgauge.model.axis import Axis
 from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
-from leakgauge.model.rounding import takes_steps
-from leakgauge.model.steps import steps_of
-from leakgauge.model.syntax import Expression, descendants, operands
-from leakgauge.model.table import Table
+from leakgauge.model.syntax import Expression
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import Floats, distinct, finite_or_zero, logsumexp_by
+from leakgauge.numerics import Floats, finite_or_zero, logsumexp_by
 from leakgauge.parallel.streams import probe
 
 _RADII = np.array([0, 1.5, 3, 4.8, 7.0])
+_SCANNED = 1024
+"""Points in each panel, in the search for narrow features."""
 _ATOM = -60.0
 """The log width of a node that is there only because one world fixes the variable at it."""
-_MOST_STEPS = 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,6 +46,7 @@ class Nodes:
     models: Sequence[Model]
     needed: Collection[str]
     secrets: Sequence[Expression]
+    has_readings: bool = True
     depth: float = 1.0
     """How many times further than it should need to the second world is followed."""
 
@@ -56,147 +56,100 @@ class Nodes:
         found = (name for model in self.models for name in model.densities_behind(self.needed))
         return list(dict.fromkeys(found))
 
+    def count(self, order: int) -> int:
+        """Joint nodes."""
+        return math.prod(order * (len(edges) - 1) for _, edges in self._panels.values())
+
+    def worlds(self, worlds: Sequence[World], order: int) -> tuple[World, World]:
+        """With so many nodes in each panel."""
+        laws = worlds[0].variables.items()
+        names = (n for n, law in laws if n in self.needed and isinstance(law, ContinuousLaw))
+        rules = {name: self._rule(name, order) for name in names}
+
+        def on_nodes(world: World, model: Model) -> World:
+            own = {n: _on_nodes(world.variables[n], model, *rule) for n, rule in rules.items()}
+            return world.with_variables(own)
+
+        true, other = map(on_nodes, worlds, self.models)
+        return true, other
+
     def _shell(self, model: Model, radius: float) -> Frame:
         """The valid states whose continuous scores are so far out."""
         names = variables_of(model, self.needed)
-        is_dense = np.repeat(
-            [*map(model.has_density, names)], [scores_in(model, [n]) for n in names]
+        counts = [scores_in(model, [name]) for name in names]
+        is_dense = np.repeat(np.array([*map(model.has_density, names)], bool), counts)
+        scores, angles = (
+            3 * probe().standard_normal((512, len(is_dense))),
+            np.arange(512) * np.pi / 16,
         )
-        scores = 3 * probe().standard_normal((512, len(is_dense)))
-        angles = np.arange(len(scores))[:, None] / 16 * np.pi + np.pi / 2 * np.arange(
-            is_dense.sum()
+        ways = (
+            [np.cos(angles), np.sin(angles)] if is_dense.sum() > 1 else [(-1.0) ** np.arange(512)]
         )
-        ways = np.cos(angles) if is_dense.sum() > 1 else np.sign(np.cos(angles + 0.01))
-        scores[:, is_dense] = radius * ways
+        scores[:, is_dense] = radius * np.transpose(ways)
         frame, valid = states_at(model, names, scores)
         return frame.take(np.flatnonzero(valid))
 
     @cached_property
     def _shells(self) -> list[tuple[Model, Frame]]:
         """The second world is followed until it has left behind all that explains the first."""
-        true, other = self.models
-        shells = [(model, self._shell(model, r)) for model in self.models for r in _RADII]
+        other, shells = (
+            self.models[1],
+            [(m, self._shell(m, r)) for m in self.models for r in _RADII],
+        )
         reach = _RADII[-1]
         for radius, (_, frame) in zip(_RADII, shells, strict=False):
-            squares = np.zeros(1)
-            for name in filter(frame.columns.__contains__, other.densities_behind(self.needed)):
-                law = other.laws[name]
-                assert isinstance(law, ContinuousLaw)
-                if law.names <= {*frame.columns, *frame.space.constants}:
-                    scores = law.density(frame).scores(frame.columns[name][:, None])
-                    squares = squares + finite_or_zero(scores[:, 0]) ** 2
-            reach = max(reach, np.sqrt(max(squares.max(initial=0) + 40 - radius**2, 0)))
-        further = np.linspace(
-            _RADII[-1],
-            reach * self.depth,
-            min(int(np.ceil((reach * self.depth - _RADII[-1]) / 3)), 8) + 1,
-        )
-        return shells + [(other, self._shell(other, radius)) for radius in further[1:]]
+            known, squares = {*frame.columns, *frame.space.constants}, np.zeros(frame.size)
+            for name in other.densities_behind(self.needed):
+                if {name, *other.laws[name].names} <= known:
+                    scores = other.density(name, frame).scores(frame.columns[name][:, None])
+                    squares += finite_or_zero(scores[:, 0]) ** 2
+            reach = np.fmax(reach, np.sqrt(squares.max(initial=0) + 40 - radius**2))
+        count = min(math.ceil((reach * self.depth - _RADII[-1]) / 3), 8)
+        further = np.linspace(_RADII[-1], reach * self.depth, count + 1)[1:]
+        return shells + [(other, self._shell(other, radius)) for radius in further]
 
-    def _columns(self, name: str, has_density: bool) -> Iterator[Floats]:
-        for model, frame in self._shells:
-            if (
-                name in frame.columns
-                and frame.size
-                and bool(model.densities_behind([name])) == has_density
-            ):
-                yield frame.columns[name]
-
-    def _panels(self, name: str) -> tuple[Axis, Floats]:
-        edges = np.unique([[x.min(), x.max()] for x in self._columns(name, True)])
-        edges = edges[np.isfinite(edges)]
-        ends = [
-            law.density(frame).support
-            for model, frame in self._shells
-            if name in frame.columns and frame.size and model.has_density(name)
-            if isinstance(law := model.laws[name], ContinuousLaw)
-        ]
-        low, high = min(x.min() for x, _ in ends), max(x.max() for _, x in ends)
-        quartiles = np.quantile(edges, [0.25, 0.5, 0.75])
-        axis = Axis(float(low), float(high), quartiles[1], quartiles[2] - quartiles[0])
-        places = np.unique(axis.places(np.append(edges, self._steps(name, edges[0], edges[-1]))))
-        return axis, places[np.isfinite(places)]
+    def _with(self, name: str) -> list[tuple[Model, Frame]]:
+        return [(m, frame) for m, frame in self._shells if name in frame.columns and frame.size]
 
     @cached_property
-    def _all_panels(self) -> dict[str, tuple[Axis, Floats]]:
-        return {name: self._panels(name) for name in self.names}
+    def _panels(self) -> dict[str, tuple[Axis, Floats]]:
+        return {name: self._panels_of(name) for name in self.names}
 
-    def _steps(self, name: str, low: float, high: float) -> Floats:
-        """Where a threshold or a corner lies that no other continuous variable moves."""
-        found = [np.zeros(0)]
-        for model, states in self._shells[: 2 * len(_RADII) : len(_RADII)]:
-            space, law = model.world.space, model.laws[name]
-            fixed = {
-                n
-                for n in states.columns
-                if not model.densities_behind([n]) or not isinstance(model.laws[n], ContinuousLaw)
-            }
-            for test in self._tests(model):
-                used = space.reached(test.names) - {*space.constants, *space.definitions}
-                if name in used and used <= {name, *fixed}:
-                    frame = states.take(
-                        distinct(map(states.columns.__getitem__, used & fixed), states.size)[0][:32]
-                    )
-                    steps = steps_of(
-                        frame,
-                        name,
-                        [test],
-                        np.full(frame.size, low),
-                        np.full(frame.size, high),
-                        _MOST_STEPS,
-                    )
-                    found += [steps[1]] if steps else []
-            if (
-                isinstance(law, ContinuousLaw)
-                and law.has_density
-                and law.names <= {*fixed, *space.constants}
-            ):
-                found.append(law.density(states).corners[:32])
-        steps = np.concatenate(found)
-        return steps[(steps > low) & (steps < high)]
+    def _panels_of(self, name: str) -> tuple[Axis, Floats]:
+        shells = [pair for pair in self._with(name) if pair[0].densities_behind([name])]
+        edges = np.unique([(f.columns[name].min(), f.columns[name].max()) for _, f in shells])
+        edges = edges[np.isfinite(edges)]
+        ends = [m.density(name, frame).support for m, frame in shells if m.has_density(name)]
+        low, high = min(x.min() for x, _ in ends), max(x.max() for _, x in ends)
+        lower, middle, upper = np.quantile(edges, [0.25, 0.5, 0.75])
+        axis = Axis(float(low), float(high), middle, upper - lower)
+        scan, found = self._scan(axis, edges), [edges]
+        true = [f.columns[name] for m, f in self._with(name) if m is self.models[0]] or [edges]
+        first, last = np.searchsorted(scan, [min(map(np.min, true)), max(map(np.max, true))])
+        is_true = np.abs(np.arange(len(scan)) - (first + last) / 2) <= (last - first) / 2 + 1
+        for model, centre in self._shells[: 2 * len(_RADII) : len(_RADII)]:
+            if name in centre.columns and centre.size:
+                found.append(corners_of(name, model, centre, self.needed, self.secrets, edges))
+                found.append(
+                    turns_of(name, model, centre, scan, is_true) if self.has_readings else edges
+                )
+        places = np.unique(axis.places(np.hstack(found)))
+        return axis, places[np.isfinite(places)]
 
-    def _tests(self, model: Model) -> list[Expression]:
-        named = {**model.world.variables, **model.world.outputs}.items()
-        parts = [part for name, law in named if name in self.needed for part in law.expressions]
-        nodes = [
-            (part.where, node)
-            for part in (*self.secrets, *parts)
-            for node in descendants(part.tree)
-        ]
-        return [
-            Expression(where, test) for where, node in nodes for test in _flips(node, model.world)
-        ]
-
-    def count(self, order: int) -> int:
-        """Joint nodes."""
-        return int(np.prod([order * (len(edges) - 1) for _, edges in self._all_panels.values()]))
-
-    def worlds(self, worlds: Sequence[World], order: int) -> tuple[World, World]:
-        """With so many nodes in each panel."""
-        rules = {
-            name: self._rule(name, order)
-            for name, law in worlds[0].variables.items()
-            if name in self.needed and isinstance(law, ContinuousLaw)
-        }
-        true, other = (
-            world.with_variables(
-                {
-                    name: _on_nodes(
-                        world.variables[name], *rule, bool(model.densities_behind([name]))
-                    )
-                    for name, rule in rules.items()
-                }
-            )
-            for world, model in zip(worlds, self.models, strict=True)
-        )
-        return true, other
+    @staticmethod
+    def _scan(axis: Axis, edges: Floats) -> Floats:
+        places = axis.places(edges)
+        places = places[np.isfinite(places)]
+        steps = np.linspace(0, len(places) - 1, _SCANNED * len(places))
+        return axis.values(np.interp(steps, np.arange(len(places)), places))
 
     def _rule(self, name: str, order: int) -> tuple[Floats, Floats | None]:
         """The nodes, and the logs of their widths if the variable has a density in some world."""
-        atoms = np.unique(np.concatenate([np.zeros(0), *self._columns(name, False)]))
+        fixed = (f.columns[name] for m, f in self._with(name) if not m.densities_behind([name]))
+        atoms = np.unique(np.hstack([[], *fixed]))
         if name not in self.names:
             return atoms if len(atoms) else np.zeros(1), None
-        (axis, edges), (roots, weights) = self._all_panels[name], roots_legendre(order)
+        (axis, edges), (roots, weights) = self._panels[name], roots_legendre(order)
         halves = np.diff(edges)[:, None] / 2
         places = (edges[:-1, None] + halves * (1 + roots)).ravel()
         logs = np.log(halves * weights).ravel() + axis.log_slopes(places)
@@ -205,29 +158,12 @@ class Nodes:
         return points, logsumexp_by(groups, logs, len(points))
 
 
-def _on_nodes(
-    law: VariableLaw, points: Floats, log_widths: Floats | None, varies: bool
-) -> VariableLaw:
-    """A formula that `varies` with a continuous variable takes whatever value it gives."""
+def _on_nodes(law: VariableLaw, model: Model, points: Floats, widths: Floats | None) -> VariableLaw:
+    """A formula of a continuous variable takes whatever value it gives."""
     assert isinstance(law, ContinuousLaw)
     given: dict[str, Any] = {field.name: getattr(law, field.name) for field in fields(VariableLaw)}
-    given |= {"values": points, "points": points, "log_widths": log_widths}
+    given |= {"values": points, "points": points, "log_widths": widths}
     if law.has_density:
         return NodeLaw(**given, source=law)
-    return VariableLaw(**given | {"free": law.free or varies})
-
-
-def _flips(node: ast.expr, world: World) -> Iterator[ast.expr]:
-    """Conditions that flip where a node has a step or a corner."""
-    name, parts = world.space.built_in(node), list(operands(node))
-    if takes_steps(node, world.space):
-        yield node
-    elif name in ("abs", "min", "max", "clip"):
-        for other in parts[1:] or [ast.Constant(0)]:
-            yield ast.Compare(parts[0], [ast.Lt()], [other])
-    elif name == "interp" and isinstance(
-        table := world.space.constants.get(ast.unparse(parts[0])), Table
-    ):
-        if table.rows is not None and len(table.rows) <= _MOST_STEPS:
-            knots = ast.List([ast.Constant(row) for row in table.rows.tolist()])
-            yield ast.Compare(parts[1], [ast.Lt()], [knots])
+    given["free"] |= bool(model.densities_behind([law.name]))
+    return VariableLaw(**given)

@@ -1,8 +1,7 @@
 """With one or two continuous variables: sum over nodes, and add nodes until the answer stays."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,13 +17,8 @@ from leakgauge.inference.scored import Scored
 from leakgauge.model.scenario import Scenario
 from leakgauge.numerics import finite_or_zero
 
+_Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _SETTLED = 1e-3, 5e-7
-
-
-def _orders(order: int) -> Iterator[int]:
-    while True:
-        yield order
-        order = round(1.5 * order)
 
 
 class _Surprise(Mean):
@@ -53,10 +47,8 @@ class Listings:
 
     def at(self, order: int, is_deeper: bool = False) -> Backend:
         if (order, is_deeper) not in self._compiled:
-            scenario, nodes = (
-                self.scenario,
-                replace(self.nodes, depth=2) if is_deeper else self.nodes,
-            )
+            scenario = self.scenario
+            nodes = replace(self.nodes, depth=2) if is_deeper else self.nodes
             later = scenario.later_items and nodes.worlds(scenario.later_items, order)
             worlds = nodes.worlds(scenario.worlds, order)
             found = self.others(
@@ -79,31 +71,30 @@ class Quadrature(Plan[Answer]):
             return Refusal(f"quadrature failed: {error}")
 
     def _refined(self) -> Answer | Refusal:
-        listings, probe = self.listings, replace(self.query, measure=_Surprise())
-        query: Query[Any] = probe if listings.nodes.names else self.query
-        before, changes, orders = None, [np.inf], [0]
-        readings = self.query.schedule.readings
-        for order in _orders(max([4, *(x for n, x in listings.resolved.items() if n <= readings)])):
-            if listings.nodes.count(order) > limits.NODES or _is_hopeless(changes):
-                break
-            if isinstance(found := self._sum(listings.at(order), query), Refusal):
+        listings, schedule, effort = self.listings, self.query.schedule, self.query.effort
+        if not listings.nodes.names:
+            return self._sum(listings.at(1), self.query)
+        order = max([4, *(x for n, x in listings.resolved.items() if n <= schedule.readings)])
+        resolved = self._settled(Query(_Surprise(), schedule, effort), order, _RESOLVED)
+        if isinstance(resolved, Refusal):
+            return resolved
+        listings.resolved[schedule.readings] = order = resolved[1]
+        found = self._settled(self.query, order, _SETTLED)
+        return found if isinstance(found, Refusal) else self._if_deep_enough(*found)
+
+    def _settled(
+        self, query: Query[_Found], order: int, least: float
+    ) -> tuple[_Found, int] | Refusal:
+        """The answer once it moves less than that, and the order before its own."""
+        nodes, changes, last = self.listings.nodes, list[float](), list[tuple[_Found, int]]()
+        while nodes.count(order) <= limits.NODES and not _is_hopeless(changes):
+            if isinstance(found := self._sum(self.listings.at(order), query), Refusal):
                 return found
-            if not listings.nodes.names:
-                return found
-            changes.append(_change(query, before, found))
-            if query is probe and changes[-1] < _RESOLVED:
-                query, changes, listings.resolved[readings] = self.query, [np.inf], orders[-1]
-                before, found = (
-                    self._sum(listings.at(each), query) for each in (orders[-1], order)
-                )
-                if isinstance(found, Refusal) or isinstance(before, Refusal):
-                    return found if isinstance(found, Refusal) else before
-                changes.append(_change(query, before, found))
-            if query is not probe and changes[-1] < _SETTLED:
-                return self._if_deep_enough(found, orders[-1])
-            before = found
-            orders.append(order)
-        return Refusal(f"quadrature over {', '.join(listings.nodes.names)} does not settle.")
+            changes += [_change(query, before, found) for before, _ in last]
+            if changes and changes[-1] < least:
+                return found, last[0][1]
+            last, order = [(found, order)], round(1.5 * order)
+        return Refusal(f"quadrature over {' and '.join(nodes.names)} does not settle.")
 
     def _if_deep_enough(self, found: Answer, order: int) -> Answer | Refusal:
         """A wrong likelihood can put the inspector's posterior anywhere in their prior's tails."""
@@ -114,17 +105,15 @@ class Quadrature(Plan[Answer]):
             return deeper if isinstance(deeper, Refusal) else found
         return Refusal("the inspector's posterior lies too far out in their prior for quadrature.")
 
-    def _sum(self, backend: Backend, query: Query[Answer]) -> Answer | Refusal:
+    def _sum(self, backend: Backend, query: Query[_Found]) -> _Found | Refusal:
         if backend.simulated:
             return Refusal(
                 "a hidden output cannot be summed over.", is_of_size=not query.measure.drawn_from
             )
         effort = query.effort
         if effort.method != EXACT and query.measure.drawn_from:  # it takes several such sums
-            query = replace(
-                query,
-                effort=effort.summing(effort.most_terms / (4 if effort.tolerance < np.inf else 64)),
-            )
+            most = effort.most_terms / (4 if effort.tolerance < np.inf else 64)
+            query = replace(query, effort=effort.summing(most))
         plan = backend.plan(query, EXACT)
         if isinstance(found := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
             return found
@@ -134,8 +123,8 @@ class Quadrature(Plan[Answer]):
         return found.warn(*backend.warnings)
 
 
-def _change(query: Query[Any], before: Estimate | None, after: Estimate) -> float:
-    if before is None or before.mean.shape != after.mean.shape:
+def _change(query: Query[Any], before: Estimate, after: Estimate) -> float:
+    if before.mean.shape != after.mean.shape:
         return np.inf
     if (np.isfinite(before.mean) != np.isfinite(after.mean)).any():
         return np.inf
@@ -146,6 +135,5 @@ def _change(query: Query[Any], before: Estimate | None, after: Estimate) -> floa
 
 def _is_hopeless(changes: list[float]) -> bool:
     """Small changes that fall slowly, as across a threshold on two variables."""
-    return (
-        len(changes) > 4 and changes[-4] < 0.03 and min(changes[-2:]) > max(changes[-4] / 20, 1e-5)
-    )
+    earlier = changes[-4] if len(changes) >= 4 else np.inf
+    return earlier < 0.03 and min(changes[-2:]) > max(earlier / 20, 1e-5)

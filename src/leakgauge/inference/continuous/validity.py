@@ -23,7 +23,7 @@ from leakgauge.parallel.streams import probe
 
 RAREST = 7.03
 """The score with 1e-12 beyond it."""
-_RADII = np.array([1, 2.5, 4, 5.5, RAREST])
+_RADII = np.array([1, 2.5, 4, 5.5])
 _NUDGE = 0.2
 _MOST_WATCHED = 16
 
@@ -39,11 +39,12 @@ def probes_of(model: Model, world: str) -> Frame:
         ways = np.vstack([ways, *(_towards_limits(model, part, axes) for part in _watched(model))])
     ways = ways + 0.005 * rng.standard_normal(ways.shape)  # one point, such as 0, has no chance
     ways /= np.linalg.norm(ways, axis=1, keepdims=True)
-    for radius in _RADII:
-        frame, valid = _at(model, radius * ways)
+    within = rng.uniform(0, RAREST, (len(ways), 1)) * ways
+    for scores in (*(radius * ways for radius in _RADII), np.vstack([RAREST * ways, within])):
+        frame, valid = _at(model, scores)
         if not valid.all():
             complain(model, frame.take(np.array([valid.argmin()])), world)
-    return _at(model, np.vstack([RAREST * ways, rng.choice(_RADII, (len(ways), 1)) * ways])).frame
+    return frame
 
 
 def _at(model: Model, scores: Floats) -> States:
@@ -59,23 +60,18 @@ def _with_limits(model: Model) -> Iterator[Expression]:
     space, outputs = model.world.space, model.world.outputs
     laws = [law for name, law in outputs.items() if name in model.needed]
     for name in variables_of(model):
-        variable = model.laws[name]
-        if variable.expression and variable.arguments and not model.is_root(name):
-            laws += [Law.of(variable.expression, variable.own_functions)] * (
-                called(variable.expression.tree) != "weights"
-            )
+        given, own = model.laws[name].expression, model.laws[name].own_functions
+        if given and called(given.tree) != "weights" and not model.is_root(name):
+            laws.append(Law.of(given, own))
     for law in laws:
-        is_formula = law.where.startswith(("variables", "hoaxes")) and not law.is_random
+        is_formula = not (law.is_random or law in outputs.values())
         for domain, part in zip(law.family.parameters.values(), law.expressions, strict=True):
             risky = [part.tree] * (domain is not REAL or is_formula)
             for node in descendants(part.tree):
                 if space.built_in(node) in ("log", "sqrt", "interp"):
                     risky.append([*operands(node)][-1])
                 elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
-                    is_whole = (
-                        isinstance(node.right, ast.Constant) and type(node.right.value) is int
-                    )
-                    risky += [node.left] * (not is_whole)
+                    risky += [node.left] * (not ast.unparse(node.right).isdigit())
             found = (Expression(part.where, node) for node in risky)
             yield from (each for each in found if not each.names <= space.constants.keys())
 
@@ -92,9 +88,8 @@ def _towards_limits(model: Model, part: Expression, axes: Floats) -> Floats:
         values = values.reshape(4, len(nudges), -1)
         slopes = finite_or_zero(values[:, 1:] - values[:, :1])
         distances = np.abs(values[:, 0] - limits) / np.linalg.norm(slopes, axis=1)
-        steepest = (
-            signs * slopes[every, :, np.nan_to_num(distances, nan=np.inf).argmin(axis=1)] @ axes
-        )
+        nearest = np.nan_to_num(distances, nan=np.inf).argmin(axis=1)
+        steepest = signs * slopes[every, :, nearest] @ axes
         ways = finite_or_zero(steepest / np.linalg.norm(steepest, axis=1, keepdims=True))
         found.append(ways)
     return np.vstack([ways[:0], *found])

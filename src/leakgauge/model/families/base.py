@@ -158,7 +158,7 @@ class Family:
         """For a hidden output: the log chance of a number from `low` to just below `high`."""
         raise NotImplementedError
 
-    def summed(self, n: int, args: Arguments) -> tuple["Family", Arguments]:
+    def summed(self, n: int | Floats, args: Arguments) -> tuple["Family", Arguments]:
         """The distribution of the sum of n readings."""
         raise NotImplementedError
 

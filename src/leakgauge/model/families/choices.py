@@ -82,7 +82,7 @@ class Multinomial(Family):
     def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         return Binomial().window(depth, args)
 
-    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+    def summed(self, n: int | Floats, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0], args[1])
 
     def reference(self, args: Arguments) -> Arguments:
@@ -108,5 +108,5 @@ class Fixed(Family):
     def ends(self, rng: Rng, args: Arguments, high: Floats, depth: float) -> Values:
         return args[0]
 
-    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+    def summed(self, n: int | Floats, args: Arguments) -> tuple[Family, Arguments]:
         return self, args

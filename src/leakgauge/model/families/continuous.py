@@ -78,7 +78,7 @@ class Normal(_Symmetric):
         z, sd = self.to_normal(x, args), args[1]
         return {0: Sensitivity(z / sd, sd**-2), 1: Sensitivity((z * z - 1) / sd, 2 * sd**-2)}
 
-    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+    def summed(self, n: int | Floats, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0], np.sqrt(n) * args[1])
 
     def scatter_divergence(self, true: Arguments, assumed: Arguments) -> float:
@@ -152,10 +152,11 @@ class Uniform(Family):
 
     def to_normal(self, x: Floats, args: Arguments) -> Floats:
         low, high = args
-        return _from_tails(*(np.clip(gap / (high - low), 0, 1) for gap in (x - low, high - x)))
+        below, above = (np.clip(gap / (high - low), 0, 1) for gap in (x - low, high - x))
+        return _from_tails(below, above)
 
     def from_normal(self, z: Floats, args: Arguments) -> Floats:
-        gap = (args[1] - args[0]) * ndtr(-np.abs(z))
+        gap: Floats = (args[1] - args[0]) * ndtr(-np.abs(z))
         return np.where(z < 0, args[0] + gap, args[1] - gap)
 
 
@@ -198,7 +199,7 @@ class Beta(Family):
 
     def from_normal(self, z: Floats, args: Arguments) -> Floats:
         near, far = np.where(z < 0, *args), np.where(z < 0, *args[::-1])
-        gap = betaincinv(near, far, ndtr(-np.abs(z)))
+        gap: Floats = betaincinv(near, far, ndtr(-np.abs(z)))
         return np.where(z < 0, gap, 1 - gap)
 
 

@@ -51,7 +51,7 @@ class Count(Family):
             below.append(tails[0])
             above.append(tails[1])
         chances = np.where(below[1] < 0.5, below[1] - below[0], above[0] - above[1])
-        return np.log(np.maximum(chances, 0))
+        return np.asarray(np.log(np.maximum(chances, 0)))
 
 
 class Poisson(Count):
@@ -94,7 +94,7 @@ class Poisson(Count):
     def shifted(self, args: Arguments, sds: float) -> Arguments:
         return (args[0] * _growth(sds, args[0]),)
 
-    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+    def summed(self, n: int | Floats, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0],)
 
     def slopes(self, args: Arguments, reference: Arguments) -> tuple[Floats, Floats]:
@@ -148,7 +148,7 @@ class Binomial(Count):
     def corners(self, args: Arguments) -> Floats:
         return np.append(np.unique(self._both(args)[0]) + 1, -1)
 
-    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+    def summed(self, n: int | Floats, args: Arguments) -> tuple[Family, Arguments]:
         trials, p = self._both(args)
         return Binomial(), (n * trials, p)
 
@@ -234,7 +234,7 @@ class NegativeBinomial(Count):
             high = np.where(short, mean + 1.1 * (high - mean), high)
         return np.maximum(mean - np.sqrt(2 * variance * depth), 0), high
 
-    def summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
+    def summed(self, n: int | Floats, args: Arguments) -> tuple[Family, Arguments]:
         return self, (n * args[0], n * args[1])
 
     def reference(self, args: Arguments) -> Arguments:

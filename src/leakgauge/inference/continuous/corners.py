@@ -1,0 +1,80 @@
+"""Where the integrand over one continuous variable has a step, a kink or a peak."""
+
+import ast
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from leakgauge.inference.continuous.model import Model
+from leakgauge.model.continuous_law import ContinuousLaw
+from leakgauge.model.frame import Frame
+from leakgauge.model.namespace import Namespace
+from leakgauge.model.rounding import takes_steps
+from leakgauge.model.steps import steps_of
+from leakgauge.model.syntax import Expression, descendants, operands
+from leakgauge.model.table import Table
+from leakgauge.numerics import Floats, Mask, distinct, finite_or_zero, is_text
+
+_MOST_STEPS, _MOST_STATES = 256, 32
+
+
+def corners_of(
+    name: str,
+    model: Model,
+    states: Frame,
+    needed: Collection[str],
+    secrets: Sequence[Expression],
+    edges: Floats,
+) -> Floats:
+    """Those within the edges that no other continuous variable moves."""
+    space, found = model.world.space, [np.zeros(0)]
+    moving = (n for n in states.columns if isinstance(model.laws[n], ContinuousLaw))
+    steady = states.columns.keys() - {n for n in moving if model.densities_behind([n])}
+    laws = (model.world.variables.get(n) or model.world.outputs.get(n) for n in sorted(needed))
+    for part in (*secrets, *(part for law in laws if law for part in law.expressions)):
+        flips = (flip for node in descendants(part.tree) for flip in _flips(node, space))
+        for test in (Expression(part.where, flip) for flip in flips):
+            used = space.reached(test.names) - {*space.constants, *space.definitions}
+            if used - steady == {name}:
+                first, _ = distinct((states.columns[n] for n in sorted(used & steady)), states.size)
+                frame = states.take(first[:_MOST_STATES])
+                low, high = np.repeat(edges[[0, -1], None], frame.size, axis=1)
+                steps = steps_of(frame, name, [test], low, high, _MOST_STEPS)
+                found += [steps[1]] if steps else []
+    if model.has_density(name) and model.laws[name].names <= {*steady, *space.constants}:
+        found.append(model.density(name, states).corners[:_MOST_STATES])
+    corners: Floats = np.concatenate(found)
+    return corners[(corners > edges[0]) & (corners < edges[-1])]
+
+
+def _flips(node: ast.expr, space: Namespace) -> Iterator[ast.expr]:
+    """Conditions that flip where a node has a step or a kink."""
+    name, parts = space.built_in(node), list(operands(node))
+    if takes_steps(node, space):
+        yield node
+    elif name in ("abs", "min", "max", "clip"):
+        yield from (ast.Compare(parts[0], [ast.Lt()], [x]) for x in parts[1:] or [ast.Constant(0)])
+    elif name == "interp":
+        table = space.constants.get(ast.unparse(parts[0]))
+        if isinstance(table, Table) and table.rows is not None and len(table.rows) <= _MOST_STEPS:
+            knots = ast.List([ast.Constant(row) for row in table.rows.tolist()])
+            yield ast.Compare(parts[1], [ast.Lt()], [knots])
+
+
+def turns_of(name: str, model: Model, centre: Frame, scan: Floats, true: Mask) -> Floats:
+    """Where an argument that rises and falls along the scan passes the values that it has in the
+    `true` stretch. A narrow line or a mirror image may lie there, between any nodes."""
+    state = Frame(centre.space, {**model.example.columns, **centre.take(slice(1)).columns})
+    states = model.changed(state.take(np.zeros(len(scan), int)), {name: scan})
+    found = [np.zeros(0)]
+    for part in model.arguments_after(name):
+        if is_text(values := states.spread(states.raw(part))):
+            continue
+        values = finite_or_zero(values.reshape(len(scan), -1))
+        travel = np.abs(np.diff(values, axis=0)).sum(axis=0)
+        values = values[:, (travel - np.abs(values[-1] - values[0])).argmax()]
+        if np.abs(np.diff(values)).sum() > (1 + 1e-6) * abs(values[-1] - values[0]):
+            ends = np.quantile([values[true].min(), values[true].max()], [0.02, 0.5, 0.98])
+            levels = np.append(ends, np.median(values[true]) + 1e-9 * np.ptp(values[true]))
+            found.append(scan[np.nonzero(np.diff(values[:, None] > levels, axis=0))[0]])
+    return np.concatenate(found)
