@@ -13,7 +13,7 @@ LINE = {"from": -inf, "to": inf}
 
 
 def variable(truth, prior=None, values=LINE, **more):
-    return {"values": values, "truth": truth, "prior": prior or truth, **more}
+    return {"values": values, "truth": truth, "prior": truth if prior is None else prior, **more}
 
 
 def study(variables, outputs, secrets=None, top=None, **protocol):

@@ -16,11 +16,12 @@ from leakgauge.results.rows import AssessRow
 _NO_CELLS = "No variable has 'cells', so there is nothing to double, and grid_error says nothing."
 _STILL_COARSE = (
     "The doubled cells may be too coarse as well, so doubling has not settled the total, and a "
-    "small grid_error may be luck. Use more cells."
+    "small grid_error may be luck. Use more cells, or leave 'cells' out for a continuous variable."
 )
 _UNSETTLED = (
     "Doubling the cells has not settled the total, so grid_error is no bound: further doublings "
-    "may move it much further. Use more cells, until grid_error is within the tolerance."
+    "may move it much further. Use more cells, until grid_error is within the tolerance, or "
+    "leave 'cells' out for a continuous variable."
 )
 
 

@@ -51,9 +51,10 @@ class Coarseness:
         if not self.has_cells:
             return (
                 f"{start}, if they stand for a continuous quantity: the numbers may be those of "
-                f"the grid. If so, write {{ from, to, cells = {enough} }}."
+                f"the grid. If so, write {{ from, to }} alone, or with cells = {enough}."
             )
         return (
             f"{start}, which can tell places within one cell apart, so the numbers may be those of "
-            f"the grid. Write cells = {enough}, or check {check}."
+            f"the grid. Leave 'cells' out to make it continuous, write cells = {enough}, or check "
+            f"{check}."
         )

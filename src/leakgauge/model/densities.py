@@ -65,7 +65,7 @@ def _unresolved(variable: VariableLaw, parents: Frame) -> str:
     options = (f for f in (2, 5, 10, 20, 50, 100, 1000) if f * cells <= most)
     times = next((f for f in options if _is_resolved(_on_finer(variable, f), few)), None)
     advice = (
-        f"Write cells = {times * cells}."
+        f"Leave 'cells' out to make it continuous, or write cells = {times * cells}."
         if times
         else "It has a pole or a very narrow peak. Narrow the range, put the cells on another "
         f"scale such as log({variable.name}), or list each cell's probability."
@@ -86,6 +86,5 @@ def _uneven(variable: VariableLaw, parents: Frame) -> str | None:
         f"The values of {variable.name} are unevenly spaced, and the density in {variable.where} "
         "is taken as each one's mass, whatever its distance from the next. That misplaces "
         f"{100 * moved:.2g}% of the probability. For a continuous quantity, write "
-        "{ from, to, cells } on a scale where even cells fit, such as its logarithm; or list the "
-        "probabilities."
+        "{ from, to }; or list the probabilities."
     )

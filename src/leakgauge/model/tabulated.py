@@ -18,7 +18,7 @@ from leakgauge.numerics import EPS, Floats, Ints, Mask, is_text
 _KNOTS = 2**13
 _DEPTHS = (750, 750, 750, 40, 12)
 """Each table zooms in on where the last was within so many nats of its peak."""
-_JUMP = 0.02
+_JUMP = 0.01
 
 
 class _Table(NamedTuple):

@@ -126,10 +126,11 @@ class Compiled:
                 if len({each.laws[name].scope for each in self.models if name in each.laws}) > 1:
                     reason = f"{name} is revealed, so its scope is seen. Remove its assumed_scope."
                     return Refusal(reason, law.where, is_of_size=False)
-                part = (model.laws[name] if name in model.formulas else law).expressions[0]
-                is_plain = name in model.formulas or not (law.is_random or name in model.laws)
-                if is_plain and model.moves_smoothly(part, frame, model.revealed):
-                    return Refusal(_NOISELESS, law.where, is_of_size=False)
+                plain = model.laws[name] if name in model.formulas else model.readings.get(name)
+                if law.is_random or not plain:
+                    continue
+                if model.moves_smoothly(plain.expressions[0], frame, model.revealed):
+                    return Refusal(_NOISELESS, plain.where, is_of_size=False)
         return None
 
 

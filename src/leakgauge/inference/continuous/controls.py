@@ -10,7 +10,10 @@ from leakgauge.inference.continuous.curvature import Quadratic
 from leakgauge.inference.continuous.integrals import Integrals, Over
 from leakgauge.inference.continuous.level import Level
 from leakgauge.inference.continuous.visit import start_of
+from leakgauge.model.scenario import BELIEF
 from leakgauge.numerics import BLOCK, Floats, finite_or_zero, slices
+
+_SHIFTS = 12
 
 
 def noise_controls(integrals: Integrals) -> Iterator[Floats]:
@@ -19,18 +22,24 @@ def noise_controls(integrals: Integrals) -> Iterator[Floats]:
         if not (done.level.all_unknowns and integrals.compiled.keeps_noise(role)):
             continue
         if over == Over.EVIDENCE:
-            yield _noise(done.level, integrals.cases)
+            is_alone = not integrals.compiled.keeps_noise(BELIEF)
+            yield _noise(done.level, integrals.cases, min(done.level.unknowns, _SHIFTS) * is_alone)
         elif over == Over.JOINT and not integrals.secrets[place].is_listed:
-            yield _noise(done.level, integrals.held(place))
+            yield _noise(done.level, integrals.held(place), 0)
 
 
-def _noise(level: Level, cases: Cases) -> Floats:
+def _noise(level: Level, cases: Cases, shifts: int) -> Floats:
+    """With how far the noise shifts the mode in so many scores, alone and times each score. They
+    stand in for the noise of a wrong likelihood, whose mean is not known."""
     start, is_as_made = start_of(level, cases, rows := level.rows(len(cases)))
-    found, made = np.zeros(len(cases)), np.flatnonzero(is_as_made)
+    found, made = np.zeros((1 + 2 * shifts, len(cases))), np.flatnonzero(is_as_made)
     size = (level.unknowns + 1) * (level.width + level.unknowns)
     for some in map(made.__getitem__, slices(len(made), int(2 * BLOCK // size))):
         near = Quadratic.at(level, cases, rows.take(some), start[some])
-        found[rows.at[some, 0]] = near.noise() * near.has_known_noise
+        if near.has_known_noise:
+            added, shift = near.noise()
+            own = added[:, None], shift[:, :shifts], shift[:, :shifts] * start[some, :shifts]
+            found[:, rows.at[some, 0]] = finite_or_zero(np.hstack(own).T)
     return found
 
 

@@ -44,7 +44,7 @@ def corners_of(
     if model.has_density(name) and model.laws[name].names <= {*steady, *space.constants}:
         found.append(model.density(name, states).corners[:_MOST_STATES])
     corners: Floats = np.concatenate(found)
-    return corners[(corners > edges[0]) & (corners < edges[-1])]
+    return corners.compress((corners > edges[0]) & (corners < edges[-1]))
 
 
 def _flips(node: ast.expr, space: Namespace) -> Iterator[ast.expr]:

@@ -114,14 +114,15 @@ class Quadratic:
             Conditional(best, follows, precision, normals),
         )
 
-    def noise(self) -> Floats:
-        """What the readings' noise adds to the log of the integral, less its mean.
+    def noise(self) -> tuple[Floats, Floats]:
+        """What the readings' noise adds to the log of the integral, less its mean; and to the mode.
 
         At the state that made them, their score has mean 0 and the information as its variance.
         """
-        rise = self.peak().gain - self.peak(score=0).gain
+        noisy, quiet = self.peak(), self.peak(score=0)
         less, more = (self.peak(0, 1 + change).log_volume for change in (-1e-3, 1e-3))
-        return finite_or_zero(rise - (less - more) / 2e-3)
+        added: Floats = noisy.gain - quiet.gain - (less - more) / 2e-3
+        return added, noisy.normal.best - quiet.normal.best
 
     @property
     def has_known_noise(self) -> bool:
