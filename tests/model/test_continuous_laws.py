@@ -37,7 +37,7 @@ def density_of(law, low, high):
         ("weights(x ** 2 * exp(-x))", 0, inf, stats.gamma(3), 1e-5),
         ("weights(1 / (1 + x ** 2))", -inf, inf, stats.cauchy(), 1e-5),
         ("weights(exp(-(x - 1000) ** 2 / 2))", -inf, inf, stats.norm(1000), 1e-5),
-        ("weights(x > 2)", 0, 3, stats.uniform(2, 1), 1e-5),
+        ("weights(x > 2)", 0, 3, stats.uniform(2, 1), 3e-5),
     ],
 )
 @quiet

@@ -11,7 +11,8 @@ from leakgauge.numerics import Floats, Ints, finite_or_zero
 
 _BETWEEN = 12
 """Points of a curve for each at which the density was found."""
-_FLOOR = -40.0
+_FLOOR = -60.0
+_REFINEMENTS, _SETTLED = 24, 2e-3
 
 
 class Belief(NamedTuple):
@@ -55,19 +56,39 @@ class DensityConclusion:
     def last_posterior(self) -> Belief:
         if len(self.secret.entries) > 1:
             return Belief(self.posterior.draws[-1], None)
-        x, density = (each[-1, :: _BETWEEN // 2] for each in self._curves)
-        return Belief(self.posterior.draws[-1], (x, density))
+        x, density = (each[-1, :: _BETWEEN // 3] for each in self._curves)
+        first, last = np.flatnonzero(density > 1e-7 * density.max())[[0, -1]]
+        return Belief(self.posterior.draws[-1], (x[first : last + 1], density[first : last + 1]))
 
     @cached_property
     def _curves(self) -> tuple[Floats, Floats]:
         """Values and their density [outcomes, points], by cubics through its logarithm."""
-        knots = _knots(
-            self.posterior.draws[..., 0], self.secret.support, max(self.posterior.effort, 32)
-        )
-        logs = np.nan_to_num(self.posterior.log_density(knots[..., None]), nan=-np.inf)
-        logs = np.maximum(logs - logs.max(axis=1, keepdims=True), _FLOOR)
-        x, logs = _interpolated(knots, logs)
+        count = max(self.posterior.effort // 2, 20)
+        knots = _knots(self.posterior.draws[..., 0], self.secret.support, count)
+        logs = self._logs(knots)
+        for _ in range(_REFINEMENTS):
+            doubts = _doubts(knots, logs)
+            if not doubts.sum(axis=1).mean() > _SETTLED * 20 / count:
+                break
+            worst = np.argsort(doubts, axis=1)[:, -(count // 4) :]
+            middles = np.take_along_axis((knots[:, 1:] + knots[:, :-1]) / 2, worst, axis=1)
+            knots, logs = np.hstack([knots, middles]), np.hstack([logs, self._logs(middles)])
+            order = np.argsort(knots, axis=1)
+            knots, logs = (np.take_along_axis(each, order, axis=1) for each in (knots, logs))
+        x, logs, _ = _interpolated(knots, logs)
         return x, np.exp(logs) / np.trapezoid(np.exp(logs), x)[:, None]
+
+    def _logs(self, knots: Floats) -> Floats:
+        return np.fmax(self.posterior.log_density(knots[..., None]), -np.inf)
+
+
+def _doubts(knots: Floats, logs: Floats) -> Floats:
+    """For each gap, about the probability that its interpolation may have wrong."""
+    _, curve, bends = _interpolated(knots, logs)
+    heights = curve[:, :-1].reshape(len(knots), -1, _BETWEEN).max(axis=2)
+    masses = np.diff(knots) * np.exp(np.maximum(heights, curve[:, _BETWEEN::_BETWEEN]))
+    masses /= np.trapezoid(np.exp(curve[:, ::_BETWEEN]), knots)[:, None]
+    return finite_or_zero(masses * bends[:, _BETWEEN // 2 :: _BETWEEN] ** 2)
 
 
 def _rowwise(x: Floats, known: Floats, values: Floats) -> Floats:
@@ -75,7 +96,7 @@ def _rowwise(x: Floats, known: Floats, values: Floats) -> Floats:
 
 
 def _knots(draws: Floats, support: tuple[float, float], count: int) -> Floats:
-    """Half as the draws lie, and half evenly over them and some way beyond."""
+    """Half as the draws lie, and half evenly over them and beyond; and one far out on each side."""
     draws = np.sort(draws, axis=1)
     reach = 0.45 * (draws[:, -1:] - draws[:, :1]) + 1e-9 * np.abs(draws[:, :1]) + 1e-300
     low, high = (
@@ -85,12 +106,14 @@ def _knots(draws: Floats, support: tuple[float, float], count: int) -> Floats:
     hair = 1e-9 * (high - low)  # an end may be a pole
     x = np.hstack([low + hair, draws[:, 4:-4:8].clip(low + hair, high - hair), high - hair])
     shares = (np.linspace(0, 1, x.shape[1]) + (x - x[:, :1]) / (x[:, -1:] - x[:, :1])) / 2
-    return _rowwise(np.tile(np.linspace(0, 1, count), (len(x), 1)), shares, x)
+    knots = _rowwise(np.tile(np.linspace(0, 1, count), (len(x), 1)), shares, x)
+    far = np.clip(np.hstack([low - 20 * reach, high + 20 * reach]), *support) + hair * [0.5, -0.5]
+    return np.hstack([far[:, :1], knots, far[:, 1:]])
 
 
-def _interpolated(knots: Floats, logs: Floats) -> tuple[Floats, Floats]:
-    """Lagrange's cubics; straight lines beside a place where the density has all but ended."""
-    count = knots.shape[1]
+def _interpolated(knots: Floats, logs: Floats) -> tuple[Floats, Floats, Floats]:
+    """Lagrange's cubics, and how far they bend. Where that is 1, straight lines are taken."""
+    count, logs = knots.shape[1], np.fmax(logs - logs.max(axis=1, keepdims=True), _FLOOR)
     gap, share = np.divmod(np.arange((count - 1) * _BETWEEN + 1) / _BETWEEN, 1)
     left, right = gap.astype(int), np.minimum(gap.astype(int) + 1, count - 1)
     x, straight = (each[:, left] * (1 - share) + each[:, right] * share for each in (knots, logs))
@@ -101,7 +124,7 @@ def _interpolated(knots: Floats, logs: Floats) -> tuple[Floats, Floats]:
         basis = ((x[:, None] - others) / (knots[:, None, near[own]] - others)).prod(axis=1)
         cubic += logs[:, near[own]] * basis
     is_smooth = (logs[:, near].min(axis=1) > _FLOOR) & (np.abs(cubic - straight) < 1)
-    return x, np.where(is_smooth, cubic, straight)
+    return x, np.where(is_smooth, cubic, straight), np.where(is_smooth, np.abs(cubic - straight), 1)
 
 
 def _mode_and_span(x: Floats, density: Floats) -> tuple[Floats, Floats]:

@@ -81,6 +81,13 @@ class ContinuousLaw(VariableLaw):
             return np.zeros(frame.size)
         return frame.spread(-np.expm1(self.density(frame).log_inside).mean(axis=1))
 
+    def unresolved(self, frame: Frame) -> float:
+        """The probability of the values that floating point does not tell apart, in one state."""
+        scores, density = np.linspace(-7, 7, 281)[:, None], self.density(frame)
+        is_lost = ~(np.abs(density.scores(density.at(scores)) - scores) < 0.05)
+        chances = np.exp(-(scores**2) / 2)
+        return float((chances * is_lost).sum(axis=0).max() / chances.sum())
+
     def draw(self, rng: Rng, frame: Frame) -> Values:
         self.check(frame)
         if not self.has_density:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from leakgauge.model.families import Arguments, Family
+from leakgauge.model.families.continuous import Beta
 from leakgauge.model.values import Range
 from leakgauge.numerics import Floats, Mask
 
@@ -93,6 +94,16 @@ class Density:
             self.shape.from_normal(np.full((1, 1), z), self.args) for z in (-np.inf, np.inf)
         )
         return np.maximum(low, self.range.low), np.minimum(high, self.range.high)
+
+    @property
+    def reach(self) -> float:
+        """The largest score, for shapes whose tails are not found in logarithms."""
+        return 36.0 if isinstance(self.shape, ScipyShape | Beta) else np.inf
+
+    def log_misfit(self, x: Floats) -> Floats | None:
+        """Where `at` only comes close: the log of the density over the one that it gives."""
+        misfit = getattr(self.shape, "log_misfit", None)
+        return misfit and misfit(x, self.args)
 
     @property
     def corners(self) -> Floats:

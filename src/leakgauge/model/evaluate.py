@@ -90,7 +90,12 @@ class Evaluation:
             if isinstance(node.op, ast.Pow):
                 return np.where(b == 0, 0, a * b)
             return a + b if isinstance(node.op, ast.Mult) else a - b
-        return np.log(np.abs(self.value(node)))
+        plain: Floats = np.log(np.abs(self.value(node)))
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) and plain.min() < -690:
+            a, b = self._align([self.logarithm(node.left), self.logarithm(node.right)], node)
+            is_positive = ~np.signbit(np.broadcast_arrays(*self._numbers(node.left, node.right)))
+            return np.where(is_positive.all(axis=0), np.logaddexp(a, b), plain)
+        return plain
 
     def rounding(self, node: ast.expr) -> Floats:
         """A bound on the rounding error in a numeric node, by which equal values are recognised."""

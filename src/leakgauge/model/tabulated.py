@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import exprel
 
 from leakgauge import limits
 from leakgauge.errors import InputError
@@ -13,7 +14,7 @@ from leakgauge.model.density import score_between
 from leakgauge.model.families import Arguments
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression
-from leakgauge.numerics import EPS, Floats, Ints, Mask, is_text
+from leakgauge.numerics import EPS, Floats, Ints, Mask, is_text, logsumexp
 
 _KNOTS = 2**13
 _DEPTHS = (750, 750, 750, 40, 12)
@@ -64,6 +65,17 @@ class Tabulated:
     def _log_masses(self, parents: Frame, places: Floats) -> Floats:
         return self._log_weights(parents, self.axis.values(places)) + self.axis.log_slopes(places)
 
+    def _finite(self, parents: Frame, places: Floats) -> Floats:
+        logs = self._log_masses(parents, places)
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    def _unbounded(self, at: float, advice: str) -> InputError:
+        return InputError(
+            self.formula.where,
+            f"cannot be normalised: its integral does not settle as {self.name} nears {at:g}. "
+            f"{advice}, or write weights that fall faster.",
+        )
+
     def _reach(self) -> Floats:
         """The places as near to the ends as floating point resolves."""
         ends = np.array([self.axis.low, self.axis.high])
@@ -74,17 +86,21 @@ class Tabulated:
         low, high = self._reach()
         places = knots = np.linspace(low, high, _KNOTS)
         for depth in _DEPTHS:
-            logs = np.fmax(self._log_masses(parents, knots), -np.inf)
+            logs = self._finite(parents, knots)
             kept = np.flatnonzero(logs >= logs.max() - depth)
             knots = np.linspace(knots[max(kept[0] - 1, 0)], knots[: kept[-1] + 2][-1], _KNOTS)
             places = np.union1d(places, knots)
-        for _ in range(8):  # close in on jumps
-            logs = np.fmax(self._log_masses(parents, places), -np.inf)
-            jumps = np.abs(np.diff(np.exp(logs - logs.max()))) > _JUMP
+        totals = []
+        for _ in range(10):  # close in on jumps and poles
+            logs = self._finite(parents, places)
+            jumps = (np.abs(np.diff(np.exp(logs - logs.max()))) > _JUMP) | np.diff(logs > -np.inf)
             finer = np.linspace(places[:-1][jumps][:512], places[1:][jumps][:512], 9)
+            totals.append(logsumexp(_log_cells(places, logs)))
             places = np.union1d(places, finer)
-        logs = self._checked(parents, places)
-        masses = (logs[:-1] + logs[1:]) / 2 + np.log(np.diff(places))
+        masses = _log_cells(places, self._checked(parents, places))
+        if np.ptp([*totals[-3:], logsumexp(masses)]) > 1e-4:
+            at = self.axis.values(places)[self._finite(parents, places).argmax()]
+            raise self._unbounded(at, "Leave that value out of the range")
         below = np.append(-np.inf, np.logaddexp.accumulate(masses))
         above = np.append(np.logaddexp.accumulate(masses[::-1])[::-1], -np.inf)
         scores = score_between(below - below[-1], above - below[-1]).clip(-1e6, 1e6)
@@ -96,7 +112,7 @@ class Tabulated:
         """The log masses. A formula may overflow far beyond where its weight has died away."""
         where, logs = self.formula.where, self._log_masses(parents, places)
         is_bad, values = np.isnan(logs), self.axis.values(places)
-        logs = np.where(is_bad, -np.inf, logs)
+        logs = np.where(logs < np.inf, logs, -np.inf)
         frame = parents.take(np.zeros(len(places), int)).including(self.name, values)
         weights = frame.spread(frame.raw(self.formula))
         is_bad &= (weights < 0) | (np.abs(values) < 100) | ~_has_died(logs)
@@ -107,11 +123,7 @@ class Tabulated:
             raise InputError(where, f"gives no weight to any stretch of {self.name}. Give some.")
         if max(logs[0], logs[-1]) >= logs.max() - 12:
             end = self.axis.low if logs[0] > logs[-1] else self.axis.high
-            raise InputError(
-                where,
-                f"cannot be normalised: its integral does not settle as {self.name} nears {end:g}. "
-                "Narrow the range, or write weights that fall faster.",
-            )
+            raise self._unbounded(end, "Narrow the range")
         return logs
 
     def _by_table(self, apply: Callable[[_Table, Floats], Floats], x: Floats, at: Ints) -> Floats:
@@ -134,6 +146,24 @@ class Tabulated:
     def log_density(self, x: Floats, args: Arguments) -> Floats:
         logs = self._by_table(lambda t, x: self._log_weights(t.parents, x) - t.log_total, x, *args)
         return np.fmax(logs, -np.inf)
+
+    def log_misfit(self, x: Floats, args: Arguments) -> Floats:
+        def tabled(table: _Table, x: Floats) -> Floats:
+            places, scores = self.axis.places(x), table.scores
+            cells = table.places.searchsorted(places).clip(1, len(scores) - 1)
+            slopes = np.log(np.diff(scores) / np.diff(table.places))[cells - 1]
+            normal = -(np.interp(places, table.places, scores) ** 2 + np.log(2 * np.pi)) / 2
+            return np.asarray(normal + slopes - self.axis.log_slopes(places))
+
+        misfit = self.log_density(x, args) - self._by_table(tabled, x, *args)
+        return np.where(misfit < 30, misfit, -np.inf)  # in an end cell, it has no meaning
+
+
+def _log_cells(places: Floats, logs: Floats) -> Floats:
+    """The masses between the places: exact for an exponential, or a triangle beside a zero."""
+    top, drop = np.maximum(logs[:-1], logs[1:]), np.abs(np.diff(logs))
+    shape = np.where(np.isfinite(drop), exprel(-drop), 0.5)
+    return np.asarray(top + np.log(shape * np.diff(places)))
 
 
 def _has_died(logs: Floats) -> Mask:

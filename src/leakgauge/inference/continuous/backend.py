@@ -60,6 +60,7 @@ class ContinuousBackend(Backend):
             scenario=scenario,
             secrets=list(secrets_of(scenario, compiled)),
             kinds=true,
+            warnings=tuple(dict.fromkeys(compiled.blurs())),
             shares_likelihood=compiled.measures_alike,
             allows_truth=compiled.allows_truth,
             has_classes="class" in scopes,
@@ -101,9 +102,7 @@ class ContinuousBackend(Backend):
         )
         if len(nodes.names) > 2 or scenario.has_vectors or scenario.by_entry or follows:
             return None
-        return Listings(
-            scenario, nodes, self.others, compiled.measures_alike, self.favoured is not None
-        )
+        return Listings(scenario, nodes, self.others, compiled, self.favoured is not None)
 
     @cached_property
     def _has_rare_readings(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from leakgauge.inference.continuous.integral import Check, bias_bound
 from leakgauge.inference.continuous.level import Level
+from leakgauge.inference.continuous.starts import LEAPS
 from leakgauge.numerics import Floats
 
 MOST_DRAWS = 2**15
@@ -15,7 +16,7 @@ _MOST_STARTS = 256
 class Care:
     draws: int = 32
     starts: float = 1 / 4
-    """Random ones, in the search for further modes."""
+    """Further ones, in the search for further modes."""
     kernels: int = 0
     """Normals strewn along the posterior, where it is far from one Normal."""
     groups: int = 2
@@ -54,6 +55,7 @@ class Care:
             return level.choices * point
         steps = (unknowns > 0 or is_joint) * (3 + 8 * (self.starts + self.kernels))
         climbing = steps * ((unknowns + 1) * point + 60 + unknowns**3 / 200)
+        climbing += bool(unknowns) * self.starts * LEAPS / 2 * point
         nested = sum(len(child.copies) * self.nested.terms(child.level) for child in level.children)
         normals = (1 + self.kernels + math.sqrt(self.starts)) * (3 + unknowns)
         draw = point + normals + (4 * level.width if is_joint else nested)

@@ -1,6 +1,6 @@
 """A scenario's two worlds, sorted and probed, and what they have in common."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference.continuous.cases import Cases, Form
-from leakgauge.inference.continuous.drawing import Drawer
+from leakgauge.inference.continuous.drawing import Drawer, variables_of
 from leakgauge.inference.continuous.hidden import Hidden
 from leakgauge.inference.continuous.level import Level
 from leakgauge.inference.continuous.model import Model
@@ -26,6 +26,10 @@ from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.parallel.streams import probe
 
+_BLURRED = (
+    "a share {:.1g} of it lies on values that floating point cannot tell apart, which changes the "
+    "numbers. Write {} as a formula of a variable on another scale, with any pole or peak at 0."
+)
 _NOISELESS = (
     "shows a continuous quantity with no noise, which can teach without limit. Add noise, as in "
     "normal(x, 0.1), or round it."
@@ -117,6 +121,18 @@ class Compiled:
         if model.hidden or model.chained:
             return False
         return role == TRUTH or (self.measures_alike and self.differing.isdisjoint(model.formulas))
+
+    def blurs(self) -> Iterator[str]:
+        """Warnings of densities that are too fine for floating point. The worst are errors."""
+        for model in self.models:
+            for name in filter(model.has_density, variables_of(model)):
+                law = model.laws[name]
+                assert isinstance(law, ContinuousLaw)
+                if (share := law.unresolved(model.example)) > 1e-7:
+                    message = _BLURRED.format(share, name)
+                    if share > 1e-4:
+                        raise InputError(law.where, message)
+                    yield f"{law.where}: {message}"
 
     @cached_property
     def refusal(self) -> Refusal | None:

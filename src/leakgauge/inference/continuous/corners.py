@@ -1,4 +1,4 @@
-"""Where the integrand over one continuous variable has a step, a kink or a peak."""
+"""Where the integrand over one continuous variable has a step or a kink, for a panel to end."""
 
 import ast
 from collections.abc import Collection, Iterator, Sequence
@@ -13,7 +13,7 @@ from leakgauge.model.rounding import takes_steps
 from leakgauge.model.steps import steps_of
 from leakgauge.model.syntax import Expression, descendants, operands
 from leakgauge.model.table import Table
-from leakgauge.numerics import Floats, Mask, distinct, finite_or_zero, is_text
+from leakgauge.numerics import Floats, distinct
 
 _MOST_STEPS, _MOST_STATES = 256, 32
 
@@ -59,22 +59,3 @@ def _flips(node: ast.expr, space: Namespace) -> Iterator[ast.expr]:
         if isinstance(table, Table) and table.rows is not None and len(table.rows) <= _MOST_STEPS:
             knots = ast.List([ast.Constant(row) for row in table.rows.tolist()])
             yield ast.Compare(parts[1], [ast.Lt()], [knots])
-
-
-def turns_of(name: str, model: Model, centre: Frame, scan: Floats, true: Mask) -> Floats:
-    """Where an argument that rises and falls along the scan passes the values that it has in the
-    `true` stretch. A narrow line or a mirror image may lie there, between any nodes."""
-    state = Frame(centre.space, {**model.example.columns, **centre.take(slice(1)).columns})
-    states = model.changed(state.take(np.zeros(len(scan), int)), {name: scan})
-    found = [np.zeros(0)]
-    for part in model.arguments_after(name):
-        if is_text(values := states.spread(states.raw(part))):
-            continue
-        values = finite_or_zero(values.reshape(len(scan), -1))
-        travel = np.abs(np.diff(values, axis=0)).sum(axis=0)
-        values = values[:, (travel - np.abs(values[-1] - values[0])).argmax()]
-        if np.abs(np.diff(values)).sum() > (1 + 1e-6) * abs(values[-1] - values[0]):
-            ends = np.quantile([values[true].min(), values[true].max()], [0.02, 0.5, 0.98])
-            levels = np.append(ends, np.median(values[true]) + 1e-9 * np.ptp(values[true]))
-            found.append(scan[np.nonzero(np.diff(values[:, None] > levels, axis=0))[0]])
-    return np.concatenate(found)

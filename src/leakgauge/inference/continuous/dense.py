@@ -24,6 +24,8 @@ from leakgauge.parallel.streams import probe
 
 _COPIES, _POINTS = 8, 1024
 _CARES = (Care(), Care(256, starts=2), Care(2048, starts=2))
+_FLAT = Care(4, starts=0)
+"""Exact where the unknowns bear on nothing."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -119,7 +121,7 @@ class DenseSecret(ContinuousSecret):
         values = {name: x[:, None, None] for name, x in (start.columns if start else {}).items()}
         cases = Cases(values, np.ones((len(points), 1, 1)), has_witness=bool(start), secret=points)
         level, rng = self.compiled.before_readings(role, self.target), probe()
-        for care in _CARES:
+        for care in [_FLAT] if self._is_separable(role) else _CARES:
             found = Integrator(level, cases, care, rng).over(level.rows(len(cases)))
             if (bias := bias_bound(found.checks_of_runs(level.choices).mean(axis=0))) < 2e-3:
                 break
@@ -128,8 +130,10 @@ class DenseSecret(ContinuousSecret):
     def _mean_logs(self, over: Role, of: Role, is_separable: bool) -> tuple[Floats, float]:
         """Independent estimates of one world's mean log density over another, and their bias."""
         if is_separable:  # one score serves all entries, since their terms add up
-            scores, weights = _normal_rule(64, 16, 8)
-            return self._logs(of, self.coded(self._states(over, scores)))[0][None] @ weights, 0.0
+            panels = max(2**12 // self.target.width, 32)
+            rules = [_normal_rule(count, 8, 8) for count in (panels, panels * 3 // 4 + 1)]
+            sums = (self._logs(of, self.coded(self._states(over, x)))[0] @ w for x, w in rules)
+            return np.fromiter(sums, float), 0.0
         states = self._even_states(over, probe(), _COPIES, _POINTS)
         logs, bias = self._logs(of, self.coded(states), states)
         return logs.reshape(_COPIES, -1).mean(axis=1), bias
@@ -170,7 +174,8 @@ class DenseSecret(ContinuousSecret):
 
 
 def _stderr(copies: Floats) -> float:
-    return float(copies.std(ddof=1) / math.sqrt(len(copies))) if len(copies) > 1 else 0.0
+    error = float(copies.std(ddof=1) / math.sqrt(len(copies)))
+    return error if error > 1e-7 else 0.0
 
 
 def _normal_rule(panels: int, order: int, reach: float) -> tuple[Floats, Floats]:

@@ -20,7 +20,7 @@ from leakgauge.model.scenario import Schedule
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Floats, Mask, Rng, Values
 
-_TILTED, _REACH = 1 / 8, 5.5
+_TILTED, _REACH = 1 / 8, 7.0
 """In such a share of the draws, one score is spread evenly out to so far."""
 
 

@@ -45,7 +45,7 @@ def _first_care(terms: float, key: Key, level: Level, times: float) -> Care:
     care = replace(LEAST_CARE, draws=_KEPT) if key.over == Over.EVIDENCE else LEAST_CARE
     times = max(times, _POINTS) if level.held else times
     while care.draws < MOST_DRAWS:
-        more = replace(care, draws=2 * care.draws, starts=min(2 * care.starts, 64), groups=4)
+        more = replace(care, draws=2 * care.draws, starts=min(2 * care.starts, 16), groups=4)
         if more.terms(level) * times > terms:
             break
         care = more

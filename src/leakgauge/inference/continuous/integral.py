@@ -28,6 +28,8 @@ class Check(IntEnum):
     """What further modes may add."""
     VARIANCE_BELOW = 4
     MISSED_BELOW = 5
+    BEYOND = 6
+    """Whether the mode lies at the last score that floating point lets a density reach."""
 
 
 def bias_bound(checks: Floats) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leakgauge.errors import InputError
 from leakgauge.inference.continuous.care import LEAST_CARE, Care
 from leakgauge.inference.continuous.cases import Cases
 from leakgauge.inference.continuous.compiled import Compiled
@@ -115,6 +116,8 @@ class Integrals:
             care = self.cares.get(key, LEAST_CARE)
             found = Integrator(level, cases, care, self.rng, kept).over(level.rows(len(cases)))
             checks = found.checks_of_runs(count, witness=1, least=is_real / count)
+            if checks[:, Check.BEYOND].max() > 0.5:
+                raise _too_far(level)
             more = care.raised(checks.mean(axis=0), tuning.allowed) if tuning else care
             if not tuning or more == care or more.terms(level) * times > tuning.terms:
                 break
@@ -124,3 +127,12 @@ class Integrals:
             times, checks = times + before.times, (checks + before.checks) / 2
         self.done[key] = Done(level, times, checks)
         return found
+
+
+def _too_far(level: Level) -> InputError:
+    name = next(name for name, (_, own) in level.free.items() if (level.reach[own] < np.inf).any())
+    return InputError(
+        level.laws[name].where,
+        "the readings can lie where its tail is below 1e-280, and floating point cannot follow it "
+        "there. Widen it, or write it with normal, lognormal, laplace or weights.",
+    )

@@ -62,6 +62,7 @@ class Integrator:
         found = Integral.of_weights(np.where(made, logs[:, 0], -np.inf), logs[:, 1:], care.groups)
         checks, shares = found.checks.T, shares_of(logs[:, 1:])
         checks[Check.MISSED] = proposal.missed(care)
+        checks[Check.BEYOND] = (np.abs(proposal.modes.scores[:, 0]) > level.reach).sum(axis=1)
         if is_joint:  # the signs that the levels below need integrals of their own
             unevenness = checks[Check.VARIANCE] * care.draws
             checks[Check.VARIANCE_BELOW] = unevenness / 40 + 5 * found.excess

@@ -108,6 +108,12 @@ class Level:
         return sum(len(entries) for entries, _ in self.free.values())
 
     @cached_property
+    def reach(self) -> Floats:
+        """The largest score that each unknown can have."""
+        reaches = [self.model.density(name, self.model.example).reach for name in self.free]
+        return np.repeat(reaches, [len(entries) for entries, _ in self.free.values()] or 0)
+
+    @cached_property
     def all_unknowns(self) -> int:
         """With those of the levels below, whose scores follow its own."""
         return self.unknowns + sum(child.fan * child.level.all_unknowns for child in self.children)

@@ -66,7 +66,7 @@ def listed_secret(
 ) -> ListedSecret:
     """Its chances are exact where at most one continuous variable is behind it."""
     names = ancestors_in(scenario.worlds, (each for part in parts for each in part.names))
-    nodes = Nodes(compiled.models, names, parts, has_readings=False)
+    nodes = Nodes(compiled.models, names, parts)
     has_vectors = any(compiled.models[0].laws[each].size for each in names & {*scenario.continuous})
     if len(nodes.names) <= 1 and not has_vectors:
         with suppress(InputError):

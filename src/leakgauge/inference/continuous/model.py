@@ -96,16 +96,6 @@ class Model:
         behind = self.world.ancestors(names)
         return [name for name in self.laws if name in behind and self.has_density(name)]
 
-    def arguments_after(self, name: str) -> list[Expression]:
-        """Those of the random variables and outputs that depend on this variable."""
-        outputs = (law for law in (self.readings | self._unseen).values() if law.is_random)
-        variables = (
-            law for n, law in self.world.variables.items() if n in self.laws.keys() - self.formulas
-        )
-        laws: list[VariableLaw | Law] = [*variables, *outputs]
-        parts = (part for law in laws if not _uses_itself(law) for part in law.expressions)
-        return [part for part in parts if name in self.world.ancestors(part.names)]
-
     def source(self, name: str) -> str:
         """The continuous variable that this one only copies, or else itself."""
         law = self.laws.get(name)

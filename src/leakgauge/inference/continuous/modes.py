@@ -1,5 +1,7 @@
 """Climb to the posterior's modes by Fisher scoring, from one start or from many."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,7 +9,9 @@ import numpy as np
 
 from leakgauge.inference.continuous.cases import Cases
 from leakgauge.inference.continuous.curvature import Quadratic
+from leakgauge.inference.continuous.integral import resampled
 from leakgauge.inference.continuous.level import Level, Rows
+from leakgauge.inference.continuous.starts import further_starts
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, shares_of, slices
 
 _STEPS = 40
@@ -27,6 +31,14 @@ class Summit(NamedTuple):
     log_volume: Floats
     is_reached: Mask
 
+    @staticmethod
+    def joined(parts: Sequence["Summit"]) -> "Summit":
+        return Summit(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def masses(self, index: Ints) -> Floats:
+        """The logs for these climbs, of which -1 is none."""
+        return np.where(index >= 0, np.fmax(self.value + self.log_volume, -np.inf)[index], -np.inf)
+
 
 def climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: bool = False) -> Summit:
     """A climb that `is_tied` takes its start as the prior's centre, and so ends on the posterior's
@@ -37,7 +49,7 @@ def climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: bool
     size = (level.unknowns + 1) * (level.width + level.unknowns) + 4 * level.all_unknowns
     parts = slices(len(rows), int(2 * BLOCK // size))
     found = [_climbed(level, cases, rows.take(part), start[part], is_tied) for part in parts]
-    return Summit(*map(np.concatenate, zip(*found, strict=True)))
+    return Summit.joined(found)
 
 
 def _climbed(level: Level, cases: Cases, rows: Rows, start: Floats, is_tied: bool) -> Summit:
@@ -78,48 +90,53 @@ class Modes:
     precision: Floats
     shares: Floats
     is_lone: Mask
-    """Whether just one random start led there. Their shares tell what further starts would add."""
+    """Whether just one further start led there, or only the last wave of them. Their shares tell
+    what more starts would add."""
     highest: Floats
     """Each row's value at its first mode."""
     summit: Floats
     """That mode's scores, with those of the levels below."""
     is_split: Mask
-    """Whether some start led those elsewhere."""
+    """Whether those may have other modes too."""
 
     @staticmethod
     def of(
         level: Level, cases: Cases, rows: Rows, start: Floats, starts: float, rng: Rng
     ) -> "Modes":
-        """With under one random start for each row, so many of the rows get one."""
-        is_tried = np.ones((len(rows), 1 + int(np.ceil(starts))), bool)
-        is_tried[:, 1:] = rng.random((len(rows), 1)) < starts
-        owners, places = np.nonzero(is_tried)
-        begin = np.where(places[:, None] > 0, _random_starts(start[owners], rng), start[owners])
-        found = climbed(level, cases, rows.take(owners), begin)
-        index, own = np.cumsum(is_tried).reshape(is_tried.shape) - 1, level.unknowns
-        masses = np.where(
-            is_tried, np.fmax(found.value + found.log_volume, -np.inf)[index], -np.inf
+        """With under one further start for each row, so many of the rows get one."""
+        scouts, waves = np.flatnonzero(rng.random(len(rows)) < starts), math.ceil(math.sqrt(starts))
+        index, own = np.full((len(rows), 1 + waves**2), -1), level.unknowns
+        index[:, 0], owners = np.arange(len(rows)), np.arange(len(rows))
+        found = climbed(level, cases, rows, start)
+        for wave in range(waves * bool(len(scouts) and level.all_unknowns)):
+            some, masses = rows.take(scouts.repeat(waves)), found.masses(index[scouts])
+            picks = resampled(shares_of(masses / 2), waves, rng)
+            known = Summit(
+                *(x[np.take_along_axis(index[scouts], picks, axis=1).ravel()] for x in found)
+            )
+            more = climbed(
+                level,
+                cases,
+                some,
+                further_starts(level, cases, some, known.scores, known.precision, rng),
+            )
+            places = len(owners) + np.arange(len(some)).reshape(-1, waves)
+            index[scouts, 1 + wave * waves : 1 + (wave + 1) * waves] = places
+            found, owners = Summit.joined([found, more]), np.append(owners, scouts.repeat(waves))
+        chosen, logs, is_lone = _distinct(
+            found.scores[:, :own], found.precision, index, found.masses(index), waves
         )
-        chosen, logs, is_lone = _distinct(found.scores[:, :own], found.precision, index, masses)
-        first = chosen[:, 0]
+        first, shares = chosen[:, 0], shares_of(logs)
         gaps = np.abs(found.scores - found.scores[first[owners]])[:, own:].max(axis=1, initial=0)
         is_apart = gaps > np.exp(found.log_volume / level.all_unknowns)
-        is_split = np.bincount(
-            owners, is_apart & found.is_reached & found.is_reached[first[owners]]
-        )
-        normals = found.scores[chosen, :own], found.precision[chosen], shares_of(logs)
-        return Modes(*normals, is_lone, found.value[first], found.scores[first], is_split > 0)
-
-
-def _random_starts(like: Floats, rng: Rng) -> Floats:
-    """From the prior. But where the readings lie far out in it, so may their other explanations."""
-    far = np.sqrt(np.vecdot(like, like) / max(like.shape[1], 1))[:, None]
-    spread = np.maximum(far, 1) ** rng.integers(2, size=far.shape)
-    return np.asarray(spread * rng.standard_normal(like.shape))
+        is_apart &= found.is_reached & found.is_reached[first[owners]]
+        is_split = (np.bincount(owners, is_apart) > 0) | (shares[:, 0] < 0.99) & (starts >= 1)
+        normals = found.scores[chosen, :own], found.precision[chosen], shares
+        return Modes(*normals, is_lone, found.value[first], found.scores[first], is_split)
 
 
 def _distinct(
-    scores: Floats, precision: Floats, index: Ints, masses: Floats
+    scores: Floats, precision: Floats, index: Ints, masses: Floats, last: int
 ) -> tuple[Ints, Floats, Mask]:
     """Of the climbs `index` [rows, starts]: one for each mode, its log mass, and if it is lone."""
     left = masses > masses.max(axis=1, keepdims=True) - _NEGLIGIBLE
@@ -128,7 +145,7 @@ def _distinct(
         best = every, np.where(left, masses, -np.inf).argmax(axis=1)
         gaps = scores[index] - scores[index[best], None]
         near = left & (np.vecdot(gaps @ precision[index[best]], gaps) < 1)
-        is_lone = (near.sum(axis=1) == 1) & ~near[:, 0]
+        is_lone = ((near.sum(axis=1) == 1) | ~near[:, :-last].any(axis=1)) & ~near[:, 0]
         kept.append((index[best], np.where(left[best], masses[best], -np.inf), is_lone))
         left &= ~near
     chosen, logs, is_lone = map(np.column_stack, zip(*kept, strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import roots_legendre
 
-from leakgauge.inference.continuous.corners import corners_of, turns_of
+from leakgauge.inference.continuous.corners import corners_of
 from leakgauge.inference.continuous.drawing import scores_in, states_at, variables_of
 from leakgauge.inference.continuous.model import Model
 from leakgauge.model.axis import Axis
@@ -22,8 +22,6 @@ from leakgauge.numerics import Floats, finite_or_zero, logsumexp_by
 from leakgauge.parallel.streams import probe
 
 _RADII = np.array([0, 1.5, 3, 4.8, 7.0])
-_SCANNED = 1024
-"""Points in each panel, in the search for narrow features."""
 _ATOM = -60.0
 """The log width of a node that is there only because one world fixes the variable at it."""
 
@@ -46,7 +44,6 @@ class Nodes:
     models: Sequence[Model]
     needed: Collection[str]
     secrets: Sequence[Expression]
-    has_readings: bool = True
     depth: float = 1.0
     """How many times further than it should need to the second world is followed."""
 
@@ -64,7 +61,7 @@ class Nodes:
         """With so many nodes in each panel."""
         laws = worlds[0].variables.items()
         names = (n for n, law in laws if n in self.needed and isinstance(law, ContinuousLaw))
-        rules = {name: self._rule(name, order) for name in names}
+        rules = {name: self._values(name, order) for name in names}
 
         def on_nodes(world: World, model: Model) -> World:
             own = {n: _on_nodes(world.variables[n], model, *rule) for n, rule in rules.items()}
@@ -123,37 +120,29 @@ class Nodes:
         low, high = min(x.min() for x, _ in ends), max(x.max() for _, x in ends)
         lower, middle, upper = np.quantile(edges, [0.25, 0.5, 0.75])
         axis = Axis(float(low), float(high), middle, upper - lower)
-        scan, found = self._scan(axis, edges), [edges]
-        true = [f.columns[name] for m, f in self._with(name) if m is self.models[0]] or [edges]
-        first, last = np.searchsorted(scan, [min(map(np.min, true)), max(map(np.max, true))])
-        is_true = np.abs(np.arange(len(scan)) - (first + last) / 2) <= (last - first) / 2 + 1
+        found = [edges]
         for model, centre in self._shells[: 2 * len(_RADII) : len(_RADII)]:
             if name in centre.columns and centre.size:
                 found.append(corners_of(name, model, centre, self.needed, self.secrets, edges))
-                found.append(
-                    turns_of(name, model, centre, scan, is_true) if self.has_readings else edges
-                )
         places = np.unique(axis.places(np.hstack(found)))
         return axis, places[np.isfinite(places)]
 
-    @staticmethod
-    def _scan(axis: Axis, edges: Floats) -> Floats:
-        places = axis.places(edges)
-        places = places[np.isfinite(places)]
-        steps = np.linspace(0, len(places) - 1, _SCANNED * len(places))
-        return axis.values(np.interp(steps, np.arange(len(places)), places))
+    def rule(self, name: str, order: int, pieces: int = 1) -> tuple[Floats, Floats]:
+        """Nodes and the logs of their widths, with each panel cut into so many pieces."""
+        (axis, edges), (roots, weights) = self._panels[name], roots_legendre(order)
+        edges = np.append(np.linspace(edges[:-1], edges[1:], pieces, endpoint=False).T, edges[-1])
+        halves = np.diff(edges)[:, None] / 2
+        places = (edges[:-1, None] + halves * (1 + roots)).ravel()
+        return axis.values(places), np.log(halves * weights).ravel() + axis.log_slopes(places)
 
-    def _rule(self, name: str, order: int) -> tuple[Floats, Floats | None]:
-        """The nodes, and the logs of their widths if the variable has a density in some world."""
+    def _values(self, name: str, order: int) -> tuple[Floats, Floats | None]:
+        """The same with the values at which a world fixes the variable; no widths if both do."""
         fixed = (f.columns[name] for m, f in self._with(name) if not m.densities_behind([name]))
         atoms = np.unique(np.hstack([[], *fixed]))
         if name not in self.names:
             return atoms if len(atoms) else np.zeros(1), None
-        (axis, edges), (roots, weights) = self._panels[name], roots_legendre(order)
-        halves = np.diff(edges)[:, None] / 2
-        places = (edges[:-1, None] + halves * (1 + roots)).ravel()
-        logs = np.log(halves * weights).ravel() + axis.log_slopes(places)
-        points, groups = np.unique(np.append(axis.values(places), atoms), return_inverse=True)
+        points, logs = self.rule(name, order)
+        points, groups = np.unique(np.append(points, atoms), return_inverse=True)
         logs = np.append(logs, np.full(len(atoms), logs.min() + _ATOM))
         return points, logsumexp_by(groups, logs, len(points))
 

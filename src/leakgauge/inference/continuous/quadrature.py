@@ -1,6 +1,7 @@
 """With one or two continuous variables: sum over nodes, and add nodes until the answer stays."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference.backend import Backend, Compiler, Plan, Query
+from leakgauge.inference.continuous.compiled import Compiled
 from leakgauge.inference.continuous.nodes import Nodes
+from leakgauge.inference.continuous.resolution import finer, least_order
 from leakgauge.inference.estimate import EXACT, Estimate, Refusal
 from leakgauge.inference.mean import Contribution, Mean
 from leakgauge.inference.measure import Answer
@@ -19,6 +22,7 @@ from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _SETTLED = 1e-3, 5e-7
+_DEEPEST = 8
 
 
 class _Surprise(Mean):
@@ -39,23 +43,26 @@ class Listings:
     scenario: Scenario
     nodes: Nodes
     others: Compiler
-    measures_alike: bool
+    compiled: Compiled
     is_evened: bool = False
     resolved: dict[int, int] = field(default_factory=dict, init=False)
     """For some counts of readings, an order below which more readings need not try."""
-    _compiled: dict[tuple[int, bool], Backend] = field(default_factory=dict, init=False)
+    _backends: dict[int, Backend] = field(default_factory=dict, init=False)
 
-    def at(self, order: int, is_deeper: bool = False) -> Backend:
-        if (order, is_deeper) not in self._compiled:
-            scenario = self.scenario
-            nodes = replace(self.nodes, depth=2) if is_deeper else self.nodes
+    @cached_property
+    def deeper(self) -> "Listings":
+        return replace(self, nodes=replace(self.nodes, depth=2 * self.nodes.depth))
+
+    def at(self, order: int) -> Backend:
+        if order not in self._backends:
+            scenario, nodes = self.scenario, self.nodes
             later = scenario.later_items and nodes.worlds(scenario.later_items, order)
             worlds = nodes.worlds(scenario.worlds, order)
             found = self.others(
                 replace(scenario, worlds=worlds, later_items=later, prefers_listing=True)
             )
-            self._compiled[order, is_deeper] = found.evened(0) if self.is_evened else found
-        return self._compiled[order, is_deeper]
+            self._backends[order] = found.evened(0) if self.is_evened else found
+        return self._backends[order]
 
 
 @dataclass
@@ -75,6 +82,7 @@ class Quadrature(Plan[Answer]):
         if not listings.nodes.names:
             return self._sum(listings.at(1), self.query)
         order = max([4, *(x for n, x in listings.resolved.items() if n <= schedule.readings)])
+        order = least_order(listings.compiled, listings.nodes, schedule.measurements, order)
         resolved = self._settled(Query(_Surprise(), schedule, effort), order, _RESOLVED)
         if isinstance(resolved, Refusal):
             return resolved
@@ -93,16 +101,19 @@ class Quadrature(Plan[Answer]):
             changes += [_change(query, before, found) for before, _ in last]
             if changes and changes[-1] < least:
                 return found, last[0][1]
-            last, order = [(found, order)], round(1.5 * order)
+            last, order = [(found, order)], finer(order)
         return Refusal(f"quadrature over {' and '.join(nodes.names)} does not settle.")
 
     def _if_deep_enough(self, found: Answer, order: int) -> Answer | Refusal:
         """A wrong likelihood can put the inspector's posterior anywhere in their prior's tails."""
-        if self.listings.measures_alike:
+        if self.listings.compiled.measures_alike:
             return found
-        deeper = self._sum(self.listings.at(order, is_deeper=True), self.query)
+        listings = self.listings.deeper
+        deeper = self._sum(listings.at(finer(order)), self.query)
         if isinstance(deeper, Refusal) or _change(self.query, found, deeper) < 4 * _SETTLED:
-            return deeper if isinstance(deeper, Refusal) else found
+            return deeper
+        if listings.nodes.depth < _DEEPEST:
+            return replace(self, listings=listings).run()
         return Refusal("the inspector's posterior lies too far out in their prior for quadrature.")
 
     def _sum(self, backend: Backend, query: Query[_Found]) -> _Found | Refusal:

@@ -43,6 +43,7 @@ class ContinuousSampler(Sampler):
         most = min(8 * BLOCK / numbers, 4e7 / self.terms, 512)
         self.block, self.held = 2 ** int(math.log2(max(most, 2))), 16 * BLOCK
         self.first_round = 1024 if self.terms < 1e5 else 512 if self.terms < 1e6 else FEWEST
+        self.first_round *= 1 if self.favoured is None else 8  # for the rare values
 
     def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[Scores, Weights]:
         rng, count = generator(*seed, block.start), block.stop - block.start

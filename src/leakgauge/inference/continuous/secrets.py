@@ -85,4 +85,13 @@ def _check(name: str, target: Target, compiled: Compiled) -> None:
             if not has_density and model.moves_smoothly(
                 part.expression, frame, target.whole(model)
             ):
-                raise too_many_values(name)
+                raise _by_formula(name, part.variable) if part.variable else too_many_values(name)
+
+
+def _by_formula(name: str, variable: str) -> InputError:
+    return InputError(
+        f"secrets.{name}",
+        f"one world fixes {variable} by a formula of other continuous variables, so it cannot be "
+        "held at a value there. Give it a density in both, and write the formula the other way "
+        "round.",
+    )

@@ -13,6 +13,7 @@ from leakgauge.inference.continuous.drawing import (
     states_at,
     variables_of,
 )
+from leakgauge.inference.continuous.even import even_scores
 from leakgauge.inference.continuous.model import Model
 from leakgauge.model.families.domains import REAL
 from leakgauge.model.frame import Frame
@@ -40,7 +41,8 @@ def probes_of(model: Model, world: str) -> Frame:
     ways = ways + 0.005 * rng.standard_normal(ways.shape)  # one point, such as 0, has no chance
     ways /= np.linalg.norm(ways, axis=1, keepdims=True)
     within = rng.uniform(0, RAREST, (len(ways), 1)) * ways
-    for scores in (*(radius * ways for radius in _RADII), np.vstack([RAREST * ways, within])):
+    dense = even_scores(rng, 1, min(most // 2, 2**15), count)[0]
+    for scores in (*(r * ways for r in _RADII), dense, np.vstack([RAREST * ways, within])):
         frame, valid = _at(model, scores)
         if not valid.all():
             complain(model, frame.take(np.array([valid.argmin()])), world)

@@ -14,7 +14,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
 from leakgauge.model.law import Law, unlabelled
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.numerics import Floats, Mask, Rng, Values, locate, same
+from leakgauge.numerics import Floats, Mask, Rng, Values, locate, logsumexp, same
 
 
 class Reading(NamedTuple):
@@ -87,6 +87,17 @@ class Visit:
             total = total + _times(self.counts, of(x, tuple(arg[:, points] for arg in args)))
         return np.fmax(total, -np.inf)
 
+    def joint_total(self, scores: Floats) -> Floats:
+        """With the unknowns' density, and the levels below at the scores [rows, all unknowns]."""
+        total = self.total() - np.vecdot(self.scores, self.scores) / 2
+        for child, own in self.level.parts(scores):
+            points = np.repeat(own[:, None, : child.level.unknowns], self.shape[1], axis=1)
+            below = Visit(child.level, self.cases, child.rows(self.rows.at, self.columns), points)
+            logs = below.measured().joint_total(own)
+            logs = logs.reshape(len(total), len(child.copies), -1, self.shape[1])
+            total = total + logsumexp(logs, axis=2).sum(axis=1)
+        return np.asarray(total)
+
     @property
     def columns(self) -> dict[str, Values]:
         return {name: self._shaped(column) for name, column in self.frame.columns.items()}
@@ -145,12 +156,15 @@ class Visit:
             self.is_as_made &= in_every_entry(np.isfinite(scores))
             self.scores[:, 0, places] = np.nan_to_num(scores, posinf=3, neginf=-3)
         scores = self.scores[..., places].reshape(shape[0], len(entries))
-        if len(entries) == shape[1]:
-            return density.at(scores)
-        values = np.zeros(shape)
-        if len(entries):
+        values = scores if len(entries) == shape[1] else np.zeros(shape)
+        if 0 < len(entries) < shape[1]:
             values[:, entries] = scores
+        if len(entries):
             values = density.at(values)
+            if (misfit := density.log_misfit(values)) is not None:
+                self.logs = self.logs + misfit[:, entries].sum(axis=1).reshape(self.shape)
+        if len(entries) == shape[1]:
+            return values
         if law.name in self.level.held:
             known, columns = self.level.held[law.name]
             values[:, known] = self.flat(self._secret[:, columns])

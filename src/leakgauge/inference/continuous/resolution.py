@@ -1,0 +1,78 @@
+"""Whether nodes see all that a fine scan sees.
+
+Two sets of nodes agree if both step over a narrow line, a window or a mirror image. So for some
+drawn outcomes, the density along each variable is summed on the nodes, and on far more points.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakgauge.inference.continuous.cases import Cases, Form
+from leakgauge.inference.continuous.compiled import Compiled
+from leakgauge.inference.continuous.hidden import Hidden
+from leakgauge.inference.continuous.level import Level
+from leakgauge.inference.continuous.nodes import Nodes
+from leakgauge.inference.continuous.visit import Visit
+from leakgauge.model.scenario import TRUTH, Schedule
+from leakgauge.numerics import BLOCK, Floats, logsumexp, slices
+from leakgauge.parallel.streams import probe
+
+_OUTCOMES = 8
+_NUMBERS = 2e6
+"""In one scan."""
+_AGREES = 1e-4
+
+
+def least_order(compiled: Compiled, nodes: Nodes, measurements: int, order: int) -> int:
+    """The first from this one on that agrees with every scan, or is half as fine as it."""
+    drawer = compiled.drawers[TRUTH]
+    is_short = drawer.form in (Form.SUM, Form.TWO_POINTS)
+    whole = drawer.drawn(Schedule(measurements if is_short else 1), _OUTCOMES, probe()).cases
+    for hidden in compiled.hidden:
+        for name in filter(hidden.model.has_density, nodes.names):
+            order = _Scan(_all_known(hidden, whole), whole, nodes, name).least_order(order)
+    return order
+
+
+def finer(order: int) -> int:
+    return round(1.5 * order)
+
+
+def _all_known(hidden: Hidden, cases: Cases) -> Level:
+    model = hidden.model
+    known = [name for name in model.world.variables if name in model.laws.keys() - model.formulas]
+    model = replace(model, revealed=[*model.revealed, *known])
+    return Level.top(replace(hidden, model=model), 1, cases.counts.shape[2])
+
+
+@dataclass(frozen=True)
+class _Scan:
+    level: Level
+    cases: Cases
+    nodes: Nodes
+    name: str
+
+    def least_order(self, order: int) -> int:
+        panels = len(self.nodes.rule(self.name, 1)[0])
+        pieces = int(np.clip(_NUMBERS / (8 * _OUTCOMES * panels * self.level.width), 4, 256))
+        if self.level.is_drawn or order >= 4 * pieces:
+            return order
+        fine = self._sums(*self.nodes.rule(self.name, 8, pieces))
+        while order < 4 * pieces:
+            gaps = np.abs(self._sums(*self.nodes.rule(self.name, order)) - fine)
+            if not gaps[np.isfinite(fine)].sum() > _AGREES * _OUTCOMES:
+                break
+            order = finer(order)
+        return order
+
+    def _sums(self, points: Floats, log_widths: Floats) -> Floats:
+        outcomes, places = np.divmod(np.arange(_OUTCOMES * len(points)), len(points))
+        logs = np.zeros(len(outcomes))
+        for part in slices(len(logs), int(BLOCK // self.level.width)):
+            cases = self.cases.take(outcomes[part]).starting_from({self.name: points[places[part]]})
+            visit = Visit(
+                self.level, cases, self.level.rows(len(cases)), np.zeros((len(cases), 1, 0))
+            )
+            logs[part] = visit.measured().joint_total(np.zeros((len(cases), 0)))[:, 0]
+        return logsumexp(logs.reshape(_OUTCOMES, -1) + log_widths, axis=1)
