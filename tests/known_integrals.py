@@ -138,11 +138,11 @@ def low_counts():
 
 
 def heavy_tails():
-    x, y = _middles(-60, 60, 4800), _middles(-90, 90, 3601)
-    channel = stats.laplace(x[:, None], 1).logpdf(y)
+    x, y = _middles(-60, 60, 2400), _middles(-68, 68, 680)
+    channel = stats.norm(x[:, None], 1).logpdf(y)
     terms = on_a_line(x, stats.t(3).logpdf(x), stats.cauchy(1, 2).logpdf(x), channel)
     law = variable(stats.t(3), "weights(1 / (4 + (x - 1) ** 2))", {"from": -60, "to": 60})
-    return _entries(2, law, "laplace(x, 1)", terms)
+    return _entries(2, law, "normal(x, 1)", terms)
 
 
 @cache

@@ -39,7 +39,8 @@ from leakgauge.results.result import defined
 from leakgauge.results.rows import POSTERIORS, ObserveRow, Value
 
 _CHANNEL_COPIES = 32
-_RERUNS = 5
+_RERUNS, _STUDENT = 5, 1.31
+"""A spread of so few is widened, so that 1.96 errors still make a 95% interval."""
 _MEASURES = ("learning", "class_learning", "entropy_drop", "span")
 _RULED_OUT = (
     "A learning of -inf means that, in the inspector's model, the data rule out the actual value "
@@ -241,9 +242,8 @@ class _Inspection:
             units = np.where(
                 np.arange(len(_MEASURES))[:, None] < 3, 1 / self.request.nats, measures
             )
-            return finite_or_zero(
-                np.hypot(np.std([measures, *others], axis=0, ddof=1), found.bias * units)
-            )
+            spread = _STUDENT * np.std([measures, *others], axis=0, ddof=1)
+            return finite_or_zero(np.hypot(spread, found.bias * units))
         if not self.backend.simulated:
             return None
         is_late = np.arange(self.record.size) >= self.backend.horizon

@@ -19,6 +19,7 @@ class Shape(Protocol):
     def to_normal(self, x: Floats, args: Arguments) -> Floats: ...
     def from_normal(self, z: Floats, args: Arguments) -> Floats: ...
     def log_density(self, x: Floats, args: Arguments) -> Floats: ...
+    def corners(self, args: Arguments) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class ScipyShape:
 
     def log_density(self, x: Floats, args: Arguments) -> Floats:
         return np.asarray(self.given.logpdf(x))
+
+    def corners(self, args: Arguments) -> Floats:
+        return np.zeros(0)
 
 
 def score_between(log_below: Floats, log_above: Floats) -> Floats:
@@ -107,7 +111,7 @@ class Density:
 
     @property
     def corners(self) -> Floats:
-        return self.shape.corners(self.args) if isinstance(self.shape, Family) else np.zeros(0)
+        return self.shape.corners(self.args)
 
     def at(self, scores: Floats) -> Floats:
         """The values. They stay off the ends, where a density may have a pole."""

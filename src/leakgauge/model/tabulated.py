@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import exprel
+from scipy.special import exprel, ndtr, roots_legendre
 
 from leakgauge import limits
 from leakgauge.errors import InputError
@@ -20,6 +20,7 @@ _KNOTS = 2**13
 _DEPTHS = (750, 750, 750, 40, 12)
 """Each table zooms in on where the last was within so many nats of its peak."""
 _JUMP = 0.01
+_ORDER, _UNSEEN = 32, 1e-7
 
 
 class _Table(NamedTuple):
@@ -101,12 +102,20 @@ class Tabulated:
         if np.ptp([*totals[-3:], logsumexp(masses)]) > 1e-4:
             at = self.axis.values(places)[self._finite(parents, places).argmax()]
             raise self._unbounded(at, "Leave that value out of the range")
+        masses += self._curving(parents, places, masses)
         below = np.append(-np.inf, np.logaddexp.accumulate(masses))
         above = np.append(np.logaddexp.accumulate(masses[::-1])[::-1], -np.inf)
         scores = score_between(below - below[-1], above - below[-1]).clip(-1e6, 1e6)
         allowed = np.flatnonzero(masses > -np.inf)
         kept = np.arange(allowed[0], allowed[-1] + 2)
         return _Table(parents, places[kept], np.maximum.accumulate(scores[kept]), below[-1])
+
+    def _curving(self, parents: Frame, places: Floats, masses: Floats) -> Floats:
+        """What the log masses of smooth cells lack: the error falls with the square of a cell."""
+        finer = np.interp(np.arange(2 * len(places) - 1) / 2, np.arange(len(places)), places)
+        halves = _log_cells(finer, self._finite(parents, finer)).reshape(-1, 2)
+        gains = logsumexp(halves, axis=1) - masses
+        return np.where(np.abs(gains) < 0.1, 4 / 3 * gains, 0)
 
     def _checked(self, parents: Frame, places: Floats) -> Floats:
         """The log masses. A formula may overflow far beyond where its weight has died away."""
@@ -146,6 +155,28 @@ class Tabulated:
     def log_density(self, x: Floats, args: Arguments) -> Floats:
         logs = self._by_table(lambda t, x: self._log_weights(t.parents, x) - t.log_total, x, *args)
         return np.fmax(logs, -np.inf)
+
+    def corners(self, args: Arguments) -> Floats:
+        """The ends of stretches in each of which one rule of quadrature finds all the mass."""
+        tables = (self._tables[number] for number in np.unique(args[0]))
+        return self.axis.values(np.hstack([self._edges(table) for table in tables]))
+
+    def _edges(self, table: _Table) -> Floats:
+        (roots, weights), below = roots_legendre(_ORDER), ndtr(table.scores)
+
+        def is_found(first: int, last: int) -> bool:
+            low, high = table.places[[first, last]]
+            logs = self._finite(table.parents, low + (high - low) * (1 + roots) / 2)
+            mass = np.exp(logs - table.log_total) @ weights * (high - low) / 2
+            return bool(abs(mass - (below[last] - below[first])) < _UNSEEN)
+
+        edges, end = [max(int(below.searchsorted(1e-12)) - 1, 0)], below.searchsorted(1 - 1e-12)
+        while (first := edges[-1]) < end:
+            reach = int(end) - first
+            while reach > 1 and not is_found(first, first + reach):
+                reach = 2 * reach // 3
+            edges.append(first + reach)
+        return np.asarray(table.places[edges[1:-1]])
 
     def log_misfit(self, x: Floats, args: Arguments) -> Floats:
         def tabled(table: _Table, x: Floats) -> Floats:

@@ -59,7 +59,8 @@ class Integrator:
         fit = (proposal.modes.summit, start) if is_joint else None
         logs, below, columns = self._points(rows, scores, made, fit)
         logs = np.fmax(logs - proposal.log_density(scores), -np.inf)
-        found = Integral.of_weights(np.where(made, logs[:, 0], -np.inf), logs[:, 1:], care.groups)
+        witness = np.where(made & proposal.modes.keeps_start, logs[:, 0], -np.inf)
+        found = Integral.of_weights(witness, logs[:, 1:], care.groups)
         checks, shares = found.checks.T, shares_of(logs[:, 1:])
         checks[Check.MISSED] = proposal.missed(care)
         checks[Check.BEYOND] = (np.abs(proposal.modes.scores[:, 0]) > level.reach).sum(axis=1)

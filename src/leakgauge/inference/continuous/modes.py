@@ -98,6 +98,8 @@ class Modes:
     """That mode's scores, with those of the levels below."""
     is_split: Mask
     """Whether those may have other modes too."""
+    keeps_start: Mask
+    """Whether the start leads to a mode that matters. In a wrong model, the true state need not."""
 
     @staticmethod
     def of(
@@ -132,7 +134,10 @@ class Modes:
         is_apart &= found.is_reached & found.is_reached[first[owners]]
         is_split = (np.bincount(owners, is_apart) > 0) | (shares[:, 0] < 0.99) & (starts >= 1)
         normals = found.scores[chosen, :own], found.precision[chosen], shares
-        return Modes(*normals, is_lone, found.value[first], found.scores[first], is_split)
+        is_left = found.masses(index[:, 0]) < logs[:, 0] - _NEGLIGIBLE
+        keeps_start = ~(is_left & found.is_reached[index[:, 0]])
+        summit = found.value[first], found.scores[first]
+        return Modes(*normals, is_lone, *summit, is_split, keeps_start)
 
 
 def _distinct(
