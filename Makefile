@@ -23,7 +23,8 @@ lowest:
 	.venv-lowest/bin/pytest -n 2
 
 benchmarks: .venv/.test
-	for name in exact sampling scale patterns intervals inspections decisions honesty cluster; do \
+	for name in exact sampling scale patterns continuous intervals continuous_intervals \
+		inspections decisions honesty cluster; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:

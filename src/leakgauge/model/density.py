@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
-from leakgauge.model.families import Arguments, Family
+from leakgauge.model.families import Arguments
 from leakgauge.model.families.continuous import Beta
 from leakgauge.model.values import Range
 from leakgauge.numerics import Floats, Mask

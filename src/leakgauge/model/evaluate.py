@@ -133,7 +133,7 @@ class Evaluation:
             raise self.fail(
                 node,
                 f"is a table with several columns. Pick a row: {node.id}[x]. If it is an image, "
-                f"write flatten({node.id}).",
+                f"write flatten({node.id}). Put a product in brackets: 2 * ({node.id} @ v).",
             )
         return constant.values[None]
 

@@ -111,3 +111,19 @@ def test_the_report_shows_a_continuous_secret():
     assert "any number from -inf to inf" in page
     assert "x: the truth and the prior" in page
     assert "left out" not in page
+
+
+@pytest.mark.parametrize("reading", [50.0, 1000.0])
+def test_a_reading_far_in_the_tail_of_weights(reading):
+    """Under an exponential prior, the posterior is Normal about the reading less 1."""
+    x = variable(f"normal({reading}, 1)", "weights(exp(-x))", {"from": 0, "to": np.inf})
+    (row,) = lg.observe(
+        study({"x": x}, "normal(x, 1)"), {"y": [reading]}, actual={"x": reading}
+    ).rows
+    near(row, learning=stats.norm.logpdf(1) + reading)
+
+
+def test_two_narrow_modes_have_their_entropy():
+    x = variable("normal(5, 0.01)", "normal(0, 10)")
+    (row,) = lg.observe(study({"x": x}, "normal(x ** 2, 0.1)"), {"y": [25.0]}).rows
+    near(row, entropy_drop=np.log(10 / 0.01 / 2))

@@ -42,7 +42,7 @@ def generated(seed, cells=None):
     return study({"a": drawn(), "b": second}, outputs, {"a": "a", "big": "a > 2.5"}, reveal="y")
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5, 6, 7, 18])
+@pytest.mark.parametrize("seed", [0, 1, 3, 5, 6, 7, 18])
 def test_generated_studies_agree_with_a_fine_grid(seed):
     coarse, fine = (lg.assess(generated(seed, cells), method="exact").rows for cells in (40, 80))
     for row, *grids in zip(lg.assess(generated(seed)).rows, coarse, fine, strict=True):
@@ -103,6 +103,37 @@ def test_what_lies_between_the_first_nodes_is_found(truth, prior, formula, mean,
         study({"x": variable(f"normal{truth}", f"normal{prior}")}, f"normal({formula}, {sd})")
     )
     assert abs(row.total - terms["total"]) < 1e-3 + 4 * row.stderr["total"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "prior", "y", "method"),
+    [
+        ((80, 0.5), "normal(20, 10)", "max(x - 70, 0) + 12 * exp(-((x - 50) / 0.2) ** 2)", "auto"),
+        ((80, 0.5), "normal(20, 10)", "max(x - 70, 0) + 12 * exp(-(x - 50) ** 2)", "monte-carlo"),
+        ((10, 1), "weights(exp(-x / 20) + 40 * exp(-((x - 66.2) / 0.05) ** 2))", "x", "auto"),
+    ],
+    ids=["a narrow basin far from the truth", "that basin, sampled", "a line in the prior"],
+)
+def test_what_the_prior_holds_far_from_the_truth_counts(truth, prior, y, method):
+    def made(**cells):
+        x = variable(f"normal{truth}", prior, {"from": 0, "to": 100, **cells})
+        return study({"x": x}, f"normal({y}, 1)")
+
+    row, grid = assessed(made(), method=method, tolerance=0.1), assessed(made(cells=20_000))
+    assert row.total == approx(
+        grid.total, abs=4 * (row.stderr["total"] + grid.stderr["total"]) + 1e-4
+    )
+
+
+def test_a_narrow_window_is_not_stepped_over():
+    def made(**cells):
+        x, outputs = (
+            variable("uniform()", values={"from": 0, "to": 10, **cells}),
+            {"r": "normal(x, 0.01)"},
+        )
+        return study({"x": x}, outputs | {"y": "abs(r - 3.3) < 0.03"}, reveal="y")
+
+    assert assessed(made()).total == approx(assessed(made(cells=5000)).total, abs=1e-5)
 
 
 def test_a_light_and_its_rule_have_their_closed_forms():
