@@ -61,7 +61,8 @@ def _given(variable: VariableLaw, given: Any, constants: Mapping[str, Constant])
     """One row. A vector is its entries, text with commas between them, or a constant's name."""
     if variable.size and isinstance(given, str):
         table = constants.get(normalised(given))
-        given = table.values if isinstance(table, Table) else [x.strip() for x in given.split(",")]
+        parts = given.strip().removeprefix("[").removesuffix("]").split(",")
+        given = table.values if isinstance(table, Table) else [x.strip() for x in parts]
     entries = np.ravel(given).tolist() if variable.size else [given]
     if len(entries) != (variable.size or 1):
         raise InputError(

@@ -177,6 +177,11 @@ class _Followed(NamedTuple):
     bias: Floats
     """In nats."""
 
+    def with_modes(self) -> Floats:
+        """The measures, and then each mode; of a pattern, its first entry."""
+        modes = [np.concatenate(own).reshape(len(self.bias), -1)[:, 0] for own in self.modes]
+        return np.hstack([self.measures, np.array(modes)[:, None]])
+
 
 @dataclass
 class _Inspection:
@@ -235,15 +240,7 @@ class _Inspection:
         """Past the horizon, all of a measure may come from a simulated channel's noise."""
         seed, measures = self.request.effort.seed, found.measures
         if self.backend.draws_inside:
-            others = [
-                self._followed(copy).measures
-                for copy in inference.reruns(self.backend, seed, _RERUNS)
-            ]
-            units = np.where(
-                np.arange(len(_MEASURES))[:, None] < 3, 1 / self.request.nats, measures
-            )
-            spread = _STUDENT * np.std([measures, *others], axis=0, ddof=1)
-            return finite_or_zero(np.hypot(spread, found.bias * units))
+            return self._inner_errors(found)
         if not self.backend.simulated:
             return None
         is_late = np.arange(self.record.size) >= self.backend.horizon
@@ -251,6 +248,15 @@ class _Inspection:
             self.backend, lambda copy: self._followed(copy).measures, seed, _CHANNEL_COPIES, True
         )
         return np.asarray(np.hypot(spread, finite_or_zero(measures) * is_late))
+
+    def _inner_errors(self, found: _Followed) -> Floats:
+        """Those of the `_MEASURES`, and then of the modes."""
+        copies = inference.reruns(self.backend, self.request.effort.seed, _RERUNS)
+        runs = [run.with_modes() for run in (found, *map(self._followed, copies))]
+        units = np.full(runs[0].shape, 1 / self.request.nats)
+        units[:, -2:] = found.measures[:, -1:]  # a span and a mode are off by a share of the span
+        spread = _STUDENT * np.std(runs, axis=0, ddof=1)
+        return finite_or_zero(np.hypot(spread, found.bias * units))
 
     def _warnings(self) -> Iterator[tuple[str, ...]]:
         notices, seed = tuple(self.record.notices()), self.request.effort.seed
@@ -279,7 +285,8 @@ class _Inspection:
         secret, (protocol,) = self.backend.secrets[place], self.request.protocols
         method, stderrs = EXACT, [dict.fromkeys(_MEASURES, 0.0)] * len(notes)
         if errors is not None:
-            stderrs = [dict(zip(_MEASURES, step, strict=True)) for step in errors.T.tolist()]
+            names = (*_MEASURES, "map") if isinstance(secret, ContinuousSecret) else _MEASURES
+            stderrs = [dict(zip(names, x, strict=True)) for x in errors[: len(names)].T.tolist()]
             method = MONTE_CARLO
         measures, modes = (
             found.measures[place].tolist(),

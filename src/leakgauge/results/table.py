@@ -55,7 +55,7 @@ def _cell(row: Row, name: str) -> str:
         return " ".join(f"{key}={number:.6g}" for key, number in value.items())
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, float) and name not in _AS_TYPED:
+    if isinstance(value, float) and (name not in _AS_TYPED or row.stderr.get(name)):
         return rounded(value, row.stderr.get(name, 0.0))
     if value is None:
         judged = isinstance(row, BudgetRow) and row.total not in (None, -math.inf)

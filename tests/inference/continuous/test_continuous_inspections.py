@@ -127,3 +127,15 @@ def test_two_narrow_modes_have_their_entropy():
     x = variable("normal(5, 0.01)", "normal(0, 10)")
     (row,) = lg.observe(study({"x": x}, "normal(x ** 2, 0.1)"), {"y": [25.0]}).rows
     near(row, entropy_drop=np.log(10 / 0.01 / 2))
+
+
+def test_a_pattern_is_followed_beside_a_gain_whose_mode_has_an_error():
+    variables = {
+        "bits": variable("uniform()", values=[0, 1], size=2),
+        "gain": variable("normal(0, 1)"),
+    }
+    found = study(variables, "normal(gain + 20 * bits, 1)")
+    bits, gain = lg.observe(found, {"y": [[1.0, 22.0]]}, actual={"bits": "[0, 1]"}).rows
+    near(bits, learning=np.log(4))
+    assert (bits.map, "map" in bits.stderr) == ("0, 1", False)
+    near(gain, map=1.0)

@@ -47,7 +47,7 @@ class DenseSecret(ContinuousSecret):
 
     def weighted_points(self, rng: Rng, count: int) -> tuple[Floats, Floats]:
         """For a mean over the truth."""
-        if self.target.width == 1 and self._is_separable(TRUTH):
+        if self.target.width == 1 and (self._is_separable(TRUTH) or self._count(TRUTH) == 1):
             scores, weights = _normal_rule(4, count // 4, 6 + rng.random())
             return self.coded(self._states(TRUTH, scores)), weights
         return self.coded(self._even_states(TRUTH, rng, 1, count)), np.full(count, 1 / count)
@@ -121,7 +121,8 @@ class DenseSecret(ContinuousSecret):
         values = {name: x[:, None, None] for name, x in (start.columns if start else {}).items()}
         cases = Cases(values, np.ones((len(points), 1, 1)), has_witness=bool(start), secret=points)
         level, rng = self.compiled.before_readings(role, self.target), probe()
-        for care in [_FLAT] if self._is_separable(role) else _CARES:
+        cares = _CARES if len(points) > _POINTS else _CARES[-1:]  # a curve should be smooth
+        for care in [_FLAT] if self._is_separable(role) else cares:
             found = Integrator(level, cases, care, rng).over(level.rows(len(cases)))
             if (bias := bias_bound(found.checks_of_runs(level.choices).mean(axis=0))) < 2e-3:
                 break
