@@ -256,6 +256,7 @@ class _Inspection:
         units = np.full(runs[0].shape, 1 / self.request.nats)
         units[:, -2:] = found.measures[:, -1:]  # a span and a mode are off by a share of the span
         spread = _STUDENT * np.std(runs, axis=0, ddof=1)
+        spread[:, -1] = np.hypot(spread[:, -1], units[:, -1] / 200)  # a mode is rounded
         return finite_or_zero(np.hypot(spread, found.bias * units))
 
     def _warnings(self) -> Iterator[tuple[str, ...]]:

@@ -182,3 +182,18 @@ def test_a_sweep_over_a_continuous_study_resumes(tmp_path):
     assert first.to_json() == again.to_json()
     with pytest.raises(lg.InputError, match="another study"):
         lg.sweep(made({"from": 0, "to": inf}), vary={"s": [1, 2]}, output=tmp_path / "s.json")
+
+
+@pytest.mark.parametrize("items", [1, 2])
+def test_bounds_on_a_label_behind_a_class_and_its_items(items):
+    def made(**cells):
+        variables = {
+            "c": variable("uniform()", values={"from": 0, "to": 1, **cells}, scope="class"),
+            "x": variable("normal(c, 1)", values={"from": 0, "to": 1, **cells}),
+            "s": variable([0.8, 0.2], "uniform()", [0, 1]),
+        }
+        return study(variables, "bernoulli((x + s) / 2)", {"s": "s"}, items=items)
+
+    ours, grid = only(lg.bounds(made())), only(lg.bounds(made(cells=100)))
+    for field in ("total", "least", "most", "capacity"):
+        assert getattr(ours, field) == approx(getattr(grid, field), abs=1e-5)

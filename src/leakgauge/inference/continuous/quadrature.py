@@ -18,6 +18,7 @@ from leakgauge.inference.measure import Answer
 from leakgauge.inference.posterior import Posterior
 from leakgauge.inference.scored import Scored
 from leakgauge.model.scenario import Scenario
+from leakgauge.model.world import World
 from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
@@ -56,8 +57,10 @@ class Listings:
     def at(self, order: int) -> Backend:
         if order not in self._backends:
             scenario, nodes = self.scenario, self.nodes
-            later = scenario.later_items and nodes.worlds(scenario.later_items, order)
-            worlds = nodes.worlds(scenario.worlds, order)
+            worlds, later = nodes.worlds(scenario.worlds, order), None
+            if scenario.later_items:
+                true, believed = map(_changed_alike, worlds, scenario.worlds, scenario.later_items)
+                later = true, believed
             found = self.others(
                 replace(scenario, worlds=worlds, later_items=later, prefers_listing=True)
             )
@@ -132,6 +135,12 @@ class Quadrature(Plan[Answer]):
             added = np.resize(query.measure.of_scatter(nats), len(found.mean))
             found = replace(found, mean=found.mean + added)
         return found.warn(*backend.warnings)
+
+
+def _changed_alike(on_nodes: World, first: World, later: World) -> World:
+    """With the discrete variables in which later items differ from the first."""
+    laws = later.variables.items()
+    return on_nodes.with_variables({n: law for n, law in laws if law is not first.variables[n]})
 
 
 def _change(query: Query[Any], before: Estimate, after: Estimate) -> float:
