@@ -146,8 +146,10 @@ class _Protocol:
         """The leak, and the total that it would be if a misled inspector earned credit."""
         estimate = terms_of(backend, Schedule(n), self.request.effort)
         terms = estimate.mean.reshape(-1, len(Term))
-        leaks = [leak_of(own[Term.TOTAL], own[Term.NATURAL]) for own in terms]
         totals = Term.TOTAL.places(len(terms))
+        leaks = [
+            *map(leak_of, terms[:, Term.TOTAL], terms[:, Term.NATURAL], estimate.stderr[totals])
+        ]
         places = np.array([leak.term.places(len(terms))[i] for i, leak in enumerate(leaks)])
         warnings = [w for total in estimate.mean[totals] for w in infinity_warnings(total)]
         if any(leak.is_misled for leak in leaks):

@@ -12,9 +12,10 @@ class Leak(NamedTuple):
     is_misled: bool
 
 
-def leak_of(total: float | None, natural: float | None) -> Leak:
-    """An undefined total, whether None or NaN, is that of a misled inspector."""
+def leak_of(total: float | None, natural: float | None, stderr: float = 0.0) -> Leak:
+    """An undefined total, whether None or NaN, is that of a misled inspector. A gap
+    within the total's noise is not."""
     total, natural = math.nan if total is None else total, natural or 0.0
     if total >= natural:
         return Leak(Term.TOTAL, total, False)
-    return Leak(Term.NATURAL, natural, not natural - total <= 1e-10)
+    return Leak(Term.NATURAL, natural, not natural - total <= 1e-10 + 2 * stderr)

@@ -16,7 +16,7 @@ from leakgauge.caller import checked_number
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
 from leakgauge.model.outline import outline
-from leakgauge.page.findings import CASES, Findings, find
+from leakgauge.page.findings import Findings, find
 from leakgauge.page.summary import sentences
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.plots import Panel
@@ -109,7 +109,7 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
         seed=findings.assessed.seed,
         version=__version__,
         options=options,
-        cases=CASES,
+        cases=findings.cases,
         answer=sentences(findings),
         warnings=warnings,
         assumptions=_section(assumptions),

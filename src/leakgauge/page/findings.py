@@ -20,7 +20,8 @@ from leakgauge.results.plots import grouped
 from leakgauge.results.result import Result
 from leakgauge.results.rows import AssessRow, BoundsRow, SimulateRow, ValueRow
 
-CASES = 200
+_CASES, _COSTLY_CASES = 200, 32
+"""Simulated inspections; fewer where each step draws integrals of its own."""
 _R = TypeVar("_R")
 
 
@@ -30,6 +31,7 @@ class Findings:
 
     request: Request
     assessed: Result[AssessRow]
+    cases: int = _CASES
     distributions: dict[str, AnyDistributions] = field(default_factory=dict)
     by_value: list[Result[ValueRow]] = field(default_factory=list)
     bounded: list[Result[BoundsRow]] = field(default_factory=list)
@@ -57,6 +59,8 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
     study, measurements, items = request.study, request.measurements, request.items
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
+    if any(request.scenario(protocol).continuous for protocol in request.protocols):
+        findings.cases = _COSTLY_CASES
     few = []
     for secret in request.backend(request.protocols[0], prefers_listing=True).secrets:
         findings.distributions[secret.name] = found = distributions_of(request, secret)
@@ -86,7 +90,7 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
             own = own | {"secret": lasting}
             steps = counts | {"items": min(last.items, limits.REPORT_STEPS)}
         findings.simulated += findings.attempt(
-            f"The simulation of {protocol}", simulate, cases=CASES, **steps, **own
+            f"The simulation of {protocol}", simulate, cases=findings.cases, **steps, **own
         )
     if study.hoaxes:
         if study.utility is None:

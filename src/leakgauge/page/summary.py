@@ -47,7 +47,7 @@ def _error(row: AssessRow) -> float:
 
 
 def _is_below_natural(row: AssessRow) -> bool:
-    return leak_of(row.total, row.natural).is_misled
+    return leak_of(row.total, row.natural, row.stderr["total"]).is_misled
 
 
 def _amount(row: AssessRow, unit: str) -> str:

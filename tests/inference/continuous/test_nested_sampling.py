@@ -135,3 +135,14 @@ def test_the_digits_do_not_depend_on_the_workers():
     with ProcessPoolExecutor(1) as pool:
         ways = [{"jobs": 1}, {"jobs": 2}, {"executor": pool}]
         assert len({lg.assess(found, tolerance=0.05, **way).to_json() for way in ways}) == 1
+
+
+def test_noise_alone_does_not_call_an_inspector_misled():
+    variables = {
+        "s": variable("normal(0, 1)"),
+        "x": variable("normal(0, 1)", "normal(1, 2)", size=3),
+    }
+    found = study(variables, "normal(x, 1)", {"s": "s"}, {"hoaxes": {"far": {"x": 2}}})
+    rows = [only(lg.compare(found, tolerance=0.1, seed=seed)) for seed in range(3)]
+    assert any(row.total < row.leak for row in rows)
+    assert not any(says(row, "misled") for row in rows)
