@@ -72,7 +72,7 @@ FIELDS = {
     rows.BinRow: f"{SETTING} output bin total shown_alone hidden_alone",
     rows.CaseRow: f"{SETTING} case actual learning entropy_drop map span",
     rows.ObserveRow: """protocol secret item measurements learning class_learning entropy_drop map
-        span posterior posterior_by_entry""",
+        span posterior posterior_by_entry posterior_density posterior_draws""",
     rows.EstimateRow: """secret samples estimate lower_bound p_value bayes_risk guess_risk model
         still_rising""",
     rows.ExampleRow: "name title",

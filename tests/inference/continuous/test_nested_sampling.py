@@ -27,7 +27,7 @@ def assert_close(row, terms):
 @pytest.mark.parametrize("name", [name for name in known.CASES if "ridge" not in name])
 def test_the_terms_are_within_their_errors(name):
     found, terms = known.CASES[name]()
-    assert_close(assessed(found, **SAMPLED), terms)
+    assert_close(assessed(found, seed=1, **SAMPLED), terms)
 
 
 def test_a_ridge_that_bends_beyond_the_truth_is_followed():
