@@ -20,6 +20,7 @@ if _TYPE_CHECKING:
     from leakgauge.analysis.learning import learning
     from leakgauge.analysis.observe import observe
     from leakgauge.analysis.paper import paper
+    from leakgauge.analysis.policy import policy
     from leakgauge.analysis.simulate import simulate
     from leakgauge.analysis.sweep import SweepInterrupted, sweep
     from leakgauge.errors import InputError, TooLargeError
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "observe",
     "paper",
+    "policy",
     "report",
     "simulate",
     "sweep",

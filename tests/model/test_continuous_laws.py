@@ -12,14 +12,14 @@ from scipy import stats
 
 from leakgauge.model.families import FAMILIES
 from leakgauge.model.frame import Frame
-from leakgauge.model.world import worlds_of
+from leakgauge.model.procedure import procedure_of
 from leakgauge.numerics import quiet
 
 
 def density_of(law, low, high):
-    truth, _ = worlds_of(
+    truth, _ = procedure_of(
         study({"x": variable(law, values={"from": low, "to": high})}, "x > 0"), "p"
-    )
+    ).worlds
     return truth.variables["x"].density(Frame(truth.space, {}))
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from leakgauge.analysis.observed import one_for_each
 from leakgauge.analysis.request import Request
 from leakgauge.caller import checked_choice
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record
 from leakgauge.inference import ContinuousSecret, Secret
 from leakgauge.model.frame import Frame
-from leakgauge.model.functions import in_every_entry
 from leakgauge.model.scenario import BELIEF
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, Table, as_labels
@@ -35,20 +35,14 @@ def actual_variables(
             found[name] = np.repeat(_on_grid(variable, value, ["actual"]), len(items), axis=0)
         if not record.has(name):
             continue
+        rows = record.filled(name) if truth.stages else np.arange(record.size)
+        part = record.take(rows) if 0 < len(rows) < record.size else record
         if variable.size:
-            column = record.readings(name, variable.size, text)
+            column = part.readings(name, variable.size, text)
         else:
-            column = record.values(name, as_typed=text)
-        firsts = [int(rows[0]) for rows in items]
-        for rows in [np.arange(record.size)] if variable.scope == "class" else items:
-            if len(changed := rows[~in_every_entry(column[rows] == column[rows[0]])]):
-                before, after = map(shown, column[[rows[0], changed[0]]].tolist())
-                raise InputError(
-                    record.place(int(changed[0])),
-                    f"{name} changes from {before} to {after}, and it is drawn once for each "
-                    f"{variable.scope}. Correct it, or tell the items apart in a column 'item'.",
-                )
-        values = _on_grid(variable, column[firsts], [record.place(row) for row in firsts])
+            column = part.values(name, as_typed=text)
+        firsts = one_for_each(record, name, variable.scope, column, rows, items)
+        values = _on_grid(variable, column[firsts], [record.place(row) for row in rows[firsts]])
         if name in found and (found[name] != values).any():
             raise InputError(
                 "actual", f"{name} differs from the data's column. Give one of the two."

@@ -27,6 +27,7 @@ class _Others(Options, total=False):
     measurements: Counts
     items: Counts
     refine: bool
+    lookahead: bool
 
 
 @overload
@@ -63,6 +64,7 @@ def assess(
     by_entry: bool = False,
     by_bin: bool = False,
     refine: bool = False,
+    lookahead: bool = False,
     **options: Unpack[Options],
 ) -> Result[Any]:
     """The inspector's learning, split into natural, corrective and mismatch.
@@ -70,7 +72,8 @@ def assess(
     Instead, `by_value` gives the total for each true value of the secret, `by_entry` the terms for
     each entry of a vector secret, and `by_bin` the total with each bin of a vector output alone
     shown and alone hidden. `refine` adds `grid_error`, the size of the change in the total when
-    every `cells` is doubled.
+    every `cells` is doubled. With `lookahead`, an inspector who has `choices` plans all steps, and
+    not only the next.
     """
     if by_value and refine:
         raise InputError(
@@ -83,6 +86,7 @@ def assess(
             argument(chosen[1]), f"cannot go with {option(chosen[0], True)}. Drop one."
         )
     with opened(study, options, measurements=measurements, items=items) as request:
+        request = request.looking_ahead(lookahead)
         if by_entry or by_bin:
             return leak_map.by_entry(request) if by_entry else leak_map.by_bin(request)
         if by_value:
@@ -93,7 +97,7 @@ def assess(
         if refine:
             finer = assessed(replace(request, study=refined(request.study)))
             rows = [
-                with_grid_error(request.study, row, other, request.tolerance)
+                with_grid_error(request.procedure(row.protocol), row, other, request.tolerance)
                 for row, other in zip(rows, finer, strict=True)
             ]
         caption = f"Learning in {request.unit}: total = natural + corrective - mismatch."

@@ -4,24 +4,26 @@ from collections.abc import Iterator, Sequence
 
 from leakgauge.model.densities import density_warning
 from leakgauge.model.parts import Loaded
+from leakgauge.model.procedure import Procedure, hoax_of
 from leakgauge.model.scenario import Scenario
 from leakgauge.model.states import cut_off, drawn_states, is_unlisted, list_states, typical_states
 from leakgauge.model.study import Study
-from leakgauge.model.syntax import parse
+from leakgauge.model.syntax import is_condition, parse
 from leakgauge.model.values import Range, Rows
-from leakgauge.model.world import World, hoax_of
+from leakgauge.model.world import World
 from leakgauge.parallel.streams import probe
 
 _CUT_OFF_WORTH_SAYING = 1e-3
-_Worlds = tuple[World, World]
+NO_CONDITION = (
+    "'accept' takes a number as a condition, so any mean but 0 counts as true. "
+    "Compare it with something, as in green > 0.5."
+)
 
 
-def assumption_warnings(
-    study: Study, protocol: str, worlds: _Worlds, names: Sequence[str]
-) -> Iterator[str]:
-    """For the variables and data files that these names rest on."""
+def assumption_warnings(study: Study, procedure: Procedure, names: Sequence[str]) -> Iterator[str]:
+    """For the variables, rules and data files that these names rest on."""
+    worlds, variables = procedure.worlds, procedure.variables
     used = set().union(*(world.ancestors(names) for world in worlds))
-    variables = study.variables | study.protocols[protocol].variables
     for name in filter(used.__contains__, variables):
         roles = dict(zip(("truth", "prior"), worlds, strict=True))
         if variables[name].prior is None:
@@ -34,16 +36,21 @@ def assumption_warnings(
                     "the rest is rescaled."
                 )
             yield from density_warnings(world, name)
+    if any(name in names and not is_condition(x.tree) for name, x in procedure.rules.items()):
+        yield NO_CONDITION
     for name, entry in study.data.items():
         doubts = entry.warnings if isinstance(entry, Loaded) else ()
-        if doubts and name in _with_tables(study, protocol, worlds, used):
+        if doubts and name in _with_tables(study, procedure, used):
             yield from (f"data.{name}: {doubt}" for doubt in doubts)
 
 
-def _with_tables(study: Study, protocol: str, worlds: _Worlds, used: set[str]) -> set[str]:
+def _with_tables(study: Study, procedure: Procedure, used: set[str]) -> set[str]:
     """These names, and those behind their values, a hoax, the rule or the utility."""
-    texts = filter(None, (study.utility, study.protocols[protocol].accept))
-    names = used.union(*(parse(text, f"protocols.{protocol}").names for text in texts))
+    worlds, formulas = (
+        procedure.worlds,
+        [parse(study.utility or "0", "utility"), *procedure.rules.values()],
+    )
+    names = used.union(*(formula.names for formula in formulas))
     for world in (*worlds, *(hoax_of(study, hoax, worlds[0]) for hoax in study.hoaxes)):
         names |= world.ancestors(names)
     values = (variable.values for name, variable in worlds[0].variables.items() if name in names)

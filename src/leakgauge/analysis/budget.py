@@ -1,6 +1,7 @@
 """`budget`: find where the total first crosses a limit."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Unpack
@@ -62,7 +63,8 @@ class _Search:
 
     Natural, corrective and mismatch each do. So from a to b measurements, the total is at most
     total(b) + mismatch(b) - mismatch(a), and never above natural(b) + the initial inaccuracy.
-    Without a mismatch this is bisection.
+    Without a mismatch this is bisection. Where more measurements do not show all that fewer would
+    have, as behind a verdict, nothing need rise, and the counts are tried in turn.
     """
 
     backend: Backend
@@ -72,12 +74,14 @@ class _Search:
     tried: dict[int, Estimate] = field(default_factory=dict)
 
     def row(self, protocol: str, limit: float, most: int, nats: float) -> BudgetRow:
-        first = self.first_excess(most)
+        is_nested = self.backend.scenario.is_nested(self.items)
+        first = self.first_excess(most) if is_nested else self._first_in_turn(most)
         last = most if first is None else first - 1
         at_last = self.at(last) if last else Estimate.exact(np.zeros(1))
         warnings = [*self.backend.warnings_at(Schedule(first or most, self.items))]
         warnings += [*at_last.warnings, *self.at(first or most).warnings]
         warnings += [*infinity_warnings(at_last.mean[_TOTAL]), *self.doubts()]
+        warnings += [] if is_nested else self._not_rising(first, most)
         return BudgetRow(
             protocol=protocol,
             secret=self.backend.secrets[0].name,
@@ -120,10 +124,35 @@ class _Search:
                 return found
         return None
 
+    def _first_in_turn(self, most: int) -> int | None:
+        """Past `EVERY_COUNT` they are 1% apart, until one exceeds the limit."""
+        counts = [*range(1, min(most, limits.EVERY_COUNT) + 1)]
+        while counts[-1] < most:
+            counts.append(min(counts[-1] + counts[-1] // 100, most))
+        for low, high in tracked(zip([0, *counts], counts, strict=False), len(counts), "searching"):
+            if self._exceeds(high):
+                return next(filter(self._exceeds, range(low + 1, high + 1)))
+        return None
+
+    def _exceeds(self, n: int) -> bool:
+        return bool(self.at(n).mean[_TOTAL] > self.limit + 1e-12)
+
+    def _not_rising(self, first: int | None, most: int) -> Iterator[str]:
+        if first is not None:
+            yield (
+                "Here the total need not rise with the measurements, so a count past the first "
+                "that exceeds the limit may be within it again."
+            )
+        if (first or most) > limits.EVERY_COUNT + 1:
+            yield (
+                f"Every count up to {limits.EVERY_COUNT:,} was tried, and then counts 1% apart. "
+                "The total need not rise steadily, so one between those may exceed the limit."
+            )
+
     def _first_within(self, low: int, high: int) -> int | None:
         top = self.at(high)
         if low == high:
-            return low if top.mean[_TOTAL] > self.limit + 1e-12 else None
+            return low if self._exceeds(low) else None
         below = self.at(low - 1)
         total, natural, mismatch = top.mean[[_TOTAL, _NATURAL, _MISMATCH]]
         error = math.hypot(top.stderr[_MISMATCH], below.stderr[_MISMATCH])

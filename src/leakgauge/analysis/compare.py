@@ -18,8 +18,9 @@ from leakgauge.measures.best_test import ROC_RATES, BestTest
 from leakgauge.measures.leak import leak_of
 from leakgauge.measures.learning import Term
 from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
-from leakgauge.model.scenario import TRUTH, Scenario, Schedule
-from leakgauge.model.world import World, hoax_of
+from leakgauge.model.procedure import changed_by, hoax_of
+from leakgauge.model.scenario import TRUTH, Schedule
+from leakgauge.model.world import World
 from leakgauge.numerics import Floats
 from leakgauge.results.details import Comparison
 from leakgauge.results.result import defined
@@ -37,11 +38,16 @@ def compare(
     *,
     measurements: Counts = None,
     false_alarm: float = 0.01,
+    lookahead: bool = False,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Leak, completeness and detection for one item, and the best detection at `false_alarm`."""
+    """Leak, completeness and detection for one item, and the best detection at `false_alarm`.
+
+    With `lookahead`, an inspector who has `choices` plans all steps, and not only the next.
+    """
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     with opened(study, options, measurements=measurements) as request:
+        request = request.looking_ahead(lookahead)
         if not request.study.hoaxes:
             raise InputError(
                 "hoaxes", "the study has none to detect. Add [hoaxes.NAME] with VARIABLE = truth."
@@ -99,15 +105,16 @@ class _Protocol:
         request, study = self.request, self.request.study
         effort = replace(request.effort, tolerance=request.tolerance)
         counts = request.counts(self.name, "measurements")
-        backend = request.backend(self.name, secrets_in_utility(study) if self.by_utility else None)
-        scenario, accept = backend.scenario, study.protocols[self.name].accept
-        where, truth = scenario.where, scenario.worlds[TRUTH]
+        secrets = secrets_in_utility(study) if self.by_utility else request.secrets
+        request.check_one_secret(self.name, secrets)
+        backend, accept = request.backend(self.name, secrets), request.procedure(self.name).accept
+        scenario, truth = backend.scenario, backend.scenario.worlds[TRUTH]
         leaks = [self._leak(backend, n) for n in counts]
         rule = None if accept is None else Verdicts(scenario, accept, effort)
         alarms = [*rule.false_alarms(counts)] if rule else [None] * len(counts)
         for hoax in study.hoaxes:
             cheat = hoax_of(study, hoax, truth)
-            pair = backend_for(Scenario(where, (truth, cheat), scenario.revealed, cover="both"))
+            pair = backend_for(scenario.between((truth, cheat), "both"))
             notes = [*self._notes(hoax, cheat), *pair.warnings]
             catches = rule.rejections(cheat, counts) if rule else [None] * len(counts)
             for n, leak, alarm, caught in zip(counts, leaks, alarms, catches, strict=True):
@@ -137,7 +144,7 @@ class _Protocol:
         study = self.request.study
         if study.protocols[self.name].items != (1,):
             yield "compare judges one item, whatever 'items' says."
-        if not (changed := [name for name in study.hoaxes[hoax] if name in cheat.variables]):
+        if not (changed := changed_by(study, hoax, cheat)):
             yield f"The hoax {hoax} changes no variable that {self.name} has."
         for name in changed:
             yield from density_warnings(cheat, name)

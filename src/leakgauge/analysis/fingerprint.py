@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from leakgauge.analysis.contents import contents
-from leakgauge.model.parts import DataFile, Loaded, Protocol, Variable
+from leakgauge.model.parts import DataFile, Loaded, Protocol, Reading, Variable
 from leakgauge.model.study import Study
 from leakgauge.model.table import Table
 from leakgauge.model.values import Grid, Range, Rows
@@ -37,7 +37,7 @@ def _plain(foreign: Callable[[Any], Any], value: Any) -> Any:
             return [str(value.low), str(value.high)]
         case Rows():
             return value.name
-        case Study() | Variable() | Protocol() | DataFile():
+        case Study() | Variable() | Protocol() | Reading() | DataFile():
             return _stated(value)
     return foreign(value)
 

@@ -2,33 +2,29 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from leakgauge import inference
+from leakgauge import inference, limits
 from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.distributions import distributions_of
+from leakgauge.analysis.observed import ByStage, Items, Observed, by_row, items_in
 from leakgauge.analysis.request import Request, Selection, StudyLike, opened
 from leakgauge.analysis.terms import NO_MODE, inner_bias
-from leakgauge.caller import option
+from leakgauge.caller import checked_whole, option
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
-from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
-from leakgauge.inference import EXACT, MONTE_CARLO, Backend, ContinuousSecret, Readings, Secret
+from leakgauge.files.record import Record, Source, Vector, read_record
+from leakgauge.inference import EXACT, MONTE_CARLO, Backend, ContinuousSecret, Secret
 from leakgauge.measures.density_conclusion import Belief
 from leakgauge.measures.inspection import concluded
-from leakgauge.model.scenario import Schedule
-from leakgauge.model.values import position_of
-from leakgauge.model.variable_law import VariableLaw
+from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import (
     Floats,
-    Ints,
     Values,
     finite_or_zero,
-    is_text,
     joined_labels,
     label_of,
 )
@@ -61,16 +57,19 @@ def observe(
     skip: int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    measurements: int | None = None,
     **options: Unpack[Selection],
 ) -> Observation:
     """The inspector's posterior and learning after each measurement in `data`.
 
     `data` is a table, spectrum files, or columns by name. `actual` gives variables' actual values,
     without which `learning` is None. `header`, `skip`, `separator` and `decimal` say how a table is
-    laid out, as in [data].
+    laid out, as in [data]. `measurements` are those behind each verdict, if the data do not show.
     """
     layout = Layout(header, skip, separator, decimal)
-    with opened(study, options, Selection) as request:
+    if measurements is not None:
+        checked_whole("measurements", measurements, 1, limits.MEASUREMENTS)
+    with opened(study, options, Selection, measurements=measurements) as request:
         if len(request.protocols) > 1:
             raise InputError(
                 "protocol",
@@ -78,22 +77,24 @@ def observe(
                 f"{listed(request.protocols)}.",
             )
         (protocol,) = request.protocols
-        revealed = request.study.protocols[protocol].revealed
-        variables = request.worlds(protocol)[0].variables
-        compiled = partial(request.for_inspections, protocol, request.secrets, cover="anything")
-        backend = compiled()
-        record = read_record(data, layout, [*revealed, *variables, "item"], _only_vector(backend))
-        if echoes := [name for name in revealed if name not in backend.kinds and record.has(name)]:
-            backend = compiled(keep=echoes)
-        backend = inference.fitted_for_inspections(backend, request.effort, record.size)
-        readings = {
-            name: _in_cells(variables.get(name), record.readings(name, kind.length, kind.text))
-            for name, kind in backend.kinds.items()
-        }
-        items = _items(record, taken="item" in (*revealed, *variables))
+        request.check_one_secret(protocol, request.secrets)
+        backend, scenario = _compiled(request, protocol), request.scenario(protocol)
+        names = [*scenario.revealed, *scenario.worlds[TRUTH].variables, "item"]
+        record = read_record(data, layout, names, _only_vector(backend))
+        items = items_in(record, scenario, backend.kinds)
+        read = _with_stages if scenario.is_staged else _alike
+        backend, observed = read(request, protocol, backend, record, items)
+        if measurements not in (None, observed.schedule.measurements):
+            raise InputError(
+                "measurements",
+                f"is {measurements:,}, and the data have {observed.schedule.measurements:,}. "
+                "Leave it out.",
+            )
+        backend = backend.stepwise([observed.schedule])
+        backend = inference.fitted_for_inspections(backend, request.effort, len(observed.rows))
         known = actual_variables(request, protocol, record, list(items.values()), actual or {})
         values = [actual_secret(request, protocol, s, known, len(items)) for s in backend.secrets]
-        inspection = _Inspection(request, backend, record, readings, items, values)
+        inspection = _Inspection(request, backend, record, observed, values)
         rows, distributions = inspection.results()
         caption = f"Learning and entropy drop in {request.unit}, after each measurement."
         omitted = frozenset(POSTERIORS[1:]).difference(map(_posterior_field, backend.secrets))
@@ -105,30 +106,52 @@ def observe(
         )
 
 
+def _compiled(request: Request, protocol: str, **more: Any) -> Backend:
+    """How the settings were picked makes no difference to a posterior."""
+    return request.for_inspections(
+        protocol, request.secrets, cover="anything", chooser=None, **more
+    )
+
+
+def _alike(
+    request: Request, protocol: str, backend: Backend, record: Record, items: Items
+) -> tuple[Backend, Observed]:
+    revealed = backend.scenario.revealed
+    if echoes := [name for name in revealed if name not in backend.kinds and record.has(name)]:
+        backend = _compiled(request, protocol, keep=echoes)
+    return backend, by_row(record, items, backend.scenario.worlds[TRUTH], backend.kinds)
+
+
+def _with_stages(
+    request: Request, protocol: str, backend: Backend, record: Record, items: Items
+) -> tuple[Backend, Observed]:
+    scenario, kinds = backend.scenario, backend.kinds
+    found = ByStage.of(record, items, scenario, kinds)
+    rounds = found.rounds(request.counts(protocol, "measurements"))
+    if lacking := [name for name in kinds if name not in found.readings[0]]:
+        schedule, chooser = Schedule(max(rounds), len(items)), request.backend(protocol)
+        chooser = inference.fitted_for_inspections(
+            chooser.stepwise([schedule]), request.effort, sum(rounds)
+        )
+        found = found.including(chooser.replayed(found.readings, rounds))
+        note = (
+            f"The data have no column {listed(lacking)}, so the inspector is taken to have looked "
+            "one step ahead, and picked by that. If they picked otherwise, add the column."
+        )
+        backend = replace(backend, warnings=(*backend.warnings, note))
+    stage_of = scenario.worlds[TRUTH].stage_of
+    verdicts = (name for name in scenario.revealed if stage_of(name).scope == "verdict")
+    found.check_verdicts(
+        [name for name in verdicts if name not in kinds and record.has(name)], kinds
+    )
+    return backend, found.observed(rounds)
+
+
 def _only_vector(backend: Backend) -> Vector | None:
     match list(backend.kinds.items()):
         case [(name, kind)] if kind.length is not None and not kind.text:
             return Vector(name, kind.length, kind.counts)
     return None
-
-
-def _items(record: Record, taken: bool) -> dict[int | Value, Ints]:
-    """Each item's rows, in the order in which the items first appear."""
-    if taken or not isinstance(record, TableRecord) or not record.has("item"):
-        return {1: np.arange(record.size)}
-    labels, first, index = np.unique(record.items(), return_index=True, return_inverse=True)
-    whole = not is_text(labels) and not (labels % 1).any()
-    names = [int(label) if whole else label for label in labels.tolist()]
-    groups = np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
-    return {names[place]: groups[place] for place in np.argsort(first)}
-
-
-def _in_cells(variable: VariableLaw | None, readings: Values) -> Values:
-    """Move each reading of a variable with `cells` to the middle of its cell."""
-    if variable is None:
-        return readings
-    places = position_of(variable.values, variable.points, readings)
-    return np.where(places >= 0, variable.points[places], readings)
 
 
 def _by_label(values: Sequence[Value], chances: Sequence[float]) -> dict[str, float]:
@@ -188,8 +211,7 @@ class _Inspection:
     request: Request
     backend: Backend
     record: Record
-    readings: Readings
-    items: Mapping[int | Value, Ints]
+    observed: Observed
     actual: list[Values | None]
     """For each secret, which of its values each item has."""
 
@@ -206,13 +228,13 @@ class _Inspection:
         return tuple(rows), last
 
     def _followed(self, backend: Backend) -> _Followed:
-        items, secrets = list(self.items.values()), len(backend.secrets)
+        items, secrets = list(self.observed.steps.values()), len(backend.secrets)
         order, ends, start = np.concatenate(items), np.cumsum([len(rows) for rows in items]), 0
         measures = np.full((secrets, len(_MEASURES), len(order)), np.nan)
         found = _Followed(
             measures, [[] for _ in measures], [[] for _ in measures], np.zeros(len(order))
         )
-        blocks = backend.follow(self.readings, items)
+        blocks = backend.follow(self.observed.readings, items)
         for item, end in enumerate(tracked(ends, len(ends), "items")):
             while start < end:
                 scored = next(blocks)
@@ -241,9 +263,9 @@ class _Inspection:
         seed, measures = self.request.effort.seed, found.measures
         if self.backend.draws_inside:
             return self._inner_errors(found)
-        if not self.backend.simulated:
+        if not self.backend.is_estimated:
             return None
-        is_late = np.arange(self.record.size) >= self.backend.horizon
+        is_late = np.arange(len(self.observed.rows)) >= self.backend.horizon
         spread = inference.inspection_errors(
             self.backend, lambda copy: self._followed(copy).measures, seed, _CHANNEL_COPIES, True
         )
@@ -261,12 +283,12 @@ class _Inspection:
 
     def _warnings(self) -> Iterator[tuple[str, ...]]:
         notices, seed = tuple(self.record.notices()), self.request.effort.seed
-        for count, rows in enumerate(self.items.values(), 1):
+        for count, rows in enumerate(self.observed.steps.values(), 1):
             more = notices
-            if (worst := self.backend.implausible(self.readings, rows, seed)) is not None:
+            if (worst := self.backend.implausible(self.observed.readings, rows, seed)) is not None:
                 more += (
                     "These data are wildly unlikely under the study's truth, "
-                    f"most of all at {self.record.place(worst)}. "
+                    f"most of all at {self._place(worst)}. "
                     "The study is probably wrong, and these numbers with it.",
                 )
             for warnings, repeats in self._between(1, len(rows), count):
@@ -274,7 +296,8 @@ class _Inspection:
 
     def _between(self, low: int, high: int, items: int) -> list[tuple[tuple[str, ...], int]]:
         """Runs of measurements with the same warnings. They are long, so halving finds them."""
-        first, last = (self.backend.warnings_at(Schedule(n, items)) for n in (low, high))
+        schedules = (Schedule(n * self.observed.rounds, items) for n in (low, high))
+        first, last = map(self.backend.warnings_at, schedules)
         if first == last:
             return [(first, high - low + 1)]
         middle = (low + high) // 2
@@ -294,7 +317,9 @@ class _Inspection:
             _modes(secret, np.concatenate(found.modes[place])),
         )
         columns = zip(*measures, modes, stderrs, notes, strict=True)
-        for (item, rows), chances in zip(self.items.items(), found.posteriors[place], strict=True):
+        for (item, rows), chances in zip(
+            self.observed.steps.items(), found.posteriors[place], strict=True
+        ):
             last: dict[str, Any] = {
                 "posterior": None,
                 _posterior_field(secret): _shown(secret, chances),
@@ -309,7 +334,7 @@ class _Inspection:
                     protocol=protocol,
                     secret=secret.name,
                     item=item,
-                    measurements=n,
+                    measurements=n * self.observed.rounds,
                     learning=defined(own),
                     class_learning=defined(of_class),
                     entropy_drop=defined(drop),
@@ -321,20 +346,24 @@ class _Inspection:
                     warnings=(*warnings, _NO_SUMS) if math.isnan(drop) else warnings,
                 )
 
+    def _place(self, step: int) -> str:
+        return self.record.place(int(self.observed.rows[step]))
+
     def _ruled_out(self, row: int) -> InputError:
+        readings = self.observed.readings
         for name, kind in self.backend.kinds.items():
-            values = self.readings[name][row]
+            values = readings[name][row]
             if kind.counts and len(bad := np.flatnonzero((values < 0) | (values % 1 != 0))):
-                label = f"{name}[{bad[0]}]" if kind.length else name
+                label = f"{name}[{bad[0] % kind.length}]" if kind.length else name
                 fault = "negative" if values[bad[0]] < 0 else "fractional"
                 return InputError(
-                    self.record.place(row),
+                    self._place(row),
                     f"{label} is {shown(values[bad[0]])}, and a count cannot be {fault}. "
                     "Give whole counts, with no background subtracted.",
                 )
-        seen = ", ".join(f"{n} = {listed(x[row].tolist(), 4)}" for n, x in self.readings.items())
+        seen = ", ".join(f"{n} = {listed(x[row].tolist(), 4)}" for n, x in readings.items())
         return InputError(
-            self.record.place(row),
+            self._place(row),
             f"the inspector's model rules out {seen}, alone or after the rows before it, "
             "so there is no posterior. Correct the row (a computed value needs all its digits), "
             "or the study.",

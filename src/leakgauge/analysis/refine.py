@@ -8,6 +8,7 @@ from leakgauge.errors import InputError
 from leakgauge.inference import method_of
 from leakgauge.model.densities import TOO_COARSE, UNCHECKED, UNRESOLVED
 from leakgauge.model.parts import Protocol, Variable
+from leakgauge.model.procedure import Procedure
 from leakgauge.model.study import Study
 from leakgauge.model.values import Grid
 from leakgauge.results.result import defined
@@ -48,12 +49,13 @@ def refined(study: Study) -> Study:
     return study.model_copy(update={**finer(study), "protocols": protocols})
 
 
-def with_grid_error(study: Study, row: AssessRow, finer: AssessRow, tolerance: float) -> AssessRow:
+def with_grid_error(
+    procedure: Procedure, row: AssessRow, finer: AssessRow, tolerance: float
+) -> AssessRow:
     change = math.nan if row.total is None or finer.total is None else abs(finer.total - row.total)
     error = math.hypot(row.stderr["total"], finer.stderr["total"])
-    variables = study.variables | study.protocols[row.protocol].variables
     warnings = list(row.warnings)
-    if not any(map(_has_cells, variables.values())):
+    if not any(map(_has_cells, procedure.variables.values())):
         warnings.append(_NO_CELLS)
     elif change > tolerance + 2 * error or any(UNRESOLVED in w for w in finer.warnings):
         warnings.append(_UNSETTLED)

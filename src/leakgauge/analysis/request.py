@@ -11,16 +11,24 @@ from typing import Any, TypedDict
 
 from leakgauge import limits
 from leakgauge.analysis.assumptions import assumption_warnings
-from leakgauge.caller import checked_choice, checked_number, checked_whole, in_terminal, option
-from leakgauge.errors import InputError, shown, suggest
+from leakgauge.caller import (
+    argument,
+    checked_choice,
+    checked_number,
+    checked_whole,
+    in_terminal,
+    option,
+)
+from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Effort, Secret, backend_for
 from leakgauge.model.parts import as_counts
+from leakgauge.model.procedure import Procedure, procedure_of
 from leakgauge.model.row_numbers import row_number_of
-from leakgauge.model.scenario import TRUTH, Scenario, Schedule
+from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import Expression, parse
-from leakgauge.model.world import World, worlds_of
+from leakgauge.model.world import Worlds
 from leakgauge.numerics import NATS_PER, is_text
 from leakgauge.parallel.workers import Workers
 from leakgauge.signatures import OPTIONS
@@ -64,9 +72,10 @@ class Request:
     secrets: list[str]
     unit: str
     effort: Effort
+    lookahead: bool = False
     measurements: Counts = None
     items: Counts = None
-    _worlds: dict[str, tuple[World, World]] = field(default_factory=dict, init=False)
+    _procedures: dict[str, Procedure] = field(default_factory=dict, init=False)
 
     @property
     def nats(self) -> float:
@@ -95,10 +104,39 @@ class Request:
         counts = (self.counts(protocol, name) for name in Schedule._fields)
         return [Schedule(*pair) for pair in product(*counts)]
 
-    def worlds(self, protocol: str) -> tuple[World, World]:
-        if protocol not in self._worlds:
-            self._worlds[protocol] = worlds_of(self.study, protocol)
-        return self._worlds[protocol]
+    def procedure(self, protocol: str) -> Procedure:
+        if protocol not in self._procedures:
+            self._procedures[protocol] = procedure_of(self.study, protocol)
+        return self._procedures[protocol]
+
+    def worlds(self, protocol: str) -> Worlds:
+        return self.procedure(protocol).worlds
+
+    def has_choices(self, protocol: str) -> bool:
+        return bool(self.worlds(protocol)[TRUTH].settings)
+
+    def with_choices(self, asked_by: str) -> list[str]:
+        """The chosen protocols in which the inspector picks settings. There must be one."""
+        if found := [*filter(self.has_choices, self.protocols)]:
+            return found
+        raise InputError(
+            asked_by,
+            f"needs an inspector who picks settings, and {listed(self.protocols)} has no "
+            "'choices'. Add some, such as choices.level = [40, 60, 80].",
+        )
+
+    def looking_ahead(self, lookahead: bool) -> "Request":
+        if lookahead:
+            self.with_choices(argument("lookahead"))
+        return replace(self, lookahead=bool(lookahead))
+
+    def check_one_secret(self, protocol: str, secrets: Sequence[str]) -> None:
+        if self.has_choices(protocol) and len(secrets) > 1:
+            raise InputError(
+                "secret",
+                f"under {shown(protocol)} the inspector picks settings to learn one secret, and "
+                f"there are several: {listed(secrets)}. Choose one with {option('secret')}.",
+            )
 
     def parts(self, secret: str) -> list[Expression]:
         return [parse(text, f"secrets.{secret}") for text in self.study.all_secrets[secret]]
@@ -111,22 +149,27 @@ class Request:
 
     def shape(self, protocol: str, names: Collection[str], size: int) -> tuple[int, ...] | None:
         """That of the first of these variables to have one of this size."""
-        variables = self.study.variables | self.study.protocols[protocol].variables
+        variables = self.procedure(protocol).variables
         fitting = (v.shape for name, v in variables.items() if name in names and v.size == size)
         return next(filter(None, fitting), None)
 
     def scenario(self, protocol: str, secrets: Sequence[str] | None = None) -> Scenario:
         """The truth against the inspector."""
         parts = {secret: self.parts(secret) for secret in secrets or self.secrets}
-        revealed = self.study.protocols[protocol].revealed
-        return Scenario(f"protocols.{protocol}", self.worlds(protocol), revealed, parts)
+        procedure = self.procedure(protocol)
+        scenario = Scenario(f"protocols.{protocol}", procedure.worlds, procedure.revealed, parts)
+        if not self.has_choices(protocol):
+            return scenario
+        belief = procedure.worlds[BELIEF]
+        chooser = replace(scenario, worlds=(belief, belief), cover="anything")
+        return replace(scenario, chooser=chooser, looks_ahead=self.lookahead)
 
     def backend(self, protocol: str, secrets: Sequence[str] | None = None, **more: Any) -> Backend:
         """For that scenario with `more` fields, and with the warnings that its assumptions need."""
         scenario = replace(self.scenario(protocol, secrets), **more)
         backend, names = backend_for(scenario), [*scenario.revealed, *scenario.secret_names]
         _check_priors(backend.secrets)
-        warnings = [*assumption_warnings(self.study, protocol, scenario.worlds, names)]
+        warnings = [*assumption_warnings(self.study, self.procedure(protocol), names)]
         warnings += backend.warnings
         if not self.effort.workers.can_send(self.study.functions):
             warnings.append(
@@ -190,4 +233,4 @@ def opened(
     most_terms = limits.EXACT_TERMS if method == EXACT else limits.AUTO_TERMS
     with Workers(jobs, given["executor"]) as workers:
         effort = Effort(method, tolerance, most_terms, (seed,), workers)
-        yield Request(study, protocols, secrets, unit, effort, **counts)
+        yield Request(study, protocols, secrets, unit, effort, False, **counts)

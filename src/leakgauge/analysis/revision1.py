@@ -14,9 +14,9 @@ import scipy  # which loads its slow `stats` on first use
 from leakgauge.analysis.contents import OpaqueError, library_name, outer_names
 from leakgauge.inference import EXACT
 from leakgauge.model.parts import Loaded
+from leakgauge.model.procedure import procedure_of
 from leakgauge.model.study import Study
 from leakgauge.model.values import Grid
-from leakgauge.model.world import worlds_of
 from leakgauge.results.rows import SweepRow
 
 _OUTDATED = (
@@ -78,7 +78,7 @@ def reviewed(rows: list[SweepRow], study: Study) -> Iterator[SweepRow]:
 
 def _is_doubtful(study: Study, protocol: str) -> bool:
     """Whether it integrates, has a grid for a continuous quantity, or reads an ambiguous file."""
-    worlds = worlds_of(study, protocol)
+    worlds = procedure_of(study, protocol).worlds
     variables = (variable for world in worlds for variable in world.variables.values())
     return (
         any(world.space.continuous for world in worlds)

@@ -8,20 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leakgauge import inference, limits
-from leakgauge.errors import InputError, TooLargeError
+from leakgauge.analysis.assumptions import NO_CONDITION
+from leakgauge.errors import TooLargeError
 from leakgauge.inference import EXACT, Backend, Effort, Estimate, Query, Refusal
 from leakgauge.measures.best_test import Power
 from leakgauge.measures.rejection import Rejection, with_least_error
 from leakgauge.model.intervals import smooth_names
-from leakgauge.model.scenario import TRUTH, Cover, Rule, Scenario, Schedule
-from leakgauge.model.syntax import is_condition, parse
+from leakgauge.model.scenario import TRUTH, Cover, Rule, Scenario, Schedule, check_rule
+from leakgauge.model.syntax import Expression, is_condition
 from leakgauge.model.world import World
 from leakgauge.results.rows import CompareRow
 
-_NO_CONDITION = (
-    "'accept' takes a number as a condition, so any mean but 0 counts as true. "
-    "Compare it with something, as in green > 0.5."
-)
 _OPEN_CEILING = (
     "The rule's false alarms are too rare to measure well, so rule_ceiling is uncertain. It is at "
     "least detection, and its error reaches to the most that it could be."
@@ -37,17 +34,15 @@ class FalseAlarms(Estimate):
 class Verdicts:
     """Those of the rule `accept`, on what a scenario reveals."""
 
-    def __init__(self, scenario: Scenario, accept: str, effort: Effort) -> None:
-        self.scenario, self.effort = scenario, effort
-        self.accept = parse(accept, f"{scenario.where}.accept")
+    def __init__(self, scenario: Scenario, accept: Expression, effort: Effort) -> None:
+        self.scenario, self.accept, self.effort = scenario, accept, effort
 
     def rejections(self, world: World, counts: Sequence[int]) -> list[Estimate]:
         """How often it rejects an item of this world, after each count of measurements."""
         return self._rates(self._backend(world, "truth"), counts)
 
     def _rates(self, backend: Backend, counts: Sequence[int]) -> list[Estimate]:
-        if max(counts) > 1:
-            self._check_means(backend, backend.scenario.worlds[TRUTH])
+        check_rule(self.accept, backend.scenario.worlds[TRUTH], max(counts))
         measure = self._measure(backend, limits.DEPTH)
         rates = (
             inference.answer(backend, Query(measure, Schedule(n), self.effort)) for n in counts
@@ -59,25 +54,22 @@ class Verdicts:
         truth, summing = self.scenario.worlds[TRUTH], self.effort.summing(limits.AUTO_TERMS)
         beyond = (plain := self._backend(truth, "truth")).left_out
         for n, rate in zip(counts, self._rates(plain, counts), strict=True):
-            depth = limits.DEPTH
+            depth, backend = limits.DEPTH, plain
             if rate.method == EXACT and rate.mean[0] < 1e8 * math.exp(-depth):
                 backend = self._backend(truth, "anything")
                 deep = self._measure(backend, limits.FALSE_ALARM_DEPTH)
                 found = inference.attempt(backend, Query(deep, Schedule(n), summing))
                 if not isinstance(found, Refusal):
                     rate, depth = self._finished(found, backend), deep.depth
+            depth = min(depth, *backend.following(Schedule(n))[0].depths)
             yield FalseAlarms(**vars(rate), left_out=math.exp(-depth) + beyond)
 
     def _backend(self, world: World, cover: Cover) -> Backend:
         def seeing(names: Collection[str]) -> Backend:
-            seen = [name for name in self.scenario.revealed if name in names]
-            where = self.scenario.where
-            return inference.backend_for(
-                Scenario(where, (world, world), seen, cover=cover, keep=seen)
-            )
+            return inference.backend_for(self.scenario.between((world, world), cover, names))
 
         with suppress(TooLargeError):
-            if not (backend := seeing(self.accept.names)).simulated:
+            if not (backend := seeing(self.accept.names)).following(Schedule(1))[0].is_estimated:
                 return backend
         # Its sources may be revealed, and then nothing needs estimating or listing.
         return seeing(world.ancestors(self.accept.names))
@@ -88,18 +80,8 @@ class Verdicts:
         return Rejection(Rule(self.accept, space), backend.kinds, depth)
 
     def _finished(self, rate: Estimate, backend: Backend) -> Estimate:
-        warnings = (*backend.warnings, *[_NO_CONDITION] * (not is_condition(self.accept.tree)))
+        warnings = (*backend.warnings, *[NO_CONDITION] * (not is_condition(self.accept.tree)))
         return with_least_error(rate, self.effort.tolerance).warn(*warnings)
-
-    def _check_means(self, backend: Backend, world: World) -> None:
-        for name, kind in backend.kinds.items():
-            is_redrawn = world.ancestors([name]) & set(world.redrawn)
-            if kind.text and name in self.accept.names and is_redrawn:
-                raise InputError(
-                    self.accept.where,
-                    f"{name} is a label, which has no mean over several measurements. "
-                    f"Add an output such as \"{name} == 'LABEL'\", and use that.",
-                )
 
 
 def with_rule(row: CompareRow, alarm: FalseAlarms, caught: Estimate, best: Power) -> CompareRow:

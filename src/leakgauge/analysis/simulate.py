@@ -73,11 +73,13 @@ def simulate(
     rows: list[SimulateRow | CaseRow] = []
     trajectories = {}
     with opened(study, options, Spreading, measurements=measurements) as request:
-        for protocol in request.protocols:
+        for protocol, secrets in _runs(request, items, bool(options.get("secret"))):
             schedule = Schedule(max(request.counts(protocol, "measurements")), items)
-            secrets = _followed(request, protocol, items, bool(options.get("secret")))
             _check_size(cases * schedule.length * len(secrets), by_case)
-            backend = request.for_inspections(protocol, secrets)
+            backend = request.for_inspections(
+                protocol, secrets, is_leg=request.scenario(protocol).is_staged
+            )
+            backend = backend.stepwise(schedule.steps)
             entries = sum(len(s.pattern.values) for s in backend.secrets if s.pattern)
             _check_size(cases * schedule.length * entries // 4, by_case, "a quarter of the entries")
             backend = inference.fitted_for_inspections(backend, request.effort, schedule.readings)
@@ -181,6 +183,14 @@ class _Run:
         return summaries
 
 
+def _runs(request: Request, items: int, chosen: bool) -> Iterator[tuple[str, list[str]]]:
+    """Each protocol with its secrets; one by one, if the inspector picks settings for each."""
+    for protocol in request.protocols:
+        secrets = _followed(request, protocol, items, chosen)
+        for own in [[name] for name in secrets] if request.has_choices(protocol) else [secrets]:
+            yield protocol, own
+
+
 def _followed(request: Request, protocol: str, items: int, chosen: bool) -> list[str]:
     """Over several items, only a secret of the class has one value to follow."""
     if items == 1:
@@ -208,7 +218,7 @@ def _check_size(points: int, by_case: bool, of: str = "secrets") -> None:
 
 def _warnings(learning: Floats, drop: Floats, backend: Backend, by_case: bool) -> tuple[str, ...]:
     found = {
-        _WITHOUT_CHANNEL_ERROR: by_case and backend.simulated,
+        _WITHOUT_CHANNEL_ERROR: by_case and backend.is_estimated,
         _MAY_MISS_LOSSES: not (by_case or backend.allows_truth),
         IMPOSSIBLE: np.isnan(learning).any(),
         REFUTED: np.isneginf(learning).any(),

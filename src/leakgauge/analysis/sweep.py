@@ -128,7 +128,7 @@ def _names_used(request: Request, protocol: str) -> set[str]:
     study = request.study
     names = set(request.scenario(protocol, list(study.all_secrets)).secret_names)
     names |= parse(study.utility or "0", "utility").names
-    names |= set(study.protocols[protocol].revealed)
+    names |= set(request.procedure(protocol).revealed)
     truth, belief = request.worlds(protocol)
     return truth.ancestors(belief.ancestors(names)) | belief.ancestors(truth.ancestors(names))
 

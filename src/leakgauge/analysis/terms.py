@@ -51,9 +51,10 @@ NO_REMAINING = "remaining is null: to know a continuous secret exactly takes inf
 def terms_of(backend: Backend, schedule: Schedule, effort: Effort) -> Estimate:
     """Each `Term` of each secret in turn, in nats."""
     if len(groups := backend.apart()) == 1:
-        return _together(backend, schedule, effort)
+        follower, own = backend.following(schedule)
+        return (_together if follower is backend else terms_of)(follower, own, effort)
     found = [
-        (places, _together(own, schedule, replace(effort, seed=(*effort.seed, Stream.APART, n))))
+        (places, terms_of(own, schedule, replace(effort, seed=(*effort.seed, Stream.APART, n))))
         for n, (places, own) in enumerate(groups)
     ]
     return Joined.of(found, len(Term))
@@ -125,7 +126,8 @@ def fields_of(
 def warnings_of(
     backend: Backend, schedule: Schedule, estimate: Estimate, total: float
 ) -> tuple[str, ...]:
-    return (*backend.warnings_at(schedule), *estimate.warnings, *infinity_warnings(total))
+    found = (*backend.warnings_at(schedule), *estimate.warnings, *infinity_warnings(total))
+    return tuple(dict.fromkeys(found))
 
 
 def rows_of(
@@ -152,6 +154,8 @@ def rows_of(
             items=schedule.items,
             method=own.method,
             stderr=stderr,
-            warnings=(*common, *own.warnings, *infinity_warnings(total), *notes),
+            warnings=tuple(
+                dict.fromkeys([*common, *own.warnings, *infinity_warnings(total), *notes])
+            ),
             **values,
         )

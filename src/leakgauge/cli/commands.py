@@ -80,6 +80,7 @@ _command(
     flag("--by-entry", bool, "One row for each entry of a vector secret.", False),
     flag("--by-bin", bool, "For each bin of a vector output: it alone shown, or hidden.", False),
     flag("--refine", bool, "Add grid_error: the change when each 'cells' is doubled.", False),
+    f.LOOKAHEAD,
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
 )
 _command(
@@ -97,6 +98,9 @@ _command(
     "observe",
     "Judge an inspection that has happened.",
     flag("--actual NAME=VALUE", Texts, "A variable's actual value. Repeatable."),
+    flag(
+        "--measurements N", int | None, "Those behind each verdict, if the file does not show them."
+    ),
     shared=[*f.LAYOUT, *f.STUDY, f.DATA, *f.OVERRIDES, f.SEED, f.JOBS, *f.OUTPUT],
 )
 _command(
@@ -108,6 +112,7 @@ _command(
         "The share of genuine items that the best test may reject.",
         0.01,
     ),
+    f.LOOKAHEAD,
     shared=[*f.STUDY, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT],
 )
 _command(
@@ -122,6 +127,12 @@ _command(
     flag("--limit X", float, "The most that may be learnt, in the unit.", f.REQUIRED),
     flag("--max N", int, "The most measurements to try.", 10_000),
     shared=[*f.STUDY, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "policy",
+    "How the inspector picks settings, beside the best fixed one.",
+    f.LOOKAHEAD,
+    shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
 )
 _command(
     "sweep",

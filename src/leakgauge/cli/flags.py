@@ -43,6 +43,9 @@ MEASUREMENTS = flag(
     "--measurements 1,10", Texts, "Measurements of each item, in place of the study's."
 )
 ITEMS = flag("--items 1,5", Texts, "Items measured, in place of the study's.")
+LOOKAHEAD = flag(
+    "--lookahead", bool, "An inspector with 'choices' plans all steps, not only the next.", False
+)
 OVERRIDES = (
     flag("--set NAME=VALUE", Texts, "Change a constant. Repeatable."),
     flag("--unit bits|nats", str | None, "Default: the study's unit."),

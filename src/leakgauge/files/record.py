@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from leakgauge.files.sheet import Sheet
 from leakgauge.files.sheet_columns import sheet_of
 from leakgauge.files.sheet_file import read_sheet
 from leakgauge.files.spectra import PARSERS, Spectrum, read_spectrum
-from leakgauge.numerics import Values
+from leakgauge.numerics import Ints, Values
 
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
 _MOST_NOTICES = 5
@@ -70,6 +71,22 @@ class TableRecord:
         column = self._column(name)
         return self.sheet.texts(column) if as_typed else self.sheet.labels(column)
 
+    def _columns(self, name: str) -> list[int]:
+        """A number's, or those of a vector."""
+        return self.sheet.channels(name) if self._find(name) is None else [self._column(name)]
+
+    def filled(self, name: str) -> Ints:
+        """The rows that have a value for this name. A name with no column is an error."""
+        columns = self._columns(name) or [self._column(name)]
+        rows = (any(row[c] for c in columns if c < len(row)) for row in self.sheet.rows)
+        return np.flatnonzero(list(rows))
+
+    def take(self, rows: Ints) -> "TableRecord":
+        """What is read of these rows counts as read of the whole."""
+        part = copy(self)
+        part.sheet, part.size = self.sheet.take(rows.tolist()), len(rows)
+        return part
+
     def items(self) -> Values:
         self._doubts += doubts.of_labels(self.sheet, self._column("item"), "item")
         return self.values("item")
@@ -112,6 +129,12 @@ class SpectraRecord:
 
     def has(self, name: str) -> bool:
         return False
+
+    def filled(self, name: str) -> Ints:
+        return np.arange(self.size)
+
+    def take(self, rows: Ints) -> "SpectraRecord":
+        return SpectraRecord([self.paths[r] for r in rows], [self.spectra[r] for r in rows])
 
     def values(self, name: str, as_typed: bool = False) -> Values:
         raise KeyError(name)

@@ -117,6 +117,15 @@ class Inspections(ABC):
     def steps(self, cases: slice) -> Iterator[Step]: ...
 
 
+class Decision(NamedTuple):
+    """The settings that the inspector picks after a history. Each value is a vector."""
+
+    history: Sequence[Mapping[str, Values]]
+    settings: Mapping[str, Values]
+    probability: float | None
+    """That of the history, in truth; None for one that was drawn as an example."""
+
+
 class Ratio(Enum):
     """What is known, without a sum, of the log-likelihood ratio between a secret's values."""
 
@@ -144,6 +153,10 @@ class Backend(ABC):
     left_out: float = 0.0
     """The probability of the states that lie beyond an exact sum."""
     simulated: Sequence[SimulatedChannel] = ()
+    particles: int = 0
+    """The draws that stand for a hidden reading which is taken once, and cannot be listed."""
+    repeats: int = 1
+    """The most readings of one kind that a measurement of a schedule stands for."""
     draws_inside: bool = False
     """Whether even one outcome's scores are estimates."""
     rivals: Sequence["Candidate"] = ()
@@ -183,6 +196,22 @@ class Backend(ABC):
             self._memo[key] = make()
         return cast(_T, self._memo[key])
 
+    def following(self, schedule: Schedule) -> tuple["Backend", Schedule]:
+        """The backend that answers for a schedule, and the schedule as that backend has it."""
+        return self, schedule
+
+    def stepwise(self, steps: Sequence[Schedule]) -> "Backend":
+        """The one whose `inspections` and `follow` give a column after each of these."""
+        return self
+
+    def decisions(self, schedule: Schedule, effort: Effort) -> list[Decision]:
+        """A chooser's, about the first item."""
+        return []
+
+    def replayed(self, items: Sequence[Readings], rounds: Sequence[int]) -> list[Readings]:
+        """For each item, the settings that a chooser picked, where its readings lack them."""
+        return [{} for _ in items]
+
     def may_refute(self, schedule: Schedule) -> bool:
         """Whether a true outcome might be impossible in the second world, given a true secret."""
         return not self.allows_truth
@@ -212,10 +241,24 @@ class Backend(ABC):
     def with_simulated(self, change: Callable[[SimulatedChannel], SimulatedChannel]) -> Self:
         return replace(self, simulated=list(map(change, self.simulated)))
 
+    def with_particles(self, count: int, seed: Seed) -> Self:
+        return self
+
+    def halved(self, rng: Rng) -> Self:
+        """With a random half of its `particles`."""
+        return self
+
+    @property
+    def is_estimated(self) -> bool:
+        """Whether its channel is known only from draws."""
+        return bool(self.simulated or self.particles)
+
     @property
     def horizon(self) -> int:
         """The most readings over which a bootstrap gives the error of simulated chances."""
-        return self.simulated[0].draws // DRAWS_PER_READING if self.simulated else sys.maxsize
+        if not self.simulated:
+            return sys.maxsize
+        return max(self.simulated[0].draws // DRAWS_PER_READING // self.repeats, 1)
 
     @property
     def has_surprises(self) -> bool:
@@ -235,6 +278,10 @@ class Backend(ABC):
 
 
 Compiler = Callable[[Scenario], Backend]
+
+
+class Solver(Protocol):
+    def __call__(self, backend: Backend, query: Query[Answer]) -> Answer | Refusal: ...
 
 
 class Candidate(Protocol):

@@ -1,5 +1,6 @@
 """Fit the simulated channels, and carry their error into each result by a Bayesian bootstrap."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,17 +15,22 @@ from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, p
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
 from leakgauge.model.scenario import Schedule
-from leakgauge.numerics import Floats, finite_or_zero
+from leakgauge.numerics import Floats, Rng, finite_or_zero
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 _FIRST_DRAWS = 2**14
+_FIRST_PARTICLES, _DRAWS_OF_A_PARTICLE = 256, 32
+_CAPPED = (
+    "Simulating the channel stopped at its cap on work before it met the tolerance. "
+    "The standard error is the one that was reached."
+)
 
 
-def fitted(backend: Backend, effort: Effort, draws: int = _FIRST_DRAWS) -> Backend:
+def fitted(backend: Backend, effort: Effort, draws: int | None = None) -> Backend:
     """The backend with each simulated channel estimated from so many draws in each state."""
     if not backend.simulated:
         return backend
-    draws = min(draws, _most_draws(backend))
+    draws = min(draws or _first_draws(backend, 1), _most_draws(backend))
     seeds = ((*effort.seed, Stream.CHANNEL, draws, place) for place in count())
     return backend.remembered(
         (fitted, draws, effort.seed),
@@ -32,9 +38,20 @@ def fitted(backend: Backend, effort: Effort, draws: int = _FIRST_DRAWS) -> Backe
     )
 
 
+def _first_draws(backend: Backend, readings: int) -> int:
+    """Particles share the work, so each needs few."""
+    least = _DRAWS_OF_A_PARTICLE if backend.particles else _FIRST_DRAWS
+    return max(least, DRAWS_PER_READING * readings * backend.repeats)
+
+
+def _with_particles(backend: Backend, effort: Effort, count: int) -> Backend:
+    key = (_with_particles, count, effort.seed)
+    return backend.remembered(key, lambda: backend.with_particles(count, effort.seed))
+
+
 def _most_draws(backend: Backend) -> int:
     numbers = sum(channel.numbers_per_draw for channel in backend.simulated)
-    if (most := int(limits.SIMULATED_NUMBERS / numbers)) < 64:
+    if (most := int(limits.SIMULATED_NUMBERS / max(numbers, 1))) < (8 if backend.particles else 64):
         raise TooLargeError(
             backend.scenario.where,
             f"simulating each state once takes {numbers:.2g} numbers, and the limit for all draws "
@@ -47,7 +64,11 @@ def _copies(backend: Backend, seed: Seed, number: int) -> Iterator[tuple[Backend
     """The bootstrap: copies whose channels the same draws could have come from."""
     for copy in range(number):
         rng = generator(*(own := (*seed, Stream.BOOTSTRAP, copy)))
-        yield backend.with_simulated(partial(SimulatedChannel.perturbed, rng=rng)), own
+        yield _perturbed(backend.halved(rng), rng), own
+
+
+def _perturbed(backend: Backend, rng: Rng) -> Backend:
+    return backend.with_simulated(partial(SimulatedChannel.perturbed, rng=rng))
 
 
 def _sharpest(backend: Backend) -> Backend:
@@ -56,9 +77,16 @@ def _sharpest(backend: Backend) -> Backend:
 
 def fitted_for_inspections(backend: Backend, effort: Effort, readings: int) -> Backend:
     """For following single inspections, where there is no tolerance to meet."""
+    backend = backend.reseeded(effort.seed)
+    if backend.particles:
+        found = _with_particles(backend, effort, 2 * _FIRST_PARTICLES)
+        found = fitted(found, effort, 2 * _first_draws(backend, readings))
+        return replace(found, warnings=(*backend.warnings, *_particle_warnings(found, readings)))
     if not backend.simulated:
-        return backend.reseeded(effort.seed)
-    found = fitted(backend, effort, 8 * max(_FIRST_DRAWS, DRAWS_PER_READING * readings))
+        return backend
+    found = fitted(
+        backend, effort, max(8 // len(backend.simulated), 1) * _first_draws(backend, readings)
+    )
     name, draws = found.simulated[0].names[0], found.simulated[0].draws
     note = (
         f"The chances of {name} were estimated from {draws:,} simulated measurements "
@@ -76,7 +104,7 @@ def inspection_errors(
     backend: Backend, compute: Callable[[Backend], Floats], seed: Seed, copies: int, sharp: bool
 ) -> Floats:
     """The root mean square change of [secrets, ...] in the copies, and the sharpest if `sharp`."""
-    if not backend.simulated:
+    if not backend.is_estimated:
         return np.zeros((len(backend.secrets), 1, 1))
     own, others = compute(backend), (copy for copy, _ in _copies(backend, seed, copies))
     squares = ((compute(copy) - own) ** 2 for copy in chain(others, [_sharpest(backend)] * sharp))
@@ -93,18 +121,16 @@ def with_channel_error(
     def again(copy: Backend, seed: Seed, schedule: Schedule = query.schedule) -> Answer:
         return compute(copy, Query(measure, schedule, replace(inner, seed=seed)))
 
-    draws, most = _FIRST_DRAWS, _most_draws(backend)
+    if backend.particles:
+        return _with_particle_error(backend, query, again)
+    draws, most = _first_draws(backend, 1), _most_draws(backend)
     while True:
         fit = fitted(backend, effort, draws)
         estimate = again(fit, effort.seed)
         allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
-        late = np.zeros(len(estimate.mean))
-        if readings > fit.horizon:  # all that the later readings add may be the channel's noise
-            n = query.schedule.measurements
-            early = Schedule(min(n, fit.horizon), max(fit.horizon // n, 1))
-            late = _gap(estimate, again(fit, (*effort.seed, Stream.HORIZON), early))
+        late = _late(fit, query, estimate, again)
         if late[measure.watched].max() > allowed and draws < most:
-            draws = 2 ** (DRAWS_PER_READING * readings).bit_length()
+            draws = 2 ** _first_draws(backend, readings).bit_length()
             continue
         copies = _copies(fit, effort.seed, 96 if estimate.method == EXACT else 24)
         covariance = _covariance(estimate, (again(*copy) for copy in copies))
@@ -113,7 +139,7 @@ def with_channel_error(
             sharp = again(_sharpest(fit), (*effort.seed, Stream.SHARPEST))
             error = error.widened(_gap(estimate, sharp))
         if not all(channel.has_every_value for channel in fit.simulated):
-            unseen = min(UNSEEN * readings / fit.simulated[0].draws, 1)
+            unseen = min(UNSEEN * readings * fit.repeats / fit.simulated[0].draws, 1)
             error = error.widened(unseen * measure.stakes(fit.secrets, estimate.mean))
         if (largest := error.stderr[measure.watched].max()) <= allowed or draws >= most:
             break
@@ -122,11 +148,68 @@ def with_channel_error(
     estimate = replace(estimate, covariance=error.covariance + own, method=MONTE_CARLO)
     if largest <= allowed:
         return estimate.warn(*_warnings(fit, 1))
+    return estimate.warn(*_warnings(fit, readings), _CAPPED)
+
+
+def _with_particle_error(
+    backend: Backend, query: Query[Answer], again: Callable[..., Answer]
+) -> Answer:
+    """Too few particles are noisy, and too few draws for each make them look more unlike than they
+    are. Random halves show the noise, and perturbed copies the bias."""
+    measure, effort, readings = query.measure, query.effort, query.schedule.readings
+    count, draws = _FIRST_PARTICLES, _first_draws(backend, readings)
+    while True:
+        fit = fitted(own := _with_particles(backend, effort, count), effort, draws)
+        estimate, rng = again(fit, effort.seed), generator(*effort.seed, Stream.HALVES)
+        seeds = ((*effort.seed, Stream.HALVES, copy) for copy in range(32))
+        halves = (again(fit.halved(rng), seed) for seed in seeds)
+        noise = Estimate(estimate.mean, _covariance(estimate, halves), MONTE_CARLO)
+        bias = _late(fit, query, estimate, again)
+        if fit.simulated:
+            copies = [again(_perturbed(fit, rng), effort.seed).mean for _ in range(4)]
+            bias = np.hypot(bias, finite_or_zero(np.mean(copies, axis=0) - estimate.mean))
+        allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
+        spread, shift = (float(x[measure.watched].max()) for x in (noise.stderr, bias))
+        is_met = math.hypot(spread, shift) <= allowed
+        more, each = _enough(
+            spread, shift, allowed, limits.PARTICLES / count, _most_draws(own) / draws
+        )
+        if is_met or more * each == 1:
+            break
+        count, draws = count * more, draws * each
+    sampled = 0 if estimate.method == EXACT else estimate.covariance
+    covariance = noise.widened(bias).covariance + sampled
+    estimate = replace(estimate, covariance=covariance, method=MONTE_CARLO)
     return estimate.warn(
-        *_warnings(fit, readings),
-        "Simulating the channel stopped at its cap on work before it met the tolerance. "
-        "The standard error is the one that was reached.",
+        *_particle_warnings(fit, 1 if is_met else readings), *[_CAPPED] * (not is_met)
     )
+
+
+def _enough(
+    spread: float, shift: float, allowed: float, most: float, room: float
+) -> tuple[int, int]:
+    """How many times more particles, up to the `most`, and draws for each. Together they may take
+    `room` times the work. The spread falls with the root of one, and the shift with the other."""
+    more = each = 1
+    while math.hypot(spread / more**0.5, shift / each) > 0.9 * allowed and 2 * more * each <= room:
+        if spread**2 / more > 1.5 * (shift / each) ** 2:
+            if 2 * more > most:
+                break
+            more *= 2
+        else:
+            each *= 2
+    return more, each
+
+
+def _late(
+    fit: Backend, query: Query[Answer], estimate: Answer, again: Callable[..., Answer]
+) -> Floats:
+    """All that the readings past the horizon add may be the channel's noise."""
+    if query.schedule.readings <= fit.horizon:
+        return np.zeros(len(estimate.mean))
+    n = query.schedule.measurements
+    early = Schedule(min(n, fit.horizon), max(fit.horizon // n, 1))
+    return _gap(estimate, again(fit, (*query.effort.seed, Stream.HORIZON), early))
 
 
 def _gap(one: Estimate, other: Estimate) -> Floats:
@@ -161,6 +244,18 @@ def _warnings(backend: Backend, readings: int) -> Iterator[str]:
                 "measurements. They count as rare; if they are far rarer, their effect is "
                 "understated."
             )
+    yield from _past_horizon(backend, readings)
+
+
+def _particle_warnings(backend: Backend, readings: int) -> Iterator[str]:
+    yield (
+        f"A hidden reading that is taken once is stood for by {backend.particles:,} draws in each "
+        "state. Values of it that are rarer than those are not counted."
+    )
+    yield from _past_horizon(backend, readings)
+
+
+def _past_horizon(backend: Backend, readings: int) -> Iterator[str]:
     if readings > backend.horizon:
         yield (
             f"Past {backend.horizon:,} readings, the noise in the simulated chances can pass for "

@@ -12,16 +12,16 @@ from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference.backend import Backend, Candidate, Query
 from leakgauge.inference.bootstrap import with_channel_error
-from leakgauge.inference.continuous.candidate import Continuous
+from leakgauge.inference.continuous.candidate import Continuous, StagesOnNodes
 from leakgauge.inference.entrywise.candidate import Entrywise
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, Refusal
 from leakgauge.inference.grid.backend import GridBackend
+from leakgauge.inference.grid.candidate import Adaptive
 from leakgauge.inference.mean import Mean
 from leakgauge.inference.measure import Answer
+from leakgauge.inference.staged.candidate import Staged
 from leakgauge.model.scenario import Scenario
 
-BACKENDS: list[Candidate] = [Continuous, Entrywise, GridBackend]
-"""What one refuses is put to those after it. The user gets the first reason that is not empty."""
 _QUICK_TO_COMPILE = 2**14
 
 
@@ -55,14 +55,19 @@ def _second_choice(backend: Backend, most: float) -> Backend | None:
 
 def attempt(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
     """By an exact sum wherever that is allowed and affordable, and else by sampling."""
-    if not backend.simulated:
+    follower, schedule = backend.following(query.schedule)
+    if follower is not backend:
+        found = attempt(follower, replace(query, schedule=schedule))
+        return found if isinstance(found, Refusal) else found.warn(*follower.warnings)
+    if not backend.is_estimated:
         return _by_first_method(backend, query)
     if not query.measure.drawn_from:
         return Refusal("the channel is known only by simulation.")
     if query.effort.method == EXACT:
+        name = backend.simulated[0].names[0] if backend.simulated else "what is shown"
         return Refusal(
-            f"{backend.simulated[0].names[0]} is computed from hidden outputs that cannot be "
-            "summed over, so its channel must be simulated.",
+            f"{name} is computed from hidden outputs that cannot be summed over, so its channel "
+            "must be simulated.",
             is_of_size=False,
         )
     return with_channel_error(backend, query, lambda *own: _or_error(_by_first_method(*own), *own))
@@ -108,3 +113,14 @@ def _or_error(found: Answer | Refusal, backend: Backend, query: Query[Answer]) -
 def _error(refusal: Refusal, scenario: Scenario, advice: str = "") -> InputError:
     kind = TooLargeError if refusal.is_of_size else InputError
     return kind(refusal.where or scenario.where, refusal.reason + advice)
+
+
+BACKENDS: list[Candidate] = [
+    Staged,
+    StagesOnNodes(attempt),
+    Continuous,
+    Entrywise,
+    Adaptive,
+    GridBackend,
+]
+"""What one refuses is put to those after it. The user gets the first reason that is not empty."""

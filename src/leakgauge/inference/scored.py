@@ -17,7 +17,7 @@ from leakgauge.model.values import cell_edges
 from leakgauge.numerics import Floats, Ints, Values, divergence, entropy, is_text, joined_labels
 
 Readings = Mapping[str, Values]
-"""[readings, length] for each revealed name."""
+"""[readings, length] for each revealed name. A step with several has them end to end."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

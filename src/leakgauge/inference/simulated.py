@@ -1,7 +1,7 @@
 """A channel with no closed form, whose chances are estimated from draws in each state."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,8 @@ class SimulatedChannel(ABC):
     chances: Floats
     unseen: Floats
     """Each state's chance of a value that no state gave."""
+    added: float = field(default=0.5, kw_only=True)
+    """To each count: a value that was never seen is rare, not impossible."""
 
     @abstractmethod
     def fitted(self, draws: int, seed: Seed, workers: Workers) -> Self: ...
@@ -39,16 +41,15 @@ class SimulatedChannel(ABC):
         return int(self.counts[0].sum())
 
     def counted(self, counts: Floats) -> Self:
-        """Half a count is added for each value: one that was never seen is rare, not impossible."""
         draws = counts[0].sum()
-        chances = (counts + 0.5) / (draws + counts.shape[1] / 2)
-        unseen = np.full((len(counts), 1), 0.5 / draws)
+        chances = (counts + self.added) / (draws + counts.shape[1] * self.added)
+        unseen = np.full((len(counts), 1), self.added / draws)
         return replace(self, counts=counts, chances=chances, unseen=unseen)
 
     def perturbed(self, rng: Rng) -> Self:
         """A channel that the same draws could have come from."""
-        weights = np.maximum(rng.gamma(self.counts + 0.5), 1e-300)
-        unseen = rng.gamma(0.5, 1 / self.draws, self.unseen.shape) + 1e-300
+        weights = np.maximum(rng.gamma(self.counts + self.added), 1e-300)
+        unseen = rng.gamma(self.added, 1 / self.draws, self.unseen.shape) + 1e-300
         return replace(self, chances=weights / weights.sum(axis=1, keepdims=True), unseen=unseen)
 
     def at_its_sharpest(self) -> Self:

@@ -39,6 +39,7 @@ class _WidestRatio(Measure[float, Estimate]):
 
 def epsilon(backend: Backend, schedule: Schedule, effort: Effort) -> float | Refusal:
     """On unbounded outcomes, the ratio is followed further and further into the tails."""
+    backend, schedule = backend.following(schedule)
     match backend.log_ratio(schedule):
         case Ratio.ADDS_OVER_MEASUREMENTS:
             one = epsilon(backend, Schedule(1), effort)

@@ -42,6 +42,8 @@ class Conclusion:
         values, posterior = self.atoms.values, self.posterior
         mode = (posterior.logs > -_TIE).argmax(axis=0)
         drop, span = self.secret.prior_entropy - posterior.entropy(), np.full(len(mode), np.nan)
+        if (log_widths := self.secret.log_widths) is not None:
+            drop -= posterior.mean(log_widths[values])
         if (numbers := self.secret.numbers) is not None:
             left, right = (edges[values] for edges in self.secret.cells)
             chances = posterior.weights / posterior.total

@@ -27,6 +27,7 @@ class Rejection(Mean):
             means = {
                 name: x[possible] if self.kinds[name].length else x[possible, 0]
                 for name, x in scored.means().items()
+                if name in self.rule.accept.names
             }
             rejected[0, possible] = self.rule.rejects(means, len(possible))
         return Contribution(log_mass, rejected)

@@ -7,9 +7,9 @@ import numpy as np
 from leakgauge.errors import InputError
 from leakgauge.inference import Estimate, Secret
 from leakgauge.model.frame import Frame
+from leakgauge.model.procedure import namespace_of
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import normalised, parse
-from leakgauge.model.world import namespace_of
 from leakgauge.numerics import NATS_PER, Ints, finite_or_zero, is_text
 
 UNDEFINED = "The utility is undefined here: its formula has no value at these totals."

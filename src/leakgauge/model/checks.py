@@ -12,7 +12,8 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
 from leakgauge.model import functions
 from leakgauge.model.families import FAMILIES
-from leakgauge.model.parts import SCOPES, DataFile, Protocol, StudyKeys, Variable
+from leakgauge.model.parts import SCOPES, VERDICT, DataFile, Protocol, StudyKeys, Variable
+from leakgauge.model.stage_checks import check_combination, scopes_of
 from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
 from leakgauge.model.values import Rows, points_of
 from leakgauge.model.variable_law import expression_of
@@ -233,21 +234,35 @@ class _Names:
                 )
 
     def check_protocol(self, where: str, protocol: Protocol) -> None:
+        if protocol.combine is not None:
+            check_combination(self.study, where, protocol)
+            self._check_secrets()
+            return
         self.declare(f"{where}.variables", protocol.variables)
+        self.declare(f"{where}.choices", protocol.choices)
         self.declare(f"{where}.outputs", protocol.outputs)
         self.check_variables(f"{where}.variables", protocol.variables)
         if not protocol.outputs and protocol.reveal is None:
             raise InputError(where, 'has no outputs. Add one: outputs.counts = "poisson(...)".')
-        usable = self.usable
-        for name, text in protocol.outputs.items():
+        usable = [*self.usable, *protocol.choices]
+        for name, text in protocol.formulas.items():
             self.check(parse(text, f"{where}.outputs.{name}"), usable, top="outputs")
             if name in protocol.assumed:
                 assumed = parse(protocol.assumed[name], f"{where}.assumed.{name}")
                 self.check(assumed, usable, top="outputs")
             usable.append(name)
+        scopes_of(self.study, where, protocol)
+        has_verdict = VERDICT in protocol.revealed and VERDICT not in self.places
+        if has_verdict and protocol.accept is None:
+            raise InputError(
+                f"{where}.reveal",
+                "shows the verdict 'accept', and the protocol has no rule. "
+                'Add one, such as accept = "counts < 100".',
+            )
+        showable = [*protocol.outputs, *self.variables, *protocol.choices, *[VERDICT] * has_verdict]
         for key, names, known in (
             ("assumed", protocol.assumed, list(protocol.outputs)),
-            ("reveal", protocol.revealed, [*protocol.outputs, *self.variables]),
+            ("reveal", protocol.revealed, showable),
         ):
             for name in names:
                 if name not in known:
@@ -255,7 +270,9 @@ class _Names:
                         f"{where}.{key}", f"{shown(name)} is not an output. {suggest(name, known)}"
                     )
         if protocol.accept is not None:
-            visible = [*self.study.constants, *self.study.data, *protocol.revealed]
+            visible = [*self.study.constants, *self.study.data, *protocol.choices]
+            visible += filter(self.places.__contains__, protocol.revealed)
+            visible += protocol.outputs if has_verdict else ()
             hidden = "is hidden from the inspector. Add it to 'reveal', or use a revealed name"
             self.check(parse(protocol.accept, f"{where}.accept"), visible, hidden)
         self._check_secrets()

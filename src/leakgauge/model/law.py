@@ -1,7 +1,8 @@
 """A distribution whose arguments are expressions: what an output follows in each state."""
 
 import ast
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ from leakgauge.model.evaluate import unequal
 from leakgauge.model.families import FAMILIES, Arguments, Family
 from leakgauge.model.families.choices import Categorical, Fixed
 from leakgauge.model.frame import Frame
-from leakgauge.model.syntax import Expression, bind, called, reference
+from leakgauge.model.syntax import Expression, bind, called, formula, literal, reference
 from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, is_text, locate, ranges
 
 _TAILS = (-6.5, -4.5, -2.5, 2.5, 4.5, 6.5)
@@ -39,14 +40,35 @@ class Law:
         """A distribution where the whole expression calls one, else the plain expression."""
         name, where = called(expression.tree), expression.where
         if name not in FAMILIES or name in own_functions:
-            return Law(where, Fixed(), (expression,))
+            return Law.plain(expression)
         assert isinstance(expression.tree, ast.Call)
         nodes = bind(expression.tree, tuple(FAMILIES[name].parameters), where)
         return Law(where, FAMILIES[name], tuple(Expression(where, node) for node in nodes))
 
     @staticmethod
     def copying(name: str, where: str) -> "Law":
-        return Law(where, Fixed(), (reference(name, where),))
+        return Law.plain(reference(name, where))
+
+    @staticmethod
+    def plain(expression: Expression) -> "Law":
+        return Law(expression.where, Fixed(), (expression,))
+
+    def replacing(self, trees: Mapping[str, ast.expr]) -> "Law":
+        return replace(self, expressions=tuple(x.replacing(trees) for x in self.expressions))
+
+    @property
+    def call(self) -> Expression:
+        """A random one, as it would be written."""
+        trees = [part.tree for part in self.expressions]
+        return Expression(self.where, ast.Call(ast.Name(self.family.name), trees, []))
+
+    def summed(self, count: int) -> "Law":
+        """That of the sum of so many readings, for a family that has `common` arguments."""
+        family, factors = self.family.summed(count, (np.ones(1),) * len(self.expressions))
+        added = [literal(1, self.where)] * (len(factors) - len(self.expressions))
+        parts = zip([*added, *self.expressions], factors, strict=True)
+        scaled = (formula("k * x", x.where, k=k.item(), x=x) if k != 1 else x for x, k in parts)
+        return Law(self.where, family, tuple(scaled))
 
     @property
     def is_random(self) -> bool:

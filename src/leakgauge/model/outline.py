@@ -5,6 +5,7 @@ import numpy as np
 from leakgauge.errors import listed, shown
 from leakgauge.model.parts import Protocol, StudyKeys, Variable
 from leakgauge.model.table import Constant, Table
+from leakgauge.model.values import AnyValues
 
 
 def outline(study: StudyKeys) -> list[tuple[str, str]]:
@@ -34,9 +35,12 @@ def _constant(constant: Constant) -> str:
     return shown(dict(zip(constant.rows.tolist(), constant.values.tolist(), strict=True)), 120)
 
 
+def _values(values: AnyValues) -> str:
+    return shown(values.tolist()) if isinstance(values, np.ndarray) else repr(values)
+
+
 def _variable(variable: Variable) -> str:
-    values = variable.values
-    values = shown(values.tolist()) if isinstance(values, np.ndarray) else repr(values)
+    values = _values(variable.values)
     prior = "the same" if variable.prior is None else shown(variable.prior)
     assumed = f" (assumed {variable.assumed_scope})" if variable.assumed_scope else ""
     truth = shown(variable.truth)
@@ -45,8 +49,13 @@ def _variable(variable: Variable) -> str:
 
 
 def _protocol(protocol: Protocol) -> str:
+    if protocol.combine:
+        repeats = (f"{count:,} of {name}" for name, count in protocol.combine.items())
+        return f"in each round, {' and then '.join(repeats)}"
+    once = {name: f", taken for each {scope}" for name, scope in protocol.scopes.items()}
     parts = [f"{name}: {_variable(v)}" for name, v in protocol.variables.items()]
-    parts += [f"{name} = {text}" for name, text in protocol.outputs.items()]
+    parts += [f"the inspector picks {n} from {_values(v)}" for n, v in protocol.choices.items()]
+    parts += [f"{name} = {text}{once.get(name, '')}" for name, text in protocol.formulas.items()]
     parts += [f"assumes {name} = {text}" for name, text in protocol.assumed.items()]
     parts.append(f"reveals {', '.join(protocol.revealed) or 'nothing'}")
     if protocol.accept is not None:

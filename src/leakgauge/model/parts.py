@@ -18,10 +18,11 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, as_constant, is_number
-from leakgauge.model.values import as_values
+from leakgauge.model.values import AnyValues, Grid, Range, Rows, as_values
 from leakgauge.model.variable_law import as_variable_law
 
 FORMAT = 1
+VERDICT = "accept"
 SCOPES = ("class", "item", "measurement")
 """From the widest to the narrowest."""
 Scope = Literal["class", "item", "measurement"]
@@ -98,6 +99,31 @@ def _as_revealed(given: Any) -> tuple[str, ...] | None:
     return given if given is None else _as_texts(given) if given else ()
 
 
+def _as_settings(given: Any) -> AnyValues:
+    if isinstance(given, list | tuple | range | np.ndarray) and not len(given):
+        raise InputError("", "is empty. List the settings that the inspector may pick from.")
+    if isinstance(values := as_values(given), Range):
+        raise InputError("", "is a continuous range. Add a 'step', or list the settings.")
+    if not isinstance(values, Rows):
+        check_settings(values.count if isinstance(values, Grid) else len(values), "")
+    return values
+
+
+def check_settings(count: int, where: str) -> None:
+    if count > limits.SETTINGS:
+        raise TooLargeError(
+            where,
+            f"gives {count:,} settings, and the limit is {limits.SETTINGS:,}. List fewer: "
+            "settings that are closer than the noise add little.",
+        )
+
+
+def _as_repeats(given: Any) -> int:
+    if not is_number(given):
+        raise InputError("", f"is {shown(given)}. Write how often it is measured in each round.")
+    return as_counts(given)[0]
+
+
 def _as_format(given: Any) -> int:
     if type(given) is int and given >= FORMAT:
         if given == FORMAT:
@@ -123,6 +149,8 @@ _VALUES = _schema(
     "array", "object", properties={**_GRID, "rows": {"type": "string"}}, additionalProperties=False
 )
 _Values = Annotated[Any, PlainValidator(as_values), _VALUES]
+_Settings = Annotated[Any, PlainValidator(_as_settings), _VALUES]
+_Repeats = Annotated[int, PlainValidator(_as_repeats), _schema("integer", minimum=1)]
 _Measurements = Annotated[Any, PlainValidator(as_counts), _COUNTS]
 _Items = Annotated[Any, PlainValidator(lambda n: as_counts(n, limits.ITEMS)), _COUNTS]
 _Size = Annotated[Any, PlainValidator(_as_size), _schema("integer", minimum=1)]
@@ -207,6 +235,24 @@ class Variable(_Part):
             )
 
 
+class Reading(_Part):
+    """An output that is taken once for its scope, and then reused."""
+
+    value: _Text = Field(description='its distribution or formula, such as "poisson(20 * x)"')
+    scope: Scope | None = _optional("how often it is taken")
+
+
+def _as_output(given: Any) -> str | Reading:
+    if isinstance(given, Mapping):
+        given = Reading(**{str(key): value for key, value in given.items()})
+    if isinstance(given, Reading):
+        return given if given.scope else given.value
+    return _as_text(given)
+
+
+_Output = Annotated[Any, PlainValidator(_as_output, str | float | Reading)]
+
+
 class Protocol(_Part):
     """What is measured, how often, and what the inspector sees of it."""
 
@@ -215,10 +261,27 @@ class Protocol(_Part):
     variables: _Named[Variable] = Field(
         {}, description="the protocol's own keys, masks and nuisance variables"
     )
-    outputs: _Named[_Text] = Field({}, description="what each measurement produces")
+    outputs: _Named[_Output] = Field({}, description="what each measurement produces")
     reveal: _Revealed = _optional("what the inspector sees; default: every output")
     assumed: _Named[_Text] = Field({}, description="the inspector's wrong versions of outputs")
     accept: _Text | None = _optional("a condition on the revealed names' means")
+    choices: _Named[_Settings] = Field(
+        {}, description="settings that the inspector picks before each measurement"
+    )
+    combine: dict[str, _Repeats] | None = _optional(
+        "in place of outputs: other protocols, and how often each is measured in a round"
+    )
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """Each output's distribution or formula."""
+        return {name: x if isinstance(x, str) else x.value for name, x in self.outputs.items()}
+
+    @property
+    def scopes(self) -> dict[str, Scope]:
+        """Those that are stated for outputs."""
+        readings = ((name, x) for name, x in self.outputs.items() if isinstance(x, Reading))
+        return {name: reading.scope for name, reading in readings if reading.scope}
 
     @property
     def revealed(self) -> tuple[str, ...]:

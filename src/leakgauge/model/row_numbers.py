@@ -51,7 +51,7 @@ def _expressions(study: Study, world: World) -> Iterator[tuple[str, Expression]]
     """Each variable's and output's, in order."""
     yield from ((name, v.expression) for name, v in world.variables.items() if v.expression)
     for protocol in study.protocols.values():
-        texts = [*protocol.outputs.items(), *protocol.assumed.items()]
+        texts = [*protocol.formulas.items(), *protocol.assumed.items()]
         yield from ((name, parse(text, "")) for name, text in texts)
 
 

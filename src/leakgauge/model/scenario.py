@@ -1,18 +1,21 @@
 """What a question is about, in words. Nothing here is large."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from leakgauge.errors import InputError
 from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
+from leakgauge.model.law import Law
 from leakgauge.model.namespace import Namespace
-from leakgauge.model.syntax import Expression, literal
+from leakgauge.model.stages import Stage
+from leakgauge.model.states import example_of
+from leakgauge.model.syntax import Expression, literal, reference
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.model.world import World, ancestors_in
+from leakgauge.model.world import World, Worlds, ancestors_in
 from leakgauge.numerics import Mask, Values, is_text
 
 
@@ -36,7 +39,7 @@ class Scenario:
     """Two worlds, what the inspector sees of them, and what is to be protected."""
 
     where: str
-    worlds: tuple[World, World]
+    worlds: Worlds
     revealed: Sequence[str]
     secrets: Mapping[str, Sequence[Expression]] = field(
         default_factory=lambda: {"": [literal(0, "")]}
@@ -47,7 +50,7 @@ class Scenario:
     """Revealed names whose readings are wanted even if the others tell them."""
     row_numbers: Collection[str] = ()
     """The secrets whose values only pick a table's row."""
-    later_items: tuple[World, World] | None = None
+    later_items: Worlds | None = None
     """The worlds of the items after the first, where variables that depend on none differ."""
     prefers_listing: bool = False
     """Whether the question gains from every joint value of the secrets, where they are few."""
@@ -56,6 +59,89 @@ class Scenario:
     by_bin: str | None = None
     """A vector output. The one secret is then judged with everything shown, with each bin alone
     shown, and with each bin alone hidden."""
+    chooser: "Scenario | None" = None
+    """The belief and the secret by which the settings are picked, whatever the `worlds` are."""
+    looks_ahead: bool = False
+    """Whether the chooser plans all of an item's measurements, and not only the next."""
+    is_leg: bool = False
+    """Whether it is one of several, which must all draw the same secrets for the same cases."""
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether it is more than so many alike measurements."""
+        return bool(self.worlds[TRUTH].stages)
+
+    @property
+    def verdicts(self) -> list[str]:
+        """Those that can tell the inspector something, or are kept."""
+        stage_of = self.worlds[TRUTH].stage_of
+        return [name for name in self.informative if stage_of(name).scope == "verdict"]
+
+    def is_nested(self, items: int) -> bool:
+        """Whether more measurements show all that fewer would have."""
+        return not (self.verdicts or (self.chooser and (items > 1 or self.looks_ahead)))
+
+    @cached_property
+    def reused(self) -> set[str]:
+        """The random readings, taken once, on which readings of another stage depend."""
+        if not self.is_staged:
+            return set()
+        stage_of = self.worlds[TRUTH].stage_of
+        pairs = (
+            (name, world.sources([name])) for name in self.informative for world in self.worlds
+        )
+        found = {
+            source
+            for name, sources in pairs
+            for source in sources
+            if not stage_of(source).is_repeated and stage_of(source) != stage_of(name)
+        }
+        behind = ancestors_in(self.worlds, found)
+        return self.worlds[TRUTH].sources(behind) | self.worlds[BELIEF].sources(behind)
+
+    @property
+    def links_items(self) -> bool:
+        """Whether one item may bear on what is seen of another."""
+        needed, truth = self.needed(self.worlds), self.worlds[TRUTH]
+        scopes: list[str] = [truth.stage_of(name).scope for name in truth.sources(needed)]
+        scopes += [v.scope for w in self.worlds for n, v in w.variables.items() if n in needed]
+        return "class" in scopes or self.chooser is not None
+
+    def with_settings(self, values: Mapping[str, float | str]) -> "Scenario":
+        """With every setting fixed, so that nothing is picked."""
+        fixed = {name: Law.plain(literal(value, self.where)) for name, value in values.items()}
+
+        def change(world: World) -> World:
+            variables = {name: law for name, law in world.variables.items() if name not in fixed}
+            world = replace(world, variables=variables, outputs={**fixed, **world.outputs})
+            return world.restaged(dict.fromkeys(fixed, Stage("item")))
+
+        return replace(self.with_each(change), chooser=None, looks_ahead=False)
+
+    def about(self, secrets: Collection[str]) -> "Scenario":
+        own = {name: self.secrets[name] for name in secrets}
+        return replace(self, secrets=own, chooser=self.chooser and self.chooser.about(secrets))
+
+    def between(
+        self, worlds: Worlds, cover: Cover, kept: Collection[str] | None = None
+    ) -> "Scenario":
+        """The same protocol in other worlds, with no secret. Given `kept`, it shows only those
+        names, and any by which settings are picked."""
+        seen = [n for n in self.revealed if kept is None or n in kept or self.chooser]
+        keep = [name for name in seen if name in (kept or ())]
+        more: dict[str, Any] = {"chooser": self.chooser, "looks_ahead": self.looks_ahead}
+        return Scenario(self.where, worlds, seen, cover=cover, keep=keep, **more)
+
+    def with_each(self, change: Callable[[World], World]) -> "Scenario":
+        return self.changed(lambda worlds: (change(worlds[0]), change(worlds[1])))
+
+    def changed(self, change: Callable[[Worlds], Worlds]) -> "Scenario":
+        """With the same change to the worlds of the first item and of the later ones."""
+        worlds = change(self.worlds)
+        if not self.later_items:
+            return replace(self, worlds=worlds)
+        true, other = map(_changed_alike, worlds, self.worlds, self.later_items)
+        return replace(self, worlds=worlds, later_items=(true, other))
 
     @property
     def is_split(self) -> bool:
@@ -111,6 +197,7 @@ class Scenario:
     def continuous(self) -> list[str]:
         """The continuous variables that matter."""
         needed, variables = self.needed(self.worlds), self.worlds[TRUTH].variables.items()
+        needed |= set(self.chooser.continuous if self.chooser else ())
         return [name for name, v in variables if name in needed and isinstance(v, ContinuousLaw)]
 
     @cached_property
@@ -123,7 +210,12 @@ class Scenario:
 def _agree(a: VariableLaw, b: VariableLaw) -> bool:
     if a.scope != b.scope or a.free or b.free:
         return a is b
-    return a.scope != "measurement" or a.given is b.given or a.given == b.given
+    return a.scope != "measurement" or a.agrees_with(b)
+
+
+def _changed_alike(changed: World, first: World, later: World) -> World:
+    laws = later.variables.items()
+    return changed.with_variables({n: law for n, law in laws if law is not first.variables[n]})
 
 
 class Schedule(NamedTuple):
@@ -161,8 +253,24 @@ class Rule:
     def rejects(self, means: dict[str, Values], count: int) -> Mask:
         frame = Frame(self.space, means, count)
         passed = frame.spread(frame.value(self.accept))
-        if passed.ndim > 1 or is_text(passed):
-            raise InputError(
-                self.accept.where, "must give one true or false. Use sum() on a vector."
-            )
+        _check_one_answer(self.accept, passed)
         return ~passed.astype(bool)
+
+
+def _check_one_answer(accept: Expression, answers: Values) -> None:
+    if answers.ndim > 1 or is_text(answers):
+        raise InputError(accept.where, "must give one true or false. Use sum() on a vector.")
+
+
+def check_rule(accept: Expression, world: World, measurements: int) -> None:
+    """It must give one answer, and take no label's mean."""
+    for name in sorted(accept.names):
+        is_redrawn = world.stage_of(name).count(measurements) > 1
+        is_redrawn &= not world.ancestors([name]).isdisjoint(world.redrawn)
+        if is_redrawn and is_text(example_of(world, reference(name, accept.where))):
+            raise InputError(
+                accept.where,
+                f"{name} is a label, which has no mean over several measurements. "
+                f"Add an output such as \"{name} == 'LABEL'\", and use that.",
+            )
+    _check_one_answer(accept, example_of(world, accept))

@@ -129,10 +129,14 @@ def drawn_measurement(world: World, names: set[str], count: int, rng: Rng) -> Fr
     return frame
 
 
+def example_of(world: World, expression: Expression) -> Values:
+    frame = drawn_measurement(world, world.ancestors(expression.names), 1, default_rng(0))
+    return frame.raw(expression)
+
+
 def length_of(world: World, expression: Expression) -> int | None:
     """None for a scalar."""
-    frame = drawn_measurement(world, world.ancestors(expression.names), 1, default_rng(0))
-    return value.shape[1] if (value := frame.raw(expression)).ndim == 2 else None
+    return value.shape[1] if (value := example_of(world, expression)).ndim == 2 else None
 
 
 def drawn_states(world: World, names: set[str], count: int, rng: Rng) -> Frame:

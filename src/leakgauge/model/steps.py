@@ -1,4 +1,4 @@
-"""Cut a hidden continuous reading at the thresholds that it is compared with.
+"""Cut a hidden reading at the thresholds that it is compared with.
 
 If all that follows from a reading moves in steps, like a light, then each piece between two steps
 is one value of a discrete output, whose chance has a closed form.
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError
+from leakgauge.model.families.counts import Count
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
 from leakgauge.model.intervals import Intervals, UnboundedError, is_smooth, smooth_names
@@ -122,6 +123,31 @@ def pieces_of(
         return None
     kept = valid & (logs > -np.inf)
     return Pieces(states[kept], values[kept], logs[kept], is_whole)
+
+
+def count_pieces(law: Law, frame: Frame, name: str, later: Iterable[Expression]) -> Pieces | None:
+    """The same for a count with a few thresholds, however many values it can take."""
+    if not isinstance(law.family, Count) or not (parts := stepped_parts(frame, name, later)):
+        return None
+    first, group = frame.equivalent(parts)
+    groups, args = frame.take(first), tuple(frame.spread(a)[:, 0] for a in law.arguments(frame))
+    start, end = np.full(groups.size, 0.5), np.full(groups.size, limits.COUNT)
+    if not (steps := steps_of(groups, name, parts, start, end, _FEW_STEPS + 16 * groups.size)):
+        return None
+    everyone = np.arange(groups.size)
+    cuts = _keys(np.tile(steps[0], 3), whole_edges(steps[1]).ravel())
+    edges = np.unique(np.append(cuts, _keys(everyone[:, None], np.array([0, 1, _FAR]))))
+    starts = edges.searchsorted(_keys(np.arange(groups.size + 1), np.zeros(1)))
+    states, places = ranges(np.diff(starts)[group] - 1)
+    below, above = (edges.imag[starts[group][states] + places + side] for side in (0, 1))
+    logs = law.family.log_between(below, above, tuple(arg[states] for arg in args))
+    kept = logs > -np.inf
+    return Pieces(states[kept], below[kept], logs[kept], is_whole=False)
+
+
+def whole_edges(steps: Floats) -> Floats:
+    """[3, steps]. A count that ties with a threshold but for rounding may go either way."""
+    return np.array([np.ceil(steps), np.rint(steps), np.rint(steps) + 1])
 
 
 def _keys(groups: Ints, numbers: Floats) -> NDArray[np.complex128]:

@@ -4,9 +4,10 @@ import ast
 import re
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown
@@ -92,6 +93,22 @@ class Expression:
     def __str__(self) -> str:
         return ast.unparse(self.tree)
 
+    def replacing(self, trees: Mapping[str, ast.expr]) -> "Expression":
+        """With these in place of some names."""
+        if self.names.isdisjoint(trees):
+            return self
+        names = (node for node in descendants(self.tree) if isinstance(node, ast.Name))
+        stand_ins = {id(node): trees[node.id] for node in names if node.id in trees}
+        return Expression(self.where, _copied(self.tree, stand_ins))
+
+
+def _copied(node: Any, stand_ins: Mapping[int, ast.expr]) -> Any:
+    if isinstance(node, list):
+        return [_copied(each, stand_ins) for each in node]
+    if id(node) in stand_ins or not isinstance(node, ast.AST):
+        return stand_ins.get(id(node), node)
+    return type(node)(**{key: _copied(x, stand_ins) for key, x in ast.iter_fields(node)})
+
 
 def literal(value: float | str, where: str) -> Expression:
     return Expression(where, ast.Constant(value))
@@ -99,6 +116,21 @@ def literal(value: float | str, where: str) -> Expression:
 
 def reference(name: str, where: str) -> Expression:
     return Expression(where, ast.Name(name, ast.Load()))
+
+
+def formula(text: str, where: str, **parts: Expression | str | float) -> Expression:
+    """One of our own, in which names stand for expressions, for other names or for numbers."""
+
+    def tree_of(part: Expression | str | float) -> ast.expr:
+        if isinstance(part, Expression):
+            return part.tree
+        return ast.Name(part) if isinstance(part, str) else ast.Constant(part)
+
+    return parse(text, where).replacing({key: tree_of(part) for key, part in parts.items()})
+
+
+def renaming(names: Mapping[str, str]) -> dict[str, ast.expr]:
+    return {old: ast.Name(new) for old, new in names.items()}
 
 
 def parse(text: str, where: str) -> Expression:

@@ -1,10 +1,10 @@
 """A variable's truth or prior, as log weights over its values."""
 
 import ast
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from leakgauge.errors import InputError, TooLargeError, listed, shown
 from leakgauge.model.families import Arguments
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law, rescaled
-from leakgauge.model.syntax import Expression, bind, called, literal, parse
+from leakgauge.model.syntax import Expression, bind, called, literal, parse, reference, renaming
 from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_number
 from leakgauge.model.values import AnyValues, Grid, cell_edges, position_of
 from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, logsumexp, ranges
@@ -81,6 +81,25 @@ class VariableLaw:
     @property
     def names(self) -> frozenset[str]:
         return self.expression.names - {self.name} if self.expression else frozenset()
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """With other names for itself, and for those that it depends on."""
+        given = self.given
+        if self.expression is not None and not self.expression.names.isdisjoint(names):
+            given = self.expression.replacing(renaming(names))
+        return replace(self, name=names.get(self.name, self.name), given=given)
+
+    def copied_as(self, name: str) -> Self:
+        """Another variable that always has this one's value."""
+        return replace(self, name=name, given=reference(self.name, self.where), free=True)
+
+    def agrees_with(self, other: "VariableLaw") -> bool:
+        """Whether both are written alike, and have the same scope."""
+        if isinstance(self.given, Expression) and isinstance(other.given, Expression):
+            is_alike = str(self.given) == str(other.given)
+        else:
+            is_alike = self.given is other.given or self.given == other.given
+        return is_alike and (self.scope, self.free) == (other.scope, other.free)
 
     @property
     def _call(self) -> str:

@@ -114,6 +114,8 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
         warnings=warnings,
         assumptions=_section(assumptions),
         learning=section([findings.assessed]),
+        policies=section(_joined(findings.policies)),
+        trees=[result.trees for result in findings.policies],
         by_value=section(findings.by_value, tabled=False),
         bounds=section(_joined(findings.bounded)),
         detection=section(findings.compared),

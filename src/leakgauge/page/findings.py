@@ -11,12 +11,14 @@ from leakgauge.analysis.assess import assess
 from leakgauge.analysis.bounds import bounds
 from leakgauge.analysis.compare import compare
 from leakgauge.analysis.distributions import distributions_of
+from leakgauge.analysis.policy import policy
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
 from leakgauge.results.arrays import AnyDistributions, Distributions
 from leakgauge.results.details import Comparison, Simulation
 from leakgauge.results.plots import grouped
+from leakgauge.results.policies import Policies
 from leakgauge.results.result import Result
 from leakgauge.results.rows import AssessRow, BoundsRow, SimulateRow, ValueRow
 
@@ -37,6 +39,7 @@ class Findings:
     bounded: list[Result[BoundsRow]] = field(default_factory=list)
     simulated: list[Simulation[SimulateRow]] = field(default_factory=list)
     compared: list[Comparison] = field(default_factory=list)
+    policies: list[Policies] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
     def campaign(self, protocol: str, secret: str) -> AssessRow:
@@ -45,7 +48,8 @@ class Findings:
 
     @property
     def results(self) -> list[Result[Any]]:
-        return [self.assessed, *self.by_value, *self.bounded, *self.compared, *self.simulated]
+        others = (self.policies, self.by_value, self.bounded, self.compared, self.simulated)
+        return [self.assessed, *(result for results in others for result in results)]
 
     def attempt(self, section: str, compute: Callable[..., _R], **options: Any) -> list[_R]:
         try:
@@ -73,6 +77,10 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
         last = findings.campaign(protocol, request.secrets[0])
         own = options | {"protocol": protocol}
         counts = {"measurements": last.measurements, "items": last.items}
+        if request.has_choices(protocol):
+            findings.policies += findings.attempt(
+                f"The policy for {protocol}", policy, measurements=measurements, items=items, **own
+            )
         is_apart = request.scenario(protocol).has_vectors  # then only some may be refused
         for secrets in filter(None, [[name] for name in few] if is_apart else [few]):
             # Each value needs draws of its own, and these are only drawn, not quoted.

@@ -25,6 +25,10 @@ class Stream(IntEnum):
     APART = 10
     PILOT = 11
     INNER = 12
+    PARTICLES = 13
+    HALVES = 14
+    BEST_FIXED = 15
+    NODES = 16
 
 
 def generator(*seed: int) -> Rng:

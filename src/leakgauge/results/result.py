@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from leakgauge.errors import InputError
 from leakgauge.results.plots import Panel
-from leakgauge.results.rows import POSTERIORS, AssessRow, BoundsRow, Row, SweepRow, ValueRow
+from leakgauge.results.rows import NESTED, AssessRow, BoundsRow, Row, SweepRow, ValueRow
 from leakgauge.results.table import TextTable, printable
 from leakgauge.version import __version__
 
@@ -67,8 +67,8 @@ class Result(Generic[RowT_co]):
         for record in self._records():
             flat: dict[str, Any] = {}
             for name, value in record.items():
-                if name in POSTERIORS:
-                    flat[name] = value and json.dumps(value)
+                if name in NESTED:
+                    flat[name] = json.dumps(value) if value else None
                 elif isinstance(value, Mapping):
                     flat |= {f"{name}.{key}": entry for key, entry in value.items()}
                 else:

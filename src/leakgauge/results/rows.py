@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import ClassVar
+from typing import Any, ClassVar
 
 Number = float | None
 Value = float | str
 Columns = tuple[str, ...]
 POSTERIORS = ("posterior", "posterior_by_entry", "posterior_density", "posterior_draws")
+NESTED = (*POSTERIORS, "decisions")
+"""The fields that stand in a CSV file as JSON."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -94,6 +96,23 @@ class BoundsRow(_Setting):
     epsilon: Number
 
     unshown: ClassVar[Columns] = ("doubt",)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PolicyRow(_Setting):
+    strategy: str
+    """How far the inspector looks: 'next step' or 'all steps'. Else 'fixed'."""
+    first: Mapping[str, Value]
+    """The settings that are picked first; empty if they depend on a reading before."""
+    total: Number
+    natural: Number
+    corrective: Number
+    mismatch: Number
+    decisions: tuple[Mapping[str, Any], ...]
+    """Each has a `history`, which lists the readings of each step, its `probability` in truth, and
+    the `settings` that are picked after it."""
+
+    unshown: ClassVar[Columns] = ("corrective", "mismatch", "decisions")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -52,7 +52,10 @@ def _columns(row: Row, omitted: Collection[str]) -> list[str]:
 def _cell(row: Row, name: str) -> str:
     value = getattr(row, name)
     if isinstance(value, Mapping):
-        return " ".join(f"{key}={number:.6g}" for key, number in value.items())
+        texts = (
+            f"{key}={x}" if isinstance(x, str) else f"{key}={x:.6g}" for key, x in value.items()
+        )
+        return printable(" ".join(texts))
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float) and (name not in _AS_TYPED or row.stderr.get(name)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class ContinuousBackend(Backend):
     seed: Seed = (0,)
 
     @classmethod
-    def of(cls, scenario: Scenario, others: Compiler) -> Self:
+    def of(cls, scenario: Scenario, others: Compiler, **more: Any) -> Self:
         compiled = Compiled.of(scenario)
         models = compiled.models
         true, assumed = (model.kinds for model in models)
@@ -69,9 +69,10 @@ class ContinuousBackend(Backend):
             draws_inside=True,
             compiled=compiled,
             others=others,
+            **more,
         )
 
-    def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
+    def _unanswerable(self, query: Query[Answer]) -> Refusal | None:
         compiled, measure = self.compiled, query.measure
         if compiled.refusal and not measure.rule:
             return compiled.refusal
@@ -79,6 +80,12 @@ class ContinuousBackend(Backend):
             return Refusal("a continuous secret has no list of values.")
         if measure.depth > limits.DEPTH or not measure.settles:
             return Refusal("continuous variables are not followed so far into their tails.")
+        return None
+
+    def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
+        if refusal := self._unanswerable(query):
+            return refusal
+        compiled, measure = self.compiled, query.measure
         if method == EXACT and self._listings:
             return Quadrature(self._listings, query)
         if method == EXACT:

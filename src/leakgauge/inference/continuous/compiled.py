@@ -22,7 +22,6 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario
 from leakgauge.model.states import drawn_measurement
 from leakgauge.model.syntax import called
-from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.parallel.streams import probe
 
@@ -80,7 +79,7 @@ class Compiled:
     def differing(self) -> set[str]:
         """The variables whose laws differ between the worlds."""
         true, other = (model.world.variables for model in self.models)
-        return {n for n in true if n in self.models[0].needed and not _agree(true[n], other[n])}
+        return {n for n in true if n in self.models[0].needed and not true[n].agrees_with(other[n])}
 
     @cached_property
     def measures_alike(self) -> bool:
@@ -148,10 +147,6 @@ class Compiled:
                 if model.moves_smoothly(plain.expressions[0], frame, model.revealed):
                     return Refusal(_NOISELESS, plain.where, is_of_size=False)
         return None
-
-
-def _agree(a: VariableLaw, b: VariableLaw) -> bool:
-    return a.scope == b.scope and (a.given is b.given or (a.given == b.given and a.free == b.free))
 
 
 def _check_size(scenario: Scenario) -> None:

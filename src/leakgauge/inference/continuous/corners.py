@@ -13,7 +13,7 @@ from leakgauge.model.rounding import takes_steps
 from leakgauge.model.steps import steps_of
 from leakgauge.model.syntax import Expression, descendants, operands
 from leakgauge.model.table import Table
-from leakgauge.numerics import Floats, distinct
+from leakgauge.numerics import Floats, distinct, ranges
 
 _MOST_STEPS, _MOST_STATES = 256, 32
 
@@ -36,10 +36,17 @@ def corners_of(
         for test in (Expression(part.where, flip) for flip in flips):
             used = space.reached(test.names) - {*space.constants, *space.definitions}
             if used - steady == {name}:
-                first, _ = distinct((states.columns[n] for n in sorted(used & steady)), states.size)
+                first, _ = distinct(
+                    (states.columns[n] for n in sorted(used & steady - {*model.world.settings})),
+                    states.size,
+                )
                 frame = states.take(first[:_MOST_STATES])
+                for setting in filter(used.__contains__, model.world.settings):
+                    points = model.laws[setting].points
+                    rows, places = ranges(np.full(min(frame.size, _MOST_STATES), len(points)))
+                    frame = frame.take(rows).including(setting, points[places])
                 low, high = np.repeat(edges[[0, -1], None], frame.size, axis=1)
-                steps = steps_of(frame, name, [test], low, high, _MOST_STEPS)
+                steps = steps_of(frame, name, [test], low, high, max(_MOST_STEPS, 4 * frame.size))
                 found += [steps[1]] if steps else []
     if model.has_density(name) and model.laws[name].names <= {*steady, *space.constants}:
         found.append(model.density(name, states).corners[:_MOST_STATES])

@@ -11,7 +11,7 @@ from leakgauge.inference.continuous.model import Model, as_column
 from leakgauge.model.families.counts import Count
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law, labelled, unlabelled
-from leakgauge.model.steps import Pieces, pieces_of, stepped_parts, steps_of
+from leakgauge.model.steps import Pieces, pieces_of, stepped_parts, steps_of, whole_edges
 from leakgauge.model.syntax import Expression
 from leakgauge.numerics import Floats, Ints, Mask, Rng, Values, logsumexp_by
 
@@ -131,9 +131,7 @@ def _edges(model: Model, name: str, frame: Frame) -> Floats | None:
     steps = steps_of(Frame(space, {}), name, parts, -_FAR, _FAR, _MOST_STEPS)
     if steps is None or not len(steps[1]):
         return None
-    found = steps[1]
-    if family.discrete:  # a count that ties with a threshold but for rounding may go either way
-        found = np.unique([np.ceil(found), np.rint(found), np.rint(found) + 1])
+    found = np.unique(whole_edges(steps[1])) if family.discrete else steps[1]
     return np.hstack([-_FAR, found, _FAR])
 
 

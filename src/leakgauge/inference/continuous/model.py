@@ -1,6 +1,5 @@
 """One world's names, sorted by what an integral does with each."""
 
-import ast
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -162,10 +161,8 @@ def _uses_itself(law: VariableLaw | Law) -> bool:
 
 
 def _as_variable(name: str, law: Law, size: int | None) -> ContinuousLaw:
-    call = ast.Call(ast.Name(law.family.name), [part.tree for part in law.expressions], [])
-    given = Expression(law.where, call)
     return ContinuousLaw(
-        name, law.where, "measurement", Range(-inf, inf), np.zeros(1), given, size=size
+        name, law.where, "measurement", Range(-inf, inf), np.zeros(1), law.call, size=size
     )
 
 

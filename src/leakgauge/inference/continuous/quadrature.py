@@ -1,7 +1,7 @@
 """With one or two continuous variables: sum over nodes, and add nodes until the answer stays."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,12 +18,12 @@ from leakgauge.inference.measure import Answer
 from leakgauge.inference.posterior import Posterior
 from leakgauge.inference.scored import Scored
 from leakgauge.model.scenario import Scenario
-from leakgauge.model.world import World
 from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _SETTLED = 1e-3, 5e-7
 _DEEPEST = 8
+_ORDER_OF_CHOOSER = 12
 
 
 class _Surprise(Mean):
@@ -46,6 +46,7 @@ class Listings:
     others: Compiler
     compiled: Compiled
     is_evened: bool = False
+    of_chooser: "Listings | None" = None
     resolved: dict[int, int] = field(default_factory=dict, init=False)
     """For some counts of readings, an order below which more readings need not try."""
     _backends: dict[int, Backend] = field(default_factory=dict, init=False)
@@ -54,16 +55,15 @@ class Listings:
     def deeper(self) -> "Listings":
         return replace(self, nodes=replace(self.nodes, depth=2 * self.nodes.depth))
 
+    def _on_nodes(self, order: int) -> Scenario:
+        own = self.of_chooser
+        chooser = own._on_nodes(max(order, _ORDER_OF_CHOOSER)) if own else None
+        scenario = self.scenario.changed(partial(self.nodes.worlds, order=order))
+        return replace(scenario, prefers_listing=True, chooser=chooser)
+
     def at(self, order: int) -> Backend:
         if order not in self._backends:
-            scenario, nodes = self.scenario, self.nodes
-            worlds, later = nodes.worlds(scenario.worlds, order), None
-            if scenario.later_items:
-                true, believed = map(_changed_alike, worlds, scenario.worlds, scenario.later_items)
-                later = true, believed
-            found = self.others(
-                replace(scenario, worlds=worlds, later_items=later, prefers_listing=True)
-            )
+            found = self.others(self._on_nodes(order))
             self._backends[order] = found.evened(0) if self.is_evened else found
         return self._backends[order]
 
@@ -120,7 +120,7 @@ class Quadrature(Plan[Answer]):
         return Refusal("the inspector's posterior lies too far out in their prior for quadrature.")
 
     def _sum(self, backend: Backend, query: Query[_Found]) -> _Found | Refusal:
-        if backend.simulated:
+        if backend.is_estimated:
             return Refusal(
                 "a hidden output cannot be summed over.", is_of_size=not query.measure.drawn_from
             )
@@ -135,12 +135,6 @@ class Quadrature(Plan[Answer]):
             added = np.resize(query.measure.of_scatter(nats), len(found.mean))
             found = replace(found, mean=found.mean + added)
         return found.warn(*backend.warnings)
-
-
-def _changed_alike(on_nodes: World, first: World, later: World) -> World:
-    """With the discrete variables in which later items differ from the first."""
-    laws = later.variables.items()
-    return on_nodes.with_variables({n: law for n, law in laws if law is not first.variables[n]})
 
 
 def _change(query: Query[Any], before: Estimate, after: Estimate) -> float:

@@ -16,7 +16,11 @@ class Entrywise:
     @staticmethod
     def cost(scenario: Scenario) -> float | Refusal:
         is_plain = not (scenario.has_vectors or scenario.by_bin)
-        if scenario.continuous or (is_plain and not _has_many_states(scenario)):
+        if (
+            scenario.continuous
+            or scenario.is_staged
+            or (is_plain and not _has_many_states(scenario))
+        ):
             return _NOT_FOR_US
         from leakgauge.inference.entrywise.layout import Layout
 

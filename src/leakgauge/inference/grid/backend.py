@@ -19,11 +19,12 @@ from leakgauge.inference.backend import (
 )
 from leakgauge.inference.coarseness import Coarseness
 from leakgauge.inference.estimate import EXACT, Refusal
-from leakgauge.inference.grid import tails
+from leakgauge.inference.grid import particles, tails
 from leakgauge.inference.grid.coarseness import coarseness_of
 from leakgauge.inference.grid.compile import compile_grid
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.flips import cut_at_flips
+from leakgauge.inference.grid.groups import groups_of
 from leakgauge.inference.grid.history import Plausibility, history
 from leakgauge.inference.grid.inspections import GridInspections, stratified_states
 from leakgauge.inference.grid.nodes import Resolution, Unlistable
@@ -40,46 +41,61 @@ from leakgauge.model.states import count_states
 from leakgauge.numerics import Ints, Rng
 from leakgauge.parallel.streams import Seed
 
+_FIRST_PARTICLES = 16
+"""Enough to compile with. An answer draws its own."""
+
+
+def states_in(scenario: Scenario) -> float | Refusal:
+    """Found without listing them."""
+    if scenario.continuous:
+        return Refusal("")
+    if scenario.by_bin:
+        return Refusal("its bins are not independent, given the variables.", is_of_size=False)
+    total = 0
+    for worlds in scenario.by_likelihood.values():
+        # Redrawn variables are summed out in stages, but a vector's values are listed at once.
+        vectors = scenario.needed(worlds) & {n for n, v in worlds[0].variables.items() if v.size}
+        names = worlds[0].ancestors(vectors) | scenario.lasting(worlds)
+        if isinstance(count := count_states(worlds, names), TooLargeError):
+            return Refusal(count.message, count.where)
+        total += count
+    return total
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GridBackend(Backend):
     compiled: Compiled
+    evened_at: int | None = None
 
     @staticmethod
     def cost(scenario: Scenario) -> float | Refusal:
-        """The states, found without listing them."""
-        if scenario.continuous:
-            return Refusal("")
-        if scenario.by_bin:
-            return Refusal("its bins are not independent, given the variables.", is_of_size=False)
-        total = 0
-        for worlds in scenario.by_likelihood.values():
-            # Redrawn variables are summed out in stages, but a vector's values are listed at once.
-            vectors = scenario.needed(worlds) & {
-                n for n, v in worlds[0].variables.items() if v.size
-            }
-            names = worlds[0].ancestors(vectors) | scenario.lasting(worlds)
-            if isinstance(count := count_states(worlds, names), TooLargeError):
-                return Refusal(count.message, count.where)
-            total += count
-        return total
+        return Refusal("") if scenario.chooser else states_in(scenario)
 
     @classmethod
     def compile(cls, scenario: Scenario, others: Compiler) -> Self:
-        compiled, likelihoods = compile_grid(scenario)
+        return cls._of(scenario, _FIRST_PARTICLES, (0,))
+
+    @classmethod
+    def _of(cls, scenario: Scenario, count: int, seed: Seed, **more: Any) -> Self:
+        """`count` and `seed` are those of the particles, if it needs any."""
+        compiled, likelihoods = compile_grid(scenario, count, seed)
         true, assumed = likelihoods[TRUTH], likelihoods[-1]
         allows_all = compiled.populations[BELIEF].frame.size == true.states.frame.size
+        allows_truth = compiled.shares_likelihood and allows_all
         return cls(
             scenario=scenario,
             compiled=compiled,
             secrets=compiled.secrets,
             kinds=compiled.kinds,
-            warnings=tuple(assumed.caveats()),
+            warnings=tuple(assumed.caveats(allows_truth)),
             shares_likelihood=compiled.shares_likelihood,
-            allows_truth=compiled.shares_likelihood and allows_all,
+            allows_truth=allows_truth,
             has_classes=compiled.has_classes,
             depths=(true.depth, assumed.depth),
             simulated=compiled.simulated,
+            particles=count * bool(scenario.reused),
+            repeats=max((factor.repeats for factor in compiled.factors), default=1),
+            **more,
         )
 
     def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
@@ -134,6 +150,14 @@ class GridBackend(Backend):
 
     def evened(self, place: int) -> Self:
         compiled = self.compiled.evened(self.compiled.secrets[place])
+        return replace(self, compiled=compiled, secrets=compiled.secrets, evened_at=place)
+
+    def with_particles(self, count: int, seed: Seed) -> Self:
+        found = replace(self._of(self.scenario, count, seed), warnings=self.warnings)
+        return found if self.evened_at is None else found.evened(self.evened_at)
+
+    def halved(self, rng: Rng) -> Self:
+        compiled = particles.halved(self.compiled, rng)
         return replace(self, compiled=compiled, secrets=compiled.secrets)
 
     def with_simulated(self, change: Callable[[Any], Any]) -> Self:
@@ -141,7 +165,7 @@ class GridBackend(Backend):
         return replace(self, compiled=compiled, simulated=compiled.simulated)
 
     def inspections(self, schedule: Schedule, cases: int, rng: Rng, effort: Effort) -> Inspections:
-        states = stratified_states(self.compiled.populations[TRUTH], cases, rng)
+        states = stratified_states(self.compiled, cases, rng, self.scenario.is_leg)
         skipping = self._screening(effort) if schedule.items == 1 else None
         return GridInspections(self.compiled, schedule, states, effort.seed, skipping)
 
@@ -172,18 +196,28 @@ class GridBackend(Backend):
         return any(not f.sums or f.rare_events(TRUTH) for f in self.compiled.factors)
 
     def scatter(self, schedule: Schedule) -> float:
-        each = sum(factor.sums.scatter for factor in self.compiled.factors if factor.sums)
-        return schedule.items * (schedule.measurements - 1) * each
+        counts = self.compiled.counts(schedule.measurements)
+        return schedule.items * sum((n - 1) * f.sums.scatter for f, n in counts if f.sums)
 
     def blur(self, schedule: Schedule) -> float:
-        blur = max([0, *(factor.blur(schedule.measurements) for factor in self.compiled.factors)])
+        blur = max([0, *(f.blur(n) for f, n in self.compiled.counts(schedule.measurements))])
         return blur if blur > BLUR_WORTH_SAYING else 0.0
 
     @cached_property
     def _coarseness(self) -> tuple[Coarseness, ...]:
         worlds = [worlds[0] for worlds in self.scenario.by_likelihood.values()]
-        return coarseness_of(worlds, self.scenario.revealed, self.scenario.secret_names)
+        _, verdicts = groups_of(self.scenario)
+        judged = {verdict.name: verdict.hidden for verdict in verdicts}
+        names = [each for name in self.scenario.revealed for each in judged.get(name, [name])]
+        return coarseness_of(worlds, list(dict.fromkeys(names)), self.scenario.secret_names)
+
+    @property
+    def _most_telling(self) -> int:
+        """How many measurements at random settings one round can tell as much as."""
+        return self.repeats
 
     def warnings_at(self, schedule: Schedule) -> tuple[str, ...]:
-        coarse = {each.name: text for each in self._coarseness if (text := each.warning(*schedule))}
+        is_repeated = any(factor.stage.is_repeated for factor in self.compiled.factors)
+        counts = (schedule.measurements if is_repeated else 1) * self._most_telling, schedule.items
+        coarse = {each.name: text for each in self._coarseness if (text := each.warning(*counts))}
         return (*super().warnings_at(schedule), *coarse.values())

@@ -15,9 +15,10 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference.coarseness import Coarseness
+from leakgauge.inference.grid.groups import independent_groups
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.simulated import Simulated
-from leakgauge.inference.grid.staging import build_instrument, independent_groups
+from leakgauge.inference.grid.staging import build_instrument
 from leakgauge.model.frame import Frame
 from leakgauge.model.states import drawn_states
 from leakgauge.model.variable_law import VariableLaw

@@ -4,7 +4,7 @@ A kernel is a set of states that give the same distribution of outputs. A varian
 one class.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,8 +30,9 @@ class Population:
     variant_of_state: Ints
     class_of_variant: Ints
     kernel_of_variant: Ints
-    within_class: Mixture
-    """How the kernels of the items after the first are drawn, in each class."""
+    kernels: int
+    later_logs: Floats
+    """The states' weights for the items after the first."""
 
     @staticmethod
     def of(
@@ -39,16 +40,19 @@ class Population:
     ) -> "Population":
         classes = np.unique(classes, return_inverse=True)[1]
         first, variants = distinct([classes * count + kernels], frame.size)
-        within = Mixture.of(classes, kernels, logs, (int(classes[-1]) + 1, count))
-        return Population(likelihood, frame, logs, variants, classes[first], kernels[first], within)
+        of_variants = classes[first], kernels[first]
+        return Population(likelihood, frame, logs, variants, *of_variants, count, logs)
 
     @property
     def classes(self) -> int:
-        return self.within_class.shape[0]
+        return int(self.class_of_variant[-1]) + 1
 
-    @property
-    def kernels(self) -> int:
-        return self.within_class.shape[1]
+    @cached_property
+    def within_class(self) -> Mixture:
+        """How the kernels of the items after the first are drawn, in each class."""
+        variants = self.variant_of_state[possible := self.later_logs > -np.inf]
+        rows, columns = self.class_of_variant[variants], self.kernel_of_variant[variants]
+        return Mixture.of(rows, columns, self.later_logs[possible], (self.classes, self.kernels))
 
     @property
     def variants(self) -> int:
@@ -118,7 +122,12 @@ class Compiled:
 
     @property
     def has_classes(self) -> bool:
-        return any(population.classes > 1 for population in self.populations)
+        is_shared = any(factor.stage.scope == "class" for factor in self.factors)
+        return is_shared or any(population.classes > 1 for population in self.populations)
+
+    def counts(self, n: int, taken: Collection[str] = ()) -> list[tuple[Factor, int]]:
+        """Each factor, with its readings in n measurements."""
+        return [(factor, factor.stage.count(n, taken)) for factor in self.factors]
 
     def breadth(self, items: int) -> int:
         """The most states or secret values that one outcome is scored against."""
@@ -140,6 +149,14 @@ class Compiled:
             for factor in self.factors
         )
         return replace(self, factors=tuple(factors))
+
+    def reweighted(self, change: Callable[[Frame], Floats]) -> "Compiled":
+        """With these logs added to the states' weights in both worlds."""
+        pairs = ((each, change(each.frame)) for each in self.populations)
+        changed = tuple(replace(p, logs=p.logs + x, later_logs=p.later_logs + x) for p, x in pairs)
+        return replace(
+            self, populations=changed, secrets=tuple(s.within(changed) for s in self.secrets)
+        )
 
     def evened(self, secret: GridSecret) -> "Compiled":
         log_p, truth = secret.logs[TRUTH], self.populations[TRUTH]

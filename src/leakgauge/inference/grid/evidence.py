@@ -1,9 +1,6 @@
-"""What n measurements showed, for a block of outcomes, in the smallest form that loses nothing.
+"""What n measurements showed, for a block of outcomes, in the smallest form that loses nothing."""
 
-`score(likelihood, relative)` gives the log-likelihood [inputs, outcomes].
-If `relative`, it may leave out a term that is the same in every input.
-"""
-
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,11 +11,39 @@ from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.mixture import Mixture, walled
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import Role
-from leakgauge.numerics import BLOCK, Floats, Ints, Values, is_text, same, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Values, distinct, is_text, same, slices
+
+
+class Evidence(ABC):
+    @abstractmethod
+    def score(self, likelihood: Role, relative: bool) -> Floats:
+        """The log-likelihood [inputs, outcomes]. If `relative`, it may leave out a term that is
+        the same in every input."""
+
+    @abstractmethod
+    def means(self) -> Readings: ...
+
+    def tally(self) -> tuple[Readings, Ints]:
+        """Some readings, and how often [outcomes, readings] each was seen. A sum cannot say."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class Unread(Evidence):
+    """No reading: it was taken before, once and for all."""
+
+    inputs: tuple[int, ...]
+    count: int
+
+    def score(self, likelihood: Role, relative: bool) -> Floats:
+        return np.zeros((self.inputs[likelihood], self.count))
+
+    def means(self) -> Readings:
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Sums(Evidence):
     """The sum [outcomes, length] of each outcome's readings."""
 
     leaves: tuple[Direct, ...]
@@ -34,7 +59,7 @@ class Sums:
 
 
 @dataclass(frozen=True, eq=False)
-class Sequences:
+class Sequences(Evidence):
     """Every reading, as [outcomes, n, length] for each name."""
 
     instruments: tuple[Instrument, ...]
@@ -59,6 +84,19 @@ class Sequences:
     def means(self) -> Readings:
         return {name: _mean(x) for name, x in self.values.items()}
 
+    def tally(self) -> tuple[Readings, Ints]:
+        count, n, _ = next(iter(self.values.values())).shape
+        each = {name: x.reshape(count * n, -1) for name, x in self.values.items()}
+        first, letters = distinct(each.values(), count * n)
+        return {name: x[first] for name, x in each.items()}, _counts(
+            letters.reshape(count, n), len(first)
+        )
+
+
+def _counts(letters: Ints, size: int) -> Ints:
+    keys = letters + size * np.arange(len(letters))[:, None]
+    return np.bincount(keys.ravel(), minlength=len(letters) * size).reshape(-1, size)
+
 
 def _mean(readings: Values) -> Values:
     if is_text(readings):
@@ -74,10 +112,18 @@ class Alphabet:
     logs: tuple[Floats, ...]
     readings: Readings
     refinable: bool = False
+    log_widths: Floats | float = 0.0
+    """The part of the `logs` that is the weight of a node."""
 
     @property
     def size(self) -> int:
         return int(self.logs[0].shape[1])
+
+    def places(self, readings: Readings) -> Ints:
+        """Which letter each of these readings is, or -1."""
+        both = [np.concatenate([x, readings[name]]) for name, x in self.readings.items()]
+        first, group = distinct(both, len(both[0]))
+        return np.where(first < self.size, first, -1)[group[self.size :]]
 
     @cached_property
     def split(self) -> tuple[tuple[Floats, Floats | None], ...]:
@@ -89,7 +135,7 @@ class Alphabet:
 
 
 @dataclass(frozen=True, eq=False)
-class Letters:
+class Letters(Evidence):
     """The letters [outcomes, n] that were seen, in any order."""
 
     alphabet: Alphabet
@@ -105,16 +151,17 @@ class Letters:
         return total
 
     def counts(self) -> Ints:
-        count, size = len(self.letters), self.alphabet.size
-        keys = self.letters + size * np.arange(count)[:, None]
-        return np.bincount(keys.ravel(), minlength=count * size).reshape(count, size)
+        return _counts(self.letters, self.alphabet.size)
+
+    def tally(self) -> tuple[Readings, Ints]:
+        return self.alphabet.readings, self.counts()
 
     def means(self) -> Readings:
         return {name: _mean(x[self.letters]) for name, x in self.alphabet.readings.items()}
 
 
 @dataclass(frozen=True, eq=False)
-class Histograms:
+class Histograms(Evidence):
     """How often [outcomes, letters] each letter was seen."""
 
     alphabet: Alphabet
@@ -127,6 +174,9 @@ class Histograms:
             total[walls @ self.counts.T.astype(np.float32) > 0] = -np.inf
         return np.asarray(total)
 
+    def tally(self) -> tuple[Readings, Ints]:
+        return self.alphabet.readings, self.counts
+
     def means(self) -> Readings:
         n, commonest = self.counts[0].sum(), self.counts.argmax(axis=1)
         found = {name: x[commonest] for name, x in self.alphabet.readings.items()}
@@ -138,10 +188,10 @@ class Histograms:
 
 
 @dataclass(frozen=True, eq=False)
-class Repeated:
+class Repeated(Evidence):
     """Outcomes that repeat within a block, each scored once."""
 
-    distinct: "Evidence"
+    distinct: Evidence
     index: Ints
 
     def score(self, likelihood: Role, relative: bool) -> Floats:
@@ -150,5 +200,6 @@ class Repeated:
     def means(self) -> Readings:
         return {name: x[self.index] for name, x in self.distinct.means().items()}
 
-
-Evidence = Sums | Sequences | Letters | Histograms | Repeated
+    def tally(self) -> tuple[Readings, Ints]:
+        readings, counts = self.distinct.tally()
+        return readings, counts[self.index]

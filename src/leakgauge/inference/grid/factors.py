@@ -5,7 +5,7 @@ one where the worlds agree on it, else two.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -16,15 +16,23 @@ from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference.backend import Kind
 from leakgauge.inference.grid.direct import Direct
-from leakgauge.inference.grid.evidence import Alphabet, Evidence, Sequences, Sums
+from leakgauge.inference.grid.evidence import Alphabet, Evidence, Sequences, Sums, Unread
 from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.letters import draw_histograms, draw_letters
 from leakgauge.inference.grid.multisets import Multisets
-from leakgauge.inference.grid.nodes import Resolution, Unlistable, Windows, axes_covering, too_many
-from leakgauge.inference.grid.spaces import HistogramSpace, ProductSpace
+from leakgauge.inference.grid.nodes import (
+    Nodes,
+    Resolution,
+    Unlistable,
+    Windows,
+    axes_covering,
+    too_many,
+)
+from leakgauge.inference.grid.spaces import HistogramSpace, ProductSpace, Space
 from leakgauge.inference.grid.tilting import Order
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import TRUTH, Role
+from leakgauge.model.stages import Stage
 from leakgauge.numerics import BLOCK, Floats, Mask, Rng, Values
 from leakgauge.parallel.streams import probe
 
@@ -57,16 +65,34 @@ class Factor:
     """For each instrument, the inputs whose outcomes a sum must cover."""
     tests_hypotheses: bool = False
     """Then the likelihood ratio itself matters, and a sum may not leave a scatter out."""
+    stage: Stage = field(default_factory=Stage)
+    is_tallied: bool = False
+    """Whether the chance of a verdict depends on each of its readings, so that no sum will do."""
     _alphabets: dict[tuple[int, float], Alphabet] = field(default_factory=dict, init=False)
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
         return self.instruments[TRUTH].kinds
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The inputs under each likelihood."""
+        return tuple(map(len, self.covered))
+
+    @property
+    def repeats(self) -> int:
+        """The readings, seen or not, that one measurement of a schedule stands for."""
+        return self.stage.count(1)
+
+    @property
+    def terms(self) -> int:
+        """Those in scoring an outcome, where they are more than its inputs."""
+        return 0
+
     @cached_property
     def sums(self) -> Sufficient | None:
         leaves = tuple(filter(None, (instrument.only_leaf for instrument in self.instruments)))
-        if len(leaves) < len(self.instruments):
+        if len(leaves) < len(self.instruments) or self.is_tallied:
             return None
         true, assumed = leaves[0], leaves[-1]
         if type(true.law.family) is not type(assumed.law.family):
@@ -84,7 +110,10 @@ class Factor:
         """The largest gap between floating-point numbers near a reading or sum, over its noise."""
         return self.instruments[TRUTH].blur * (math.sqrt(n) if self.sums else 1)
 
-    def space(self, n: int, resolution: Resolution) -> ProductSpace | HistogramSpace:
+    def space(self, n: int, resolution: Resolution) -> Space:
+        if not n:
+            nothing = {"": [Nodes.plain(np.zeros(1))]}
+            return ProductSpace(nothing, self._unread)
         if self.sums:
             return self._product(n, resolution)
         product = self._product(1, replace(resolution, literal=True))
@@ -92,6 +121,21 @@ class Factor:
             return product
         Multisets(max(1, product.size // 64), n)  # refuse a hopeless sum before making its table
         return HistogramSpace(self._alphabet(product, resolution), n)
+
+    def _unread(self, nothing: Readings) -> Unread:
+        return Unread(self.sizes, len(nothing[""]))
+
+    def after(self, own: Evidence, earlier: Sequence[Evidence]) -> Evidence:
+        """Its evidence, beside that of the factors before it."""
+        return own
+
+    def read(self, readings: Readings, earlier: Sequence[Evidence] = ()) -> Evidence:
+        """From readings [outcomes, n, length]."""
+        return Sequences(self.instruments, {name: readings[name] for name in self.kinds})
+
+    def letters(self, resolution: Resolution) -> Alphabet:
+        """All that one measurement can show."""
+        return self._alphabet(self._product(1, replace(resolution, literal=True)), resolution)
 
     def _product(self, n: int, resolution: Resolution) -> ProductSpace:
         axes, depth = {}, resolution.depth
@@ -141,7 +185,8 @@ class Factor:
         matters = (best > -resolution.depth) | telling | (product.size <= _SMALL_ALPHABET)
         kept = matters & (best > -np.inf)
         letters = {name: x[kept] for name, x in readings.items()}
-        alphabet = Alphabet(tuple(table[:, kept] for table in tables), letters, product.refinable)
+        logs = tuple(table[:, kept] for table in tables)
+        alphabet = Alphabet(logs, letters, product.refinable, log_weights[kept])
         if not resolution.breaks:
             self._alphabets[key] = alphabet
         return alphabet
@@ -196,9 +241,13 @@ class Factor:
         """Whether letters are drawn one by one, rather than as one multinomial."""
         return self.table is not None and n <= 4 * self.table.size
 
-    def draw(self, rng: Rng, order: Order) -> tuple[Evidence, Floats | None]:
+    def draw(
+        self, rng: Rng, order: Order, earlier: Sequence[Evidence] = ()
+    ) -> tuple[Evidence, Floats | None]:
         """Evidence from each input, in its smallest form; and how much likelier it is if tilted."""
-        likelihood, inputs, n, tilted, _ = order
+        likelihood, inputs, n, tilted, *_ = order
+        if not n:
+            return Unread(self.sizes, len(inputs)), None
         if self.sums:
             sums, ratio = self.sums.leaves[likelihood].draw(rng, inputs, tilted, n)
             return self._evidence(n, sums), ratio

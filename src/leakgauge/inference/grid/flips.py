@@ -25,6 +25,7 @@ def cut_at_flips(plain: Resolution, rule: Rule, compiled: Compiled, n: int) -> R
         return plain
     refusal = Refusal("has no exact sum over these continuous readings.", rule.accept.where, False)
     name, factor = next(iter(kinds)), compiled.factors[0]
+    n = factor.stage.count(n)
     if len(kinds) > 1 or kinds[name].length or not (n == 1 or factor.sums):
         return refusal
     windows = factor.instruments[TRUTH].windows(name, factor.covered[TRUTH], n, plain.depth)

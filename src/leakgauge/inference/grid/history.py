@@ -1,29 +1,37 @@
 """Score readings that really happened, one after another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from leakgauge.inference.grid.compiled import Compiled
-from leakgauge.inference.grid.evidence import Sequences
+from leakgauge.inference.grid.evidence import Evidence, Unread
 from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
+from leakgauge.model.stages import LATER_ITEM, LATER_ROUND
 from leakgauge.numerics import BLOCK, Floats, Ints, distinct, logsumexp, slices
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 
-def _each_row(compiled: Compiled, readings: Readings, rows: Ints, likelihood: Role) -> Floats:
+def _each_row(
+    compiled: Compiled,
+    readings: Readings,
+    rows: Ints,
+    likelihood: Role,
+    taken: Collection[str] = (*LATER_ROUND, "verdict"),
+) -> Floats:
     """The log density [kernels, rows] of each of these rows on its own."""
+    counts = {name: f.stage.count(1) for f in compiled.factors for name in f.kinds}
+    shaped = {name: x.reshape(len(x), counts[name], -1) for name, x in readings.items()}
     first = index = np.arange(len(rows))
-    if readings and all(x.shape[1] == 1 for x in readings.values()):
-        first, index = distinct((x[rows, 0] for x in readings.values()), len(rows))
-    evidence = [
-        Sequences(f.instruments, {name: readings[name][rows[first], None] for name in f.kinds})
-        for f in compiled.factors
-    ]
+    if shaped and all(x.shape[1:] == (1, 1) for x in shaped.values()):
+        first, index = distinct((x[rows, 0, 0] for x in shaped.values()), len(rows))
+    own, evidence = {name: x[rows[first]] for name, x in shaped.items()}, list[Evidence]()
+    for factor, count in compiled.counts(1, taken):
+        evidence.append(factor.read(own, evidence) if count else Unread(factor.sizes, len(first)))
     return Scores.of(compiled, evidence, len(first)).source(likelihood).take(index, axis=1)
 
 
@@ -35,8 +43,14 @@ def _blocks(compiled: Compiled, readings: Readings, rows: Ints) -> list[Ints]:
 
 def history(compiled: Compiled, readings: Readings, items: Sequence[Ints]) -> Iterator[Scores]:
     so_far = Filter(compiled, 1, [BELIEF])
-    for rows in items:
-        for block in _blocks(compiled, readings, rows):
+    opening = int(not all(factor.stage.is_repeated for factor in compiled.factors))
+    for place, rows in enumerate(items):
+        if opening:
+            source = partial(
+                _each_row, compiled, readings, rows[:1], taken=LATER_ITEM if place else ()
+            )
+            yield so_far.update(source, in_turn=True)
+        for block in _blocks(compiled, readings, rows[opening:]):
             yield so_far.update(partial(_each_row, compiled, readings, block), in_turn=True)
         if compiled.has_classes:
             so_far.finish_item()
@@ -49,6 +63,7 @@ class Plausibility:
 
     At the true kernel that fits them best, their log density is held against that of readings
     drawn there, and the kernel's own rarity is added. Real data fail about once in 50,000 items.
+    What is taken only once is not judged.
     """
 
     def __init__(self, compiled: Compiled, seed: Seed) -> None:
@@ -74,7 +89,9 @@ class Plausibility:
             rng, mean, variance = generator(*self.seed, Stream.TYPICAL_READINGS, kernel), 0.0, 0.0
             factors, of_kernels = self.compiled.factors, self.compiled.inputs[TRUTH]
             for factor, inputs in zip(factors, of_kernels, strict=True):
-                logs = factor.instruments[TRUTH].typical_logs(rng, int(inputs[kernel]), 1000)
-                mean, variance = mean + logs.mean(), variance + logs.var()
+                if factor.stage.is_repeated:
+                    logs = factor.instruments[TRUTH].typical_logs(rng, int(inputs[kernel]), 1000)
+                    mean += factor.repeats * logs.mean()
+                    variance += factor.repeats * logs.var()
             self._typical[kernel] = mean, variance**0.5
         return self._typical[kernel]

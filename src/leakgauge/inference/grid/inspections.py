@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakgauge.inference.backend import Inspections, Step
-from leakgauge.inference.grid.compiled import Compiled, Population
+from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Sums
 from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.sampler import draw_item
@@ -15,12 +15,16 @@ from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.grid.tilting import Order
 from leakgauge.inference.strata import stratified
 from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
+from leakgauge.model.stages import LATER_ITEM, LATER_ROUND, Stage
 from leakgauge.numerics import BLOCK, Ints, Rng, slices
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 
-def stratified_states(truth: Population, cases: int, rng: Rng) -> Ints:
-    order = np.argsort(truth.variant_of_state, kind="stable")
+def stratified_states(compiled: Compiled, cases: int, rng: Rng, by_secret: bool) -> Ints:
+    """If `by_secret`, the same draws give the same secrets under any protocol."""
+    truth = compiled.populations[TRUTH]
+    secrets = (secret.of_state[TRUTH] for secret in compiled.secrets if by_secret)
+    order = np.lexsort([truth.variant_of_state, *secrets])
     return np.asarray(order[stratified(np.exp(truth.logs[order]), cases, rng)])
 
 
@@ -37,12 +41,14 @@ class GridInspections(Inspections):
         self.variants = compiled.populations[TRUTH].variant_of_state[states]
         self.cases = len(states)
         factors, is_one_item = compiled.factors, schedule.items == 1
-        self.keeps_sums = is_one_item and len(factors) == 1 and bool(factors[0].sums)
+        is_plain = len(factors) == 1 and factors[0].stage == Stage()
+        self.keeps_sums = is_one_item and is_plain and bool(factors[0].sums)
         # Then cases that have counted the same so far are scored once.
         is_count = not any(kind.length or kind.continuous for kind in compiled.kinds.values())
         self.sums_repeat = self.keeps_sums and is_count
         n = 1 if is_one_item else schedule.measurements
-        breadth = compiled.breadth(schedule.items) + sum(f.cost(n).numbers for f in factors)
+        numbers = sum(factor.cost(count).numbers for factor, count in compiled.counts(n))
+        breadth = compiled.breadth(schedule.items) + numbers
         block = int(np.clip(BLOCK // 2 // breadth, min(64, 2**23 // breadth + 1), 4096))
         self.block = 2**14 if self.sums_repeat else block
         self.held = breadth * (16 if self.sums_repeat else block)
@@ -63,7 +69,8 @@ class GridInspections(Inspections):
         for step in range(self.schedule.length):
             if is_by_item:
                 kernels, _ = truth.within_class.draw(rng.random(count), classes)
-            evidence, _ = draw_item(compiled, rng, Order(TRUTH, kernels, n))
+            taken = () if not step else LATER_ITEM if is_by_item else LATER_ROUND
+            evidence, _ = draw_item(compiled, rng, Order(TRUTH, kernels, n, taken=taken))
             source = Scores.of(compiled, evidence, count, relative=True).source
             yield Step(step, so_far.update(source), cases, cases)
             if is_by_item:

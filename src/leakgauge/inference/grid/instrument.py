@@ -1,7 +1,7 @@
 """One measurement, in one world: from the item's state to a group of revealed names."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,8 @@ class Instrument:
     depth: float = np.inf
     """Hidden outputs were followed down to probabilities of exp(-depth)."""
     hidden_blur: float = 0.0
+    settings: Mapping[int, tuple[str, Ints]] = field(default_factory=dict)
+    """For the stages of the inspector's settings: the name, and where [inputs, values] lead."""
 
     @cached_property
     def blur(self) -> float:
@@ -105,12 +107,19 @@ class Instrument:
     def rare_events(self) -> int:
         return events_among(self._rare_events)
 
-    def draw(self, rng: Rng, inputs: Ints, tilted: Mask | None = None) -> tuple[Readings, Floats]:
-        """A reading for each input, and how much likelier it is in a tilted draw."""
+    def draw(
+        self, rng: Rng, inputs: Ints, tilted: Mask | None = None, picked: Mapping[str, Ints] = {}
+    ) -> tuple[Readings, Floats]:
+        """A reading for each input, and how much likelier it is in a tilted draw. `picked` gives
+        the places of settings among their values."""
         counts = [0] * (1 + len(self.leaves)) if tilted is None else self._rare_events
         hidden, *shown = shared_out(rng, tilted, counts)
         log_ratio, readings = np.zeros(len(inputs)), dict[str, Values]()
-        for stage in self.stages:
+        for place, stage in enumerate(self.stages):
+            if picked and place in self.settings:
+                name, targets = self.settings[place]
+                inputs = targets[inputs, picked[name]]
+                continue
             inputs, step = stage.draw(rng.random(len(inputs)), inputs, hidden)
             log_ratio += step
         ratios = [None if hidden is None else np.exp(log_ratio)]

@@ -1,5 +1,7 @@
 """Everything that a schedule can show, up to sufficient statistics."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from leakgauge import limits
@@ -9,9 +11,10 @@ from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.nodes import Resolution, too_many
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
-from leakgauge.inference.grid.spaces import HistogramSpace, digits_of, product_size
+from leakgauge.inference.grid.spaces import HistogramSpace, Space, digits_of, product_size
 from leakgauge.inference.summation import Outcomes
 from leakgauge.model.scenario import Role, Schedule
+from leakgauge.model.stages import LATER_ITEM
 from leakgauge.numerics import BLOCK, Floats, Ints, slices
 
 
@@ -27,25 +30,33 @@ class GridOutcomes(Outcomes):
     ) -> None:
         n, items = schedule
         self.compiled, self.skipping, self.warnings = compiled, skipping, resolution.warnings
-        self.spaces = [factor.space(n, resolution) for factor in compiled.factors]
+        self.spaces = [factor.space(count, resolution) for factor, count in compiled.counts(n)]
         self.refinable = any(space.refinable for space in self.spaces)
         self.size = product_size([space.size for space in self.spaces])
         # For one measurement, large alphabets are scored without a table.
         self.breadth = max(compiled.breadth(items), compiled.widest_stage * (n == 1))
         self.block = min(max(BLOCK // 2 // self.breadth, 16), 2**23 // self.breadth, 2**14)
-        self.others = HistogramSpace(self._item_alphabet(), items - 1) if items > 1 else None
-        if self.others:
+        self.others = None
+        if items > 1:
+            pairs = zip(compiled.counts(n, LATER_ITEM), self.spaces, strict=True)
+            later = [space if count else f.space(0, resolution) for (f, count), space in pairs]
+            self.others = HistogramSpace(self._item_alphabet(later), items - 1)
             self.size = product_size([self.size, self.others.size])
 
-    def _item_alphabet(self) -> Alphabet:
+    @property
+    def terms(self) -> float:
+        return super().terms + self.size * sum(factor.terms for factor in self.compiled.factors)
+
+    def _item_alphabet(self, spaces: Sequence[Space]) -> Alphabet:
         """Each letter is all that one item showed, and has a mass in each class."""
         classes = max(population.classes for population in self.compiled.populations)
-        least = self.size * self.terms
-        if self.size * classes > limits.CHANNEL_CELLS or least > limits.EXACT_TERMS:
+        size = product_size([space.size for space in spaces])
+        least = size * self.terms
+        if size * classes > limits.CHANNEL_CELLS or least > limits.EXACT_TERMS:
             raise too_many(np.log10(least), "terms or more")
         tables = []
-        for block in slices(self.size, self.block):
-            evidence, log_weights = self._one_item(np.arange(block.start, block.stop))
+        for block in slices(size, self.block):
+            evidence, log_weights = self._one_item(spaces, np.arange(block.start, block.stop))
             item = Filter(self.compiled, len(log_weights))
             item.add_items(Scores.of(self.compiled, evidence, item.count))
             tables.append([item.finished[role] + log_weights for role in Role])
@@ -53,17 +64,17 @@ class GridOutcomes(Outcomes):
         possible = true.max(axis=0) > -np.inf
         return Alphabet((true[:, possible], believed[:, possible]), {})
 
-    def _one_item(self, index: Ints) -> tuple[list[Evidence], Floats]:
+    def _one_item(self, spaces: Sequence[Space], index: Ints) -> tuple[list[Evidence], Floats]:
         evidence, log_weights = list[Evidence](), np.zeros(len(index))
-        sizes = [space.size for space in self.spaces]
-        for space, digits in zip(self.spaces, digits_of(index, sizes), strict=True):
+        of_spaces = digits_of(index, [space.size for space in spaces])
+        for factor, space, digits in zip(self.compiled.factors, spaces, of_spaces, strict=True):
             if space.size == self.size:
                 found, added = space.at(digits)
             else:
                 wanted, places = np.unique(digits, return_inverse=True)
                 found, added = space.at(wanted)
                 found, added = Repeated(found, places), added[places]
-            evidence.append(found)
+            evidence.append(factor.after(found, evidence))
             log_weights += added
         return evidence, log_weights
 
@@ -73,6 +84,6 @@ class GridOutcomes(Outcomes):
             index, rest = np.divmod(index, self.others.size)
             seen, log_orders = self.others.at(rest)
             others = {role: seen.score(role, False) for role in Role}
-        evidence, log_weights = self._one_item(index)
+        evidence, log_weights = self._one_item(self.spaces, index)
         scores = Scores.of(self.compiled, evidence, len(index)).among(others).after(self.skipping)
         return scores, log_orders + log_weights

@@ -15,6 +15,7 @@ from leakgauge.inference.grid.tilting import TILTED, Order, events_among, mean_r
 from leakgauge.inference.measure import Weights
 from leakgauge.inference.monte_carlo import Sampler
 from leakgauge.model.scenario import Role, Schedule
+from leakgauge.model.stages import LATER_ITEM
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, slices
 from leakgauge.parallel.streams import Seed, generator
 
@@ -23,11 +24,17 @@ _IF_WORSE = "If the inspector's model is far worse {}, the standard error is too
 
 def draw_item(compiled: Compiled, rng: Rng, order: Order) -> tuple[list[Evidence], Floats]:
     """What each factor shows, where the order's inputs are kernels; and the ratio of the tilt."""
-    factors, (likelihood, kernels, n, tilted, mirrored) = compiled.factors, order
-    counts = [0 if tilted is None else factor.rare_events(likelihood) for factor in factors]
-    parts = zip(factors, compiled.inputs[likelihood], shared_out(rng, tilted, counts), strict=True)
-    drawn = [f.draw(rng, Order(likelihood, x[kernels], n, own, mirrored)) for f, x, own in parts]
-    return [evidence for evidence, _ in drawn], mean_ratio([ratio for _, ratio in drawn])
+    counts, (likelihood, kernels, _, tilted, *_) = compiled.counts(order.n, order.taken), order
+    events = [f.rare_events(likelihood) if n and tilted is not None else 0 for f, n in counts]
+    parts = zip(counts, compiled.inputs[likelihood], shared_out(rng, tilted, events), strict=True)
+    evidence, ratios = list[Evidence](), []
+    for (factor, n), inputs, own in parts:
+        found, ratio = factor.draw(
+            rng, order._replace(inputs=inputs[kernels], n=n, tilted=own), evidence
+        )
+        evidence.append(found)
+        ratios.append(ratio)
+    return evidence, mean_ratio(ratios)
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Workload:
     @staticmethod
     def of(compiled: Compiled, schedule: Schedule, skipping: Skipping | None) -> "Workload":
         n, items = schedule
-        numbers, terms = np.sum([(1, 1), *(factor.cost(n) for factor in compiled.factors)], axis=0)
+        numbers, terms = np.sum([(1, 1), *(f.cost(k) for f, k in compiled.counts(n))], axis=0)
         breadth = max(compiled.breadth(items), compiled.widest_stage)
         terms, size = items * terms + breadth * len(compiled.secrets), breadth + numbers
         if skipping and skipping.spectrum:
@@ -55,8 +62,8 @@ class Workload:
         else:  # wide readings want many draws in each matrix product
             block = np.clip(BLOCK // size, 256 if numbers >= 8 else 64, 4096)
         block = 2 ** max(1, int(np.log2(min(block, 2**25 / size))))
-        is_listed = any(factor.lists_letters(n) for factor in compiled.factors)
-        twins = 2 if is_listed and n > 1 and not compiled.shares_likelihood else 1
+        is_listed = any(k > 1 and factor.lists_letters(k) for factor, k in compiled.counts(n))
+        twins = 2 if is_listed and not compiled.shares_likelihood else 1
         return Workload(numbers, terms, twins, block, block * size)
 
 
@@ -107,7 +114,7 @@ class GridSampler(Sampler):
         """Put the items after the first into the filter. Gives the ratio of their tilt."""
         compiled, (n, items), count = self.compiled, self.schedule, len(variants)
         breadth = max(each.kernels + each.classes for each in compiled.populations)
-        numbers = sum(factor.cost(n).numbers for factor in compiled.factors)
+        numbers = sum(factor.cost(k).numbers for factor, k in compiled.counts(n))
         ratios = np.zeros(count)
         for part in slices(items - 1, int(BLOCK // (count * (breadth + numbers)))):
             classes = np.tile(self.population.class_of_variant[variants], part.stop - part.start)
@@ -115,7 +122,7 @@ class GridSampler(Sampler):
             flat, in_readings = shared_out(rng, one_item, [1, 1])
             shares = rng.random(len(classes))
             kernels, log_ratio = self.population.within_class.draw(shares, classes, flat)
-            order = Order(self.population.likelihood, kernels, n, in_readings)
+            order = Order(self.population.likelihood, kernels, n, in_readings, taken=LATER_ITEM)
             evidence, ratio = draw_item(compiled, rng, order)
             ratios += mean_ratio([np.exp(log_ratio), ratio]).reshape(-1, count).sum(axis=0)
             others.add_items(

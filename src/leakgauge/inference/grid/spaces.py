@@ -66,3 +66,6 @@ class HistogramSpace:
         found, log_orders = self.multisets.at(index)
         form = Letters if self.multisets.lists_letters else Histograms
         return form(self.alphabet, found), log_orders
+
+
+Space = ProductSpace | HistogramSpace

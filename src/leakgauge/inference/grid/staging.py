@@ -4,7 +4,7 @@ After each stage, the states that nothing later can tell apart are merged, so `t
 180 states and not 8,100.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,21 +19,17 @@ from leakgauge.inference.grid.mixture import Mixture
 from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.model.frame import Frame
 from leakgauge.model.law import Law
-from leakgauge.model.steps import pieces_of, stepped_parts
+from leakgauge.model.stages import Setting
+from leakgauge.model.steps import Pieces, count_pieces, pieces_of, stepped_parts
 from leakgauge.model.syntax import Expression
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Ints, is_text
 
-
-def independent_groups(worlds: Sequence[World], names: Sequence[str]) -> list[tuple[str, ...]]:
-    """Names belong together if, in any world, they share something that is redrawn."""
-    groups: list[set[str]] = []
-    for name in names:
-        links = {name}.union(*(world.ancestors([name]) & set(world.redrawn) for world in worlds))
-        joined = links.union(*(group for group in groups if group & links))
-        groups = [*(group for group in groups if not group & links), joined]
-    return [tuple(name for name in names if name in group) for group in groups]
+_WORTH_CUTTING = 2**16
+"""From so many values of a hidden count in all states, its tails are quicker than its masses."""
+_TAILS_DEPTH = 700.0
+"""The tails of a count underflow there."""
 
 
 def kinds_of(world: World, states: Frame, names: tuple[str, ...]) -> dict[str, Kind]:
@@ -159,27 +155,37 @@ class _Stages:
     def build(self, states: Frame, depth: float, most: int) -> tuple[Instrument, Ints] | None:
         """None if a continuous reading could not be cut at its steps."""
         first, inputs = states.equivalent(self.after(None))
-        frame, stages, followed, blur = states.take(first), [], np.inf, 0.0
+        frame, stages, followed, blur = states.take(first), list[Mixture](), np.inf, 0.0
+        settings = {}
         for name, part in self.summed.items():
             if isinstance(part, VariableLaw):
                 rows, values, logs = part.branches(frame)
+            elif part.family.discrete and (pieces := self._cut_count(name, part, frame, depth)):
+                (rows, values, logs, _), followed = pieces, min(followed, _TAILS_DEPTH)
             elif part.family.discrete:
                 rows, values, logs = part.branches(frame, depth, most)
                 if logs.min() < -depth / 2:  # else it has few values, and all were taken
-                    followed = depth
+                    followed = min(followed, depth)
             elif pieces := pieces_of(part, frame, name, self.after(name), depth, most):
                 rows, values, logs, is_whole = pieces
-                followed = followed if is_whole else depth
+                followed = followed if is_whole else min(followed, depth)
                 blur = max(blur, blur_of(part.arguments(frame)))
             else:
                 return None
             grown = frame.take(rows).including(name, values)
             kept, group = grown.equivalent(self.after(name))
+            if isinstance(part, Setting):
+                settings[len(stages)] = name, group.reshape(frame.size, -1)
             stages.append(Mixture.of(rows, group, logs, (frame.size, len(kept))))
             frame = grown.take(kept)
         own = {name: self.kinds[name] for name in self.names}
         leaves = self._leaves(frame)
-        return Instrument(own, len(first), tuple(stages), leaves, followed, blur), inputs
+        return Instrument(own, len(first), tuple(stages), leaves, followed, blur, settings), inputs
+
+    def _cut_count(self, name: str, law: Law, frame: Frame, depth: float) -> Pieces | None:
+        low, high = (frame.spread(x) for x in law.family.window(depth, law.arguments(frame)))
+        is_worth = depth <= _TAILS_DEPTH and (high - low).sum() > _WORTH_CUTTING
+        return count_pieces(law, frame, name, self.after(name)) if is_worth else None
 
     def _leaves(self, frame: Frame) -> tuple[Leaf, ...]:
         lengths = {name: kind.length for name, kind in self.kinds.items()}

@@ -1,14 +1,17 @@
 """What happens far out in the tails, where no draw goes."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference.backend import Ratio
 from leakgauge.inference.grid.compiled import Compiled
-from leakgauge.inference.grid.evidence import Sequences
+from leakgauge.inference.grid.evidence import Evidence, Sequences, Unread
 from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.model.scenario import TRUTH, Schedule
+from leakgauge.model.stages import LATER_ITEM
 from leakgauge.numerics import Floats, Ints, Rng
 from leakgauge.parallel.streams import probe
 
@@ -20,14 +23,22 @@ def _affordable(compiled: Compiled, items: int) -> float:
 
 
 def _extremes(
-    compiled: Compiled, rng: Rng, kernels: Ints, depth: float, high: Floats
-) -> list[Sequences]:
+    compiled: Compiled,
+    rng: Rng,
+    kernels: Ints,
+    depth: float,
+    high: Floats,
+    taken: Collection[str] = (),
+) -> list[Evidence]:
     """`high` [factors, outcomes, n] is the chance that an entry is at its top, not its bottom."""
-    evidence, n = [], high.shape[2]
-    for factor, inputs, own in zip(compiled.factors, compiled.inputs[TRUTH], high, strict=True):
+    evidence, counts = list[Evidence](), compiled.counts(high.shape[2], (*taken, "verdict"))
+    for (factor, count), inputs, own in zip(counts, compiled.inputs[TRUTH], high, strict=True):
+        if not (n := min(count, high.shape[2])):
+            evidence.append(Unread(factor.sizes, len(kernels)))
+            continue
         reach = depth if factor.tails_are_valid else 0.0
         repeated = np.repeat(inputs[kernels], n)
-        readings = factor.instruments[TRUTH].extreme(rng, repeated, own.ravel(), reach)
+        readings = factor.instruments[TRUTH].extreme(rng, repeated, own[:, :n].ravel(), reach)
         evidence.append(Sequences.of(factor.instruments, n, readings))
     return evidence
 
@@ -48,15 +59,15 @@ def contradiction_scores(compiled: Compiled, schedule: Schedule) -> Scores:
     count = int(np.clip(room / (n * items), 4, 2048))
     variants = np.resize(rng.permutation(truth.variants), count)
 
-    def measured(kernels: Ints) -> list[Sequences]:
+    def measured(kernels: Ints, taken: Collection[str] = ()) -> list[Evidence]:
         high = rng.choice([0, 0.5, 1], (len(compiled.factors), count, n))
-        return _extremes(compiled, rng, kernels, limits.DEPTH, high)
+        return _extremes(compiled, rng, kernels, limits.DEPTH, high, taken)
 
     others = Filter(compiled, count)
     classes, evenly = truth.class_of_variant[variants], np.ones(count, bool)
     for _ in range(items - 1):
         kernels, _ = truth.within_class.draw(rng.random(count), classes, evenly)
-        others.add_items(Scores.of(compiled, measured(kernels), count))
+        others.add_items(Scores.of(compiled, measured(kernels, LATER_ITEM), count))
     first = Scores.of(compiled, measured(truth.kernel_of_variant[variants]), count)
     return first.among(others.finished)
 
@@ -71,7 +82,8 @@ def log_ratio(compiled: Compiled, schedule: Schedule) -> Ratio:
         for factor, inputs in zip(compiled.factors, compiled.inputs[TRUTH], strict=True)
         if factor.sums
     ]
-    if schedule.measurements > 1 and all(leaf.law.is_random for leaf, _ in sums):
+    is_alike = all(factor.stage.is_repeated for factor in compiled.factors)
+    if schedule.measurements > 1 and is_alike and all(leaf.law.is_random for leaf, _ in sums):
         return Ratio.ADDS_OVER_MEASUREMENTS
     if len(np.unique(mixture.columns)) == 1:
         return Ratio.ZERO

@@ -5,6 +5,7 @@ ratio of its chance to the plain one is the mean of the parts' ratios, and the w
 16/15 however many parts there are.
 """
 
+from collections.abc import Collection
 from functools import reduce
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ class Order(NamedTuple):
     tilted: Mask | None = None
     mirrored: bool = False
     """Whether every second draw is the antithetic twin of the one before."""
+    taken: Collection[str] = ()
+    """The scopes whose readings are not taken again."""
 
     def one_tilted(self, rng: Rng) -> Mask | None:
         """Of the measurements of each draw in turn, one is marked where the draw is tilted."""

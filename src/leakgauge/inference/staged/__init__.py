@@ -1,0 +1,1 @@
+"""Puts a protocol with stages into a form that another backend follows."""
