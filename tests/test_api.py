@@ -22,16 +22,17 @@ from leakgauge.results import rows
 SELECTION = "protocol secret constants unit seed jobs"
 OPTIONS = f"{SELECTION} executor method tolerance"
 PARAMETERS = {
-    "assess": f"study measurements items by_value by_entry by_bin refine {OPTIONS}",
+    "assess": f"study measurements items by_value by_entry by_bin refine lookahead {OPTIONS}",
     "bounds": f"study doubt measurements items {OPTIONS}",
     "budget": f"study limit max items {OPTIONS}",
-    "compare": f"study measurements false_alarm {OPTIONS}",
+    "compare": f"study measurements false_alarm lookahead {OPTIONS}",
     "estimate": "samples secret observed bins unit seed jobs wide header skip separator decimal",
     "example": "name folder",
     "learning": "channel truth prior assumed unit",
     "load": "path",
-    "observe": f"study data actual header skip separator decimal {SELECTION}",
+    "observe": f"study data actual header skip separator decimal measurements {SELECTION}",
     "paper": "folder cases seed",
+    "policy": f"study measurements items lookahead {OPTIONS}",
     "report": f"study output measurements items doubt false_alarm {OPTIONS}",
     "simulate": f"study cases measurements items by_case {SELECTION} executor",
     "sweep": f"study vary measurements items output {OPTIONS}",
@@ -41,10 +42,11 @@ SELECT, PRINT = "protocol secret set unit seed jobs", "json csv plot"
 SAMPLE = f"{SELECT} method tolerance scheduler"
 LAYOUT = "header skip separator decimal"
 FLAGS = {
-    "assess": f"{SAMPLE} {PRINT} measurements items by-value by-entry by-bin refine",
+    "assess": f"{SAMPLE} {PRINT} measurements items by-value by-entry by-bin refine lookahead",
     "simulate": f"{SELECT} {PRINT} scheduler measurements items cases by-case",
-    "observe": f"{SELECT} {PRINT} {LAYOUT} actual",
-    "compare": f"{SAMPLE} {PRINT} measurements false-alarm",
+    "observe": f"{SELECT} {PRINT} {LAYOUT} actual measurements",
+    "compare": f"{SAMPLE} {PRINT} measurements false-alarm lookahead",
+    "policy": f"{SAMPLE} {PRINT} measurements items lookahead",
     "bounds": f"{SAMPLE} {PRINT} measurements items doubt",
     "budget": f"{SAMPLE} {PRINT} items limit max",
     "sweep": f"{SAMPLE} {PRINT} measurements items vary output o",
@@ -63,6 +65,7 @@ FIELDS = {
     rows.ValueRow: f"{SETTING} value probability total",
     rows.BoundsRow: f"""{SETTING} doubt least total most most_at ceiling capacity
         min_entropy_leakage epsilon""",
+    rows.PolicyRow: f"{SETTING} strategy first total natural corrective mismatch decisions",
     rows.BudgetRow: "protocol secret items limit max_measurements total",
     rows.CompareRow: """protocol hoax measurements leak completeness detection rule_ceiling
         false_alarm best_detection pareto total""",

@@ -57,7 +57,7 @@ def with_particles(scenario: Scenario, count: int, seed: Seed) -> Scenario:
 
     def change(worlds: Worlds) -> Worlds:
         numbers: list[Expression] = []
-        for scope in filter(scopes.values().__contains__, _NUMBERS):
+        for scope in (scope for scope in _NUMBERS if scope in scopes.values()):
             points = np.arange(float(math.isqrt(count) if numbers else count))
             number = VariableLaw(
                 _NUMBERS[scope], scenario.where, scope, points, points, "uniform()"

@@ -1,6 +1,7 @@
 """The inspector's choice of a setting: that which, as they believe, tells most of the secret."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -83,17 +84,17 @@ class _Future:
     @staticmethod
     def of(menus: Sequence[Menu], tie: float) -> "_Future":
         kernels, offsets = len(menus[0].chances), dict[Menu, int]()
+        sizes = {menu: int(menu.is_real.sum()) for menu in menus}
+        futures = math.prod(math.comb(sizes[m] + k - 1, k) for m, k in Counter(menus).items())
+        if (size := futures * max(kernels, len(menus) ** 2)) > limits.CHANNEL_CELLS:
+            raise too_many(math.log10(size), "numbers in its tree")
         chances, keys, children = np.ones((kernels, 1)), np.zeros((1, 0), int), []
         for menu in menus:
             offset = offsets.setdefault(menu, sum(other.is_real.size for other in offsets))
             real = np.flatnonzero(menu.is_real)
-            if (size := len(keys) * len(real) * (keys.shape[1] + 1)) > 2 * limits.CHANNEL_CELLS:
-                raise too_many(math.log10(size), "numbers in its tree")
             parents, places = ranges(np.full(len(keys), len(real)))
             grown = np.sort(np.column_stack([keys[parents], offset + real[places]]), axis=1)
             first, nodes = distinct([grown], len(grown))
-            if (size := len(first) * kernels) > limits.CHANNEL_CELLS:
-                raise too_many(math.log10(size), "chances in its tree")
             children.append(np.full((len(keys), *menu.is_real.shape), -1))
             children[-1][:, menu.is_real] = nodes.reshape(len(keys), -1)
             step = menu.chances.reshape(kernels, -1)[:, real[places[first]]]

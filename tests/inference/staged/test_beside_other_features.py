@@ -1,0 +1,172 @@
+"""Stages with continuous variables, patterns and hidden vectors, against closed forms."""
+
+import math
+from itertools import product
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import integrate, stats
+from studies import assessed, learnt, only, pixels, says, study_of, within_error
+
+import leakgauge as lg
+
+REAL = {"from": -math.inf, "to": math.inf}
+
+
+def normal_secret(protocols, **more):
+    s = {"values": REAL, "truth": "normal(0, 1)", "prior": "normal(0, 1)"}
+    variables = {"s": s} | {name: s for name in more.get("others", "")}
+    return lg.Study(unit="nats", variables=variables, secrets={"s": "s"}, protocols=protocols)
+
+
+def once(value, scope="item"):
+    return {"value": value, "scope": scope}
+
+
+def told(precision):
+    return math.log1p(precision) / 2
+
+
+def of_light(chance):
+    """What a light tells of a standard Normal secret."""
+    mean = integrate.quad(lambda s: stats.norm.pdf(s) * chance(s), -9, 9, points=[0.3])[0]
+    noise = integrate.quad(
+        lambda s: stats.norm.pdf(s) * stats.bernoulli.entropy(chance(s)), -9, 9, points=[0.3]
+    )
+    return stats.bernoulli.entropy(mean) - noise[0]
+
+
+def test_a_revealed_reading_counts_once_beside_a_continuous_secret():
+    study = normal_secret({"p": {"outputs": {"r": once("normal(s, 1)"), "x": "normal(s, 2)"}}})
+    row = assessed(study, measurements=12)
+    assert row.total == approx(told(1 + 12 / 4), abs=1e-6 + 4 * row.stderr["total"])
+
+
+def test_the_noise_of_a_hidden_reference_never_averages_out():
+    outputs = {"r": once("normal(0, 1)"), "x": "normal(s, 2)", "gap": "x - r"}
+    row = assessed(normal_secret({"p": {"outputs": outputs, "reveal": "gap"}}), measurements=12)
+    assert row.total == approx(told(1 / (1 + 4 / 12)), abs=1e-6 + 4 * row.stderr["total"])
+
+
+def test_combined_protocols_beside_three_unknowns():
+    parts = {
+        "a": {"outputs": {"x": "normal(s + u + v, 1)"}},
+        "b": {"outputs": {"x": "normal(u, 2)"}},
+    }
+    study = normal_secret(parts | {"p": {"combine": {"a": 1, "b": 6}}}, others="uv")
+    row = assessed(study, protocol="p", measurements=2, tolerance=0.01)
+    assert within_error(row, told(1 / (1 / 2 + 1 + 1 / (1 + 12 / 4))))
+
+
+def test_a_verdict_on_a_continuous_secret():
+    protocol = {"outputs": {"x": "normal(s, 2)"}, "accept": "x < 0.3", "reveal": "accept"}
+    row = assessed(normal_secret({"p": protocol}), measurements=25)
+    assert row.total == approx(of_light(lambda s: stats.norm.cdf(0.3, s, 2 / 5)), abs=1e-6)
+
+
+def test_a_vote_of_lights_on_a_continuous_secret():
+    outputs = {"x": "normal(s, 2)", "green": "x < 0.3"}
+    protocol = {"outputs": outputs, "accept": "green > 0.5", "reveal": "accept"}
+    row = assessed(normal_secret({"p": protocol}), measurements=301)
+    expected = of_light(lambda s: stats.binom.sf(150, 301, stats.norm.cdf(0.3, s, 2)))
+    assert (row.method, row.total) == ("exact", approx(expected, abs=1e-6))
+
+
+def test_a_search_halves_a_continuous_range():
+    choices = {"level": {"from": 0, "to": 1, "step": 1 / 16}}
+    study = study_of("s < level", {"from": 0, "to": 1}, protocol={"choices": choices}, unit="bits")
+    totals = [row.total for row in lg.assess(study, measurements=[1, 3, 5]).rows]
+    assert totals == approx([1, 3, 4], abs=1e-6)
+    assert within_error(assessed(study, measurements=3, method="monte-carlo"), 3)
+    last = lg.simulate(study, measurements=3, cases=64).rows[-1]
+    assert (last.learning_mean, last.entropy_drop_mean) == approx((3, 3), abs=1e-6)
+    assert says(last, "nodes of a quadrature")
+
+
+def test_a_chooser_beside_three_unknowns_is_refused_with_a_way_round():
+    protocol = {"choices": {"k": [1, 2]}, "outputs": {"x": "normal(k * s + u + v, 1)"}}
+    with pytest.raises(lg.TooLargeError, match=r"'choices'.*Give them 'cells'"):
+        lg.assess(normal_secret({"p": protocol}, others="uv"))
+
+
+def test_combined_protocols_on_a_long_pattern_add_their_counts():
+    parts = {
+        "a": {"outputs": {"x": "poisson(1 + v)"}},
+        "b": {"outputs": {"x": "poisson(2 + 2 * v)"}},
+    }
+    whole = pixels("poisson(7 + 7 * v)", 400)
+    protocols = parts | {"p": {"combine": {"a": 1, "b": 3}}}
+    study = lg.Study(unit="nats", variables=whole.variables, protocols=protocols)
+    row = assessed(study, protocol="p", measurements=2)
+    assert row.total == approx(assessed(whole, measurements=2).total, abs=1e-7)
+
+
+@pytest.mark.parametrize("reveal", [["x"], ["x", "r"]])
+def test_each_pixel_has_its_own_reference(reveal):
+    outputs = {"r": once("poisson(1 + v)"), "h": "poisson(1 + 2 * v)", "x": "h > r"}
+    row = assessed(pixels(outputs, 300, {"reveal": reveal}), measurements=3)
+    r, lights = np.arange(40), np.arange(4)[:, None]
+    joint = [
+        stats.poisson.pmf(r, 1 + v) * stats.binom.pmf(lights, 3, stats.poisson.sf(r, 1 + 2 * v))
+        for v in (0, 1)
+    ]
+    channel = [x.ravel() if "r" in reveal else x.sum(axis=1) for x in joint]
+    assert row.total == approx(300 * learnt(channel, [0.7, 0.3], [0.5, 0.5]), abs=1e-6)
+
+
+def test_a_verdict_on_a_short_pattern_and_its_refusal_on_a_long_one():
+    protocol = {"accept": "sum(x) < 7.1", "reveal": "accept"}
+    row = assessed(pixels("poisson(1 + 2 * v)", 4, protocol), measurements=5, tolerance=0.002)
+    ones = np.array([sum(bits) for bits in product([0, 1], repeat=4)])
+    passes = stats.poisson.cdf(35, 5 * (4 + 2 * ones))
+    truth, prior = 0.3**ones * 0.7 ** (4 - ones), np.full(16, 1 / 16)
+    assert within_error(row, learnt(np.transpose([passes, 1 - passes]), truth, prior))
+    with pytest.raises(lg.TooLargeError, match=r"one verdict.*fewer entries"):
+        lg.assess(pixels("poisson(1 + 2 * v)", 400, protocol))
+
+
+def templates(vector):
+    """The sum of a Poisson vector is a Poisson count, so the scalar study is exact."""
+    shape, total = ("[1, 2, 3]", "sum") if vector else ("6", "")
+    outputs = {
+        "template": once(f"poisson({shape} * (1 + c))", "class"),
+        "counts": f"poisson({shape} * (1 + c + s))",
+        "green": f"{total}(counts) - {total}(template) < 3",
+    }
+    fair = {"values": [0, 1], "truth": "uniform()", "prior": "uniform()"}
+    return lg.Study(
+        variables={"c": fair | {"scope": "class"}, "s": fair | {"truth": [0.8, 0.2]}},
+        secrets={"s": "s"},
+        hoaxes={"more": {"s": 2}},
+        protocols={"p": {"outputs": outputs, "reveal": "green", "accept": "green > 0.5"}},
+    )
+
+
+@pytest.mark.parametrize(("n", "items"), [(1, 1), (4, 1), (2, 3), (70, 1)])
+def test_a_hidden_spectrum_as_template(n, items):
+    exact = assessed(templates(False), measurements=n, items=items)
+    row = assessed(templates(True), measurements=n, items=items, tolerance=0.01)
+    assert (exact.method, row.method) == ("exact", "monte-carlo")
+    assert row.stderr["total"] <= 0.01
+    assert all(within_error(row, getattr(exact, x), x) for x in ("total", "natural", "mismatch"))
+    assert says(row, "is stood for by") == (items > 1 or n > 63)
+
+
+def test_a_hidden_spectrum_in_the_other_commands():
+    exact, row = (only(lg.compare(templates(x), measurements=3)) for x in (False, True))
+    assert all(within_error(row, getattr(exact, x), x) for x in ("completeness", "detection"))
+    data = {"green": [1, 0, 0, 1], "item": [1, 1, 2, 2], "s": [0, 0, 1, 1]}
+    exact, row = (lg.observe(templates(x), data).rows[-1] for x in (False, True))
+    assert within_error(row, exact.learning, "learning")
+    last = lg.simulate(templates(True), measurements=3, cases=500).rows[-1]
+    assert within_error(last, assessed(templates(False), measurements=3).total, "learning_mean")
+
+
+def test_a_revealed_spectrum_that_is_taken_once():
+    outputs = {"r": once("poisson([1, 2] * (1 + s))", "class"), "x": "poisson(3 * (1 + s))"}
+    s = {"values": [0, 1], "truth": "uniform()", "prior": "uniform()", "scope": "class"}
+    study = lg.Study(unit="nats", variables={"s": s}, protocols={"p": {"outputs": outputs}})
+    row = assessed(study, measurements=2, items=2)
+    channel = stats.poisson.pmf(np.arange(200), [[15], [30]])
+    assert row.total == approx(learnt(channel), abs=1e-8 + 4 * row.stderr["total"])
