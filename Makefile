@@ -23,7 +23,7 @@ lowest:
 	.venv-lowest/bin/pytest -n 2
 
 benchmarks: .venv/.test
-	for name in exact sampling scale patterns continuous intervals continuous_intervals \
+	for name in exact sampling scale patterns continuous stages intervals continuous_intervals \
 		inspections decisions honesty cluster; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 

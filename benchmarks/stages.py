@@ -19,17 +19,15 @@ LEVELS = np.arange(20, 170, 3)
 STEPS, TOLERANCE = 20, 0.01
 
 
-def assess(protocols, **options):
+def timed_row(protocols, repeats, **options):
     study = lg.Study(variables={"t": T}, protocols=protocols)
-    return lg.assess(study, protocol="p", **options).rows[0]
+    return timed(lambda: lg.assess(study, protocol="p", **options).rows[0], repeats)
 
 
 def verdicts():
     for name, accept in (("a count", "counts < 100.13"), ("a vote of lights", "green > 0.5")):
         protocols = {"p": {"outputs": LIGHT, "accept": accept, "reveal": "accept"}}
-        (few, _), (many, row) = (
-            timed(lambda n=n, own=protocols: assess(own, measurements=n), 9) for n in (100, 10_000)
-        )
+        (few, _), (many, row) = (timed_row(protocols, 9, measurements=n) for n in (100, 10_000))
         assert row.method == "exact"
         report(
             f"A verdict on {name}: 10,000 over 100 measurements",
@@ -51,7 +49,7 @@ def combining():
         by_hand = {"p": {"outputs": outputs, "reveal": [n for n in outputs if "counts" not in n]}}
         combined = parts | {"p": {"combine": {"faint": 1, "light": lights}}}
         (theirs, one), (ours, other) = (
-            timed(lambda own=own: assess(own, measurements=2), 15) for own in (by_hand, combined)
+            timed_row(own, 40, measurements=2) for own in (by_hand, combined)
         )
         assert abs(one.total - other.total) < 1e-9
         report(
@@ -87,9 +85,7 @@ def choosing():
     outputs = LIGHT | {"green": "counts < level"}
     protocols = {"p": {"choices": {"level": LEVELS}, "outputs": outputs, "reveal": "green"}}
     for jobs in (None, 1):
-        ours, row = timed(
-            lambda jobs=jobs: assess(protocols, measurements=STEPS, tolerance=TOLERANCE, jobs=jobs)
-        )
+        ours, row = timed_row(protocols, 3, measurements=STEPS, tolerance=TOLERANCE, jobs=jobs)
         assert row.stderr["total"] <= TOLERANCE
         assert abs(row.total - learning.mean()) < 4 * np.hypot(
             row.stderr["total"], stats.sem(learning)

@@ -259,4 +259,10 @@ class _Bounds:
             ):
                 raise TooLargeError(part.backend.scenario.where, found.reason)
             total += count * found
+            follower, _ = part.backend.following(self._schedule(part))
+            if found == math.inf and (depth := follower.depths[TRUTH]) < math.inf:
+                self.warnings.append(
+                    f"Hidden outputs were followed to probabilities of exp(-{depth:.0f}), so an "
+                    "epsilon of about that size or more counts as inf."
+                )
         self.values["epsilon"] = total * self.nats  # it is given in nats, whatever the unit

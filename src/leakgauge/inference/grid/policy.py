@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import xlogy
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
@@ -33,6 +32,10 @@ TIE, TIE_OF_INTEGRALS = 1e-12, 1e-8
 """In nats. Where quadrature gives the gains, two that are equal can differ by more."""
 
 
+def _times_log(chances: Floats) -> Floats:
+    return chances * np.log(np.maximum(chances, 1e-300))
+
+
 @dataclass(frozen=True, eq=False)
 class _Hypotheses:
     """Each is a value of the secret together with a kernel of the item in hand. Sorted by value."""
@@ -49,24 +52,20 @@ class _Hypotheses:
         return table
 
     def certainty(self, weights: Floats, future: "_Future") -> Floats:
-        """[inspections, futures]: the sum over s of q(s, future) log q(s | future)."""
+        """[inspections, futures]: the sum over s of q(s, future) log q(s | future), but for terms
+        that add up to the same under every strategy."""
         chances, places = future.chances, self.by_value
         if places.shape[1] == 1:  # then the logarithm of a product splits, and matrices do the rest
-            own = (
-                slice(None)
-                if np.array_equal(self.kernels, np.arange(len(chances)))
-                else self.kernels
-            )
-            total, logs = weights.T @ chances[own], np.log(np.maximum(weights, 1e-300))
-            joint = weights.T @ future.weighted_logs[own] + (weights * logs).T @ chances[own]
-            return np.asarray(joint - xlogy(total, total))
+            is_each = np.array_equal(self.kernels, np.arange(len(chances)))
+            own = slice(None) if is_each else self.kernels
+            return weights.T @ future.weighted_logs[own] - _times_log(weights.T @ chances[own])
         padded = np.where(places[..., None] >= 0, weights[places], 0).swapaxes(1, 2)
         total, joint = np.zeros((2, weights.shape[1], chances.shape[1]))
         for some in slices(len(places), 4 * BLOCK // (chances.shape[1] * max(padded.shape[1:]))):
             each = padded[some] @ chances[self.kernels[places[some]]]
             total += each.sum(axis=0)
-            joint += np.einsum("sij,sij->ij", each, np.log(np.maximum(each, 1e-300)))
-        return np.asarray(joint - xlogy(total, total))
+            joint += _times_log(each).sum(axis=0)
+        return np.asarray(joint - _times_log(total))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +105,7 @@ class _Future:
 
     @cached_property
     def weighted_logs(self) -> Floats:
-        return np.asarray(xlogy(self.chances, self.chances))
+        return _times_log(self.chances)
 
     def best(self, values: Floats) -> Ints:
         """The first step's setting, from [inspections, futures], if the later ones are the best."""

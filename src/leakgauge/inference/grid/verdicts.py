@@ -42,6 +42,15 @@ from leakgauge.numerics import (
 _ANSWERS = np.array([[0.0], [1.0]])
 
 
+def _log_sums(logs: Floats, fails: Mask) -> Floats:
+    """Each row's, where it fails and where it passes. Few terms of a long row matter."""
+    tops = np.array([logs.max(axis=1, where=side, initial=-np.inf) for side in (fails, ~fails)])
+    rows, columns = np.nonzero(logs > np.where(fails, *tops[:, :, None]) - limits.DEPTH)
+    sides = len(logs) * ~fails[rows, columns] + rows
+    terms = np.exp(logs[rows, columns] - tops.ravel()[sides])
+    return np.asarray(tops + np.log(np.bincount(sides, terms, tops.size)).reshape(tops.shape))
+
+
 @dataclass(frozen=True, eq=False)
 class Judge:
     """One world's. The instrument gives the rule's `hidden` names, and the shown ones beside them.
@@ -167,8 +176,7 @@ class Judge:
             means = {name: x[outcomes] for name, x in seen.means().items()}
             fails = self._fails(first[states], means).reshape(len(first), -1)[group]
             logs = seen.score(TRUTH, False)[self.measured] + log_orders
-            sums = [logsumexp(np.where(side, logs, -np.inf), axis=1) for side in (fails, ~fails)]
-            found = np.logaddexp(found, sums)
+            found = np.logaddexp(found, _log_sums(logs, fails))
         return np.asarray(found - logsumexp(found))[:, :, None]
 
     def _given(self, shown: Readings, count: int) -> Floats:

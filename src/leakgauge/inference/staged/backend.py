@@ -20,22 +20,24 @@ _KEPT = 4
 class StagedBackend(Delegating):
     others: Compiler
     is_evened: bool = False
-    _compiled: dict[object, Leg] = field(default_factory=dict, init=False)
+    compiled: dict[object, Leg] = field(default_factory=dict)
+    """By way, or by schedule."""
 
     @classmethod
     def of(cls, scenario: Scenario, others: Compiler) -> Self:
-        """One measurement, with any settings at random, gives the secrets and the kinds."""
-        plain = replace(scenario, chooser=None, looks_ahead=False)
-        _, (form, first) = cls(scenario=plain, secrets=(), kinds={}, others=others)._leg(
-            Schedule(1)
-        )
-        return cls(
+        """One measurement gives the secrets and the kinds."""
+        is_apart = scenario.chooser is not None and len(scenario.secrets) > 1
+        own = replace(scenario, chooser=None, looks_ahead=False) if is_apart else scenario
+        bare = cls(scenario=own, secrets=(), kinds={}, others=others)
+        form, first = bare._follower(Schedule(1))
+        return replace(
+            bare,
             scenario=scenario,
             secrets=first.secrets,
             kinds={form.source(name).name: kind for name, kind in first.kinds.items()},
             has_classes=scenario.links_items,
             left_out=first.left_out,
-            others=others,
+            compiled={} if is_apart else bare.compiled,
         )
 
     def _leg(self, schedule: Schedule, is_stepwise: bool = False) -> tuple[Way, Leg]:
@@ -46,29 +48,36 @@ class StagedBackend(Delegating):
                 return way, self._by(way, form, schedule)
             except TooLargeError as error:
                 errors.append(error)
-        features = " and ".join(_features(self.scenario))
-        raise TooLargeError(errors[0].where, f"with {features}, {errors[0].message}")
+        where, features = self.scenario.where, " and ".join(_features(self.scenario))
+        cause = errors[0].message if errors[0].where == where else errors[0]
+        raise TooLargeError(where, f"cannot be computed with {features}: {cause}")
 
     def _by(self, way: Way, form: Form, schedule: Schedule) -> Leg:
         """A form that is not whole serves every count of measurements."""
         key = way, schedule.items == 1
-        if leg := self._compiled.get(key):
+        if leg := self.compiled.get(key):
             return leg
         backend = self.others((form := way(form, schedule)).scenario)
         if form.depth < min(backend.depths):
-            warnings = (*backend.warnings, *[shallow(form.depth)] * (not backend.allows_truth))
+            may_matter = form.hides_counts and not (
+                backend.allows_truth or self.scenario.cover == "both"
+            )
+            warnings = (*backend.warnings, *[shallow(form.depth)] * may_matter)
             backend = replace(backend, depths=(form.depth, form.depth), warnings=warnings)
         leg = Leg(form, backend.evened(0) if self.is_evened else backend)
         if not form.is_whole:
-            self._compiled[key] = leg
+            self.compiled[key] = leg
         return leg
 
+    def _follower(self, schedule: Schedule) -> Leg:
+        if (key := schedule._replace(items=min(schedule.items, 2))) not in self.compiled:
+            for old in [each for each in self.compiled if isinstance(each, Schedule)][:-_KEPT]:
+                del self.compiled[old]
+            self.compiled[key] = self._leg(schedule)[1]
+        return self.compiled[key]
+
     def following(self, schedule: Schedule) -> tuple[Backend, Schedule]:
-        if (key := schedule._replace(items=min(schedule.items, 2))) not in self._compiled:
-            for old in [each for each in self._compiled if isinstance(each, Schedule)][:-_KEPT]:
-                del self._compiled[old]
-            self._compiled[key] = self._leg(schedule)[1]
-        form, backend = self._compiled[key]
+        form, backend = self._follower(schedule)
         return backend, form.schedule(schedule)
 
     def stepwise(self, steps: Sequence[Schedule]) -> Backend:
@@ -95,7 +104,9 @@ class StagedBackend(Delegating):
 
     def _about(self, place: int) -> Self:
         secret = self.secrets[place]
-        return replace(self, scenario=self.scenario.about([secret.name]), secrets=[secret])
+        return replace(
+            self, scenario=self.scenario.about([secret.name]), secrets=[secret], compiled={}
+        )
 
     def evened(self, place: int) -> Self:
         return replace(self._about(place), is_evened=True)

@@ -44,6 +44,8 @@ class Form:
     """Those of the revealed names that it has added."""
     depth: float = np.inf
     """Readings that became variables are listed down to probabilities of exp(-depth)."""
+    hides_counts: bool = False
+    """Whether one of those is hidden."""
 
     def source(self, name: str) -> Source:
         return self.sources.get(name, Source(name))
@@ -120,13 +122,13 @@ class Form:
             return self
         is_alike = len(scenario.by_likelihood) == 1 and scenario.cover != "anything"
         depth = limits.DEPTH + 5 if is_alike else _DEEPER
-        laws = [world.outputs[name] for world in scenario.worlds for name in names]
-        is_cut = any(
-            x.is_random and x.family.discrete and not isinstance(x.family, Categorical | Bernoulli)
-            for x in laws
-        )
         form = self._with(scenario.changed(partial(as_variables, names=names, depth=depth)))
-        return replace(form, depth=min(self.depth, depth)) if is_cut else form
+        if not (
+            cut := {n for n in names if _has_tails(true.outputs[n]) or _has_tails(other.outputs[n])}
+        ):
+            return form
+        hides_counts = self.hides_counts or not cut.issubset(scenario.revealed)
+        return replace(form, depth=min(self.depth, depth), hides_counts=hides_counts)
 
     def vectors(self, names: Collection[str]) -> set[str]:
         """Those of these readings that are vectors, or are made from one."""
@@ -167,9 +169,15 @@ class Form:
         scenario = form.scenario.with_each(partial(replace, stages={}))
         if scenario.by_bin and scenario.by_bin not in scenario.revealed:
             if sum_of(scenario.by_bin) not in scenario.revealed:
-                raise TooLargeError(scenario.where, f"no sum tells all of {scenario.by_bin}.")
+                raise TooLargeError(
+                    scenario.where, f"no sum tells all of {scenario.by_bin}. Take it once a round."
+                )
             scenario = replace(scenario, by_bin=sum_of(scenario.by_bin))
         return form._with(scenario)
+
+    def as_one_stage(self) -> "Form":
+        """The same, for a backend that takes only stages."""
+        return self._restaged(dict.fromkeys(self.scenario.worlds[TRUTH].outputs, Stage("item")))
 
     def _copied(self, group: Collection[str], tallies: Collection[str]) -> "Form":
         scenario, count = self.scenario, self.count(group)
@@ -207,6 +215,12 @@ class Form:
             and not length_of(self.scenario.worlds[TRUTH], reference(name, law.where))
             for law in laws
         )
+
+
+def _has_tails(law: Law) -> bool:
+    """Whether it is a count, of which a list must leave some values out."""
+    is_choice = isinstance(law.family, Categorical | Bernoulli)
+    return law.is_random and law.family.discrete and not is_choice
 
 
 def _with_copies(

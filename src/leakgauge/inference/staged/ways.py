@@ -34,8 +34,12 @@ def ways_for(form: Form, schedule: Schedule, is_stepwise: bool) -> list[Way]:
     staged: list[Way] = [_listed, _drawn]
     plain: list[Way] = [_by_round, _by_item] if may_merge else [_by_round]
     first: list[Way] = [_tallied] if may_merge and _lights(form, schedule) else []
+    if scenario.by_bin:
+        return plain
+    if first and scenario.continuous:
+        first.insert(0, _tallied_on_nodes)
     is_dense = any(world.space.continuous & scenario.reused for world in scenario.worlds)
-    if not (scenario.continuous or scenario.has_vectors or scenario.by_bin or is_dense):
+    if not (scenario.continuous or scenario.has_vectors or is_dense):
         return [*first, *staged, *plain]
     once = scenario.worlds[TRUTH].sources(scenario.informative)
     has_once = not all(form.stage_of(name).is_repeated for name in once)
@@ -71,6 +75,11 @@ def _by_item(form: Form, schedule: Schedule) -> Form:
 def _tallied(form: Form, schedule: Schedule) -> Form:
     """Simulating how often a light is on takes less work than particles, and has no bias."""
     return form.whole(schedule.measurements).unrolled(_lights(form, schedule))
+
+
+def _tallied_on_nodes(form: Form, schedule: Schedule) -> Form:
+    """Nested sampling would simulate the light anew inside every integral."""
+    return _tallied(form, schedule).as_one_stage()
 
 
 def _lights(form: Form, schedule: Schedule) -> list[str]:
