@@ -142,7 +142,7 @@ def count_pieces(law: Law, frame: Frame, name: str, later: Iterable[Expression])
     below, above = (edges.imag[starts[group][states] + places + side] for side in (0, 1))
     logs = law.family.log_between(below, above, tuple(arg[states] for arg in args))
     kept = logs > -np.inf
-    return Pieces(states[kept], below[kept], logs[kept], is_whole=False)
+    return Pieces(states[kept], below[kept], logs[kept], is_whole=True)
 
 
 def whole_edges(steps: Floats) -> Floats:

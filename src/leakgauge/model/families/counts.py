@@ -15,9 +15,17 @@ from leakgauge.model.families.base import (
     pick_evenly,
 )
 from leakgauge.model.families.domains import POSITIVE, PROBABILITY, RATE, TRIALS, WHOLE
-from leakgauge.model.families.masses import binomial_log_mass, log_ratio, poisson_log_mass
+from leakgauge.model.families.masses import (
+    binomial_log_mass,
+    log_ratio,
+    log_tail_ratio,
+    poisson_log_mass,
+)
 from leakgauge.model.families.poisson_draws import draw_poisson
-from leakgauge.numerics import Floats, Mask, Rng, Values
+from leakgauge.numerics import Floats, Mask, Rng, Values, quiet
+
+_FAINT = 1e-280
+"""A smaller tail is about to underflow."""
 
 
 def _bernstein(depth: float, variance: Floats) -> Floats:
@@ -42,16 +50,35 @@ class Count(Family):
         """The chances of a count below k, and of k or more, for whole k from 1."""
         raise NotImplementedError
 
+    def _log_far_tail(self, k: Floats, args: Arguments, is_upper: bool, depth: int) -> Floats:
+        """The logarithm of one of those, several sds from the mean."""
+        raise NotImplementedError
+
+    def _is_unsure(self, upper: Floats, args: Arguments) -> Mask:
+        return upper < _FAINT
+
+    def _log_tails(self, k: Floats, args: Arguments) -> Floats:
+        below, above = self._tails(k, args)
+        logs = np.log([below, above])
+        for side, is_far in enumerate((below < _FAINT, self._is_unsure(above, args))):
+            if is_far.any():
+                depth = 32 if logs[side, is_far].max() > np.log(_FAINT) else 8
+                own = tuple(arg[is_far] for arg in args)
+                far = np.fmax(self._log_far_tail(k[is_far], own, bool(side), depth), -np.inf)
+                logs[side, is_far], logs[1 - side, is_far] = far, np.log1p(-np.exp(far))
+        return np.asarray(logs)
+
+    @quiet
     def log_between(self, low: Floats, high: Floats, args: Arguments) -> Floats:
         below, above = [], []
         for k in (np.ceil(low), np.ceil(high)):
-            is_inside, tails = (k > 0) & (k < 1e18), np.array([k > 0, k <= 0], float)
+            is_inside, tails = (k > 0) & (k < 1e18), np.where([k > 0, k <= 0], 0, -np.inf)
             own = (np.broadcast_to(arg, k.shape)[is_inside] for arg in args)
-            tails[:, is_inside] = self._tails(k[is_inside], tuple(own))
+            tails[:, is_inside] = self._log_tails(k[is_inside], tuple(own))
             below.append(tails[0])
             above.append(tails[1])
-        chances = np.where(below[1] < 0.5, below[1] - below[0], above[0] - above[1])
-        return np.asarray(np.log(np.maximum(chances, 0)))
+        more, less = np.where(below[1] < np.log(0.5), below[::-1], above)
+        return np.where(less < more, more + np.log(-np.expm1(less - more)), -np.inf)
 
 
 class Poisson(Count):
@@ -74,6 +101,16 @@ class Poisson(Count):
 
     def _tails(self, k: Floats, args: Arguments) -> tuple[Floats, Floats]:
         return gammaincc(k, args[0]), gammainc(k, args[0])
+
+    def _is_unsure(self, upper: Floats, args: Arguments) -> Mask:
+        """Past 4.5 sds, SciPy's `gammainc` sums 2,000 terms, which is too few at high rates."""
+        return upper < np.where(args[0] > 5e4, 1e-5, _FAINT)
+
+    def _log_far_tail(self, k: Floats, args: Arguments, is_upper: bool, depth: int) -> Floats:
+        (rate,) = args
+        if is_upper:
+            return self.log_mass(k, args) + log_tail_ratio(rate, 0, k + 1, 1, depth)
+        return self.log_mass(k - 1, args) + log_tail_ratio(k - 1, -1, rate, 0, depth)
 
     def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
         return {0: Sensitivity(x / args[0] - 1, 1 / args[0])}
@@ -117,6 +154,12 @@ class Binomial(Count):
         trials, p = self._both(args)
         rest, can = trials - k + 1, k <= trials
         return np.where(can, betainc(rest, k, 1 - p), 1), np.where(can, betainc(k, rest, p), 0)
+
+    def _log_far_tail(self, k: Floats, args: Arguments, is_upper: bool, depth: int) -> Floats:
+        trials, p = self._both(args)
+        first, hits, hit, miss = (k, k, p, 1 - p) if is_upper else (k - 1, trials - k + 1, 1 - p, p)
+        ratio = log_tail_ratio((trials + 1) * hit, hit, hits + 1, 1, depth)
+        return np.asarray(self.log_mass(first, args) + np.log(miss) + ratio)
 
     def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
         trials, p = self._both(args)
@@ -188,6 +231,12 @@ class NegativeBinomial(Count):
     def _tails(self, k: Floats, args: Arguments) -> tuple[Floats, Floats]:
         mean, r = args
         return betainc(r, k, r / (mean + r)), betainc(k, r, mean / (mean + r))
+
+    def _log_far_tail(self, k: Floats, args: Arguments, is_upper: bool, depth: int) -> Floats:
+        mean, r = args
+        shape, x = (k, mean / (mean + r)) if is_upper else (r, r / (mean + r))
+        ratio = log_tail_ratio((k + r) * x, x, shape + 1, 1, depth)
+        return np.asarray(self.log_mass(k, args) + np.log(k / shape) + ratio)
 
     def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
         mean, r = args

@@ -46,3 +46,17 @@ def binomial_log_mass(hits: Values, misses: Floats, p: Floats, not_p: Floats) ->
     trials = hits + misses
     both = poisson_log_mass(hits, trials * p) + poisson_log_mass(misses, trials * not_p)
     return both - _log_mass_at_mean(trials)
+
+
+@quiet
+def log_tail_ratio(a: Floats, b: Floats | float, c: Floats, d: float, depth: int) -> Floats:
+    """A tail over its first mass: log(1 + r(0) + r(0) r(1) + ...), for r(j) = (a + bj) / (c + dj).
+
+    By Gauss's continued fraction, which takes few steps far from the mean, however large that is.
+    """
+    rest = np.ones(np.shape(c))
+    for m in range(depth, 0, -1):
+        low, middle = c + d * (m - 1), c + d * (2 * m - 1)
+        rest = 1 - low / middle * (a + b * m) / (middle + d) / rest
+        rest = 1 + m * (a * d - b * low) / (middle - d) / middle / rest
+    return np.asarray(-np.log1p(-a / c / rest))
