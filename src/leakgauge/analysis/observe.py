@@ -18,7 +18,7 @@ from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.record import Record, Source, Vector, read_record
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, ContinuousSecret, Secret
-from leakgauge.measures.density_conclusion import Belief
+from leakgauge.measures.density_conclusion import Belief, rounded
 from leakgauge.measures.inspection import concluded
 from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import (
@@ -90,9 +90,9 @@ def observe(
                 f"is {measurements:,}, and the data have {observed.schedule.measurements:,}. "
                 "Leave it out.",
             )
-        backend = backend.stepwise([observed.schedule])
-        backend = inference.fitted_for_inspections(backend, request.effort, len(observed.rows))
         known = actual_variables(request, protocol, record, list(items.values()), actual or {})
+        backend = backend.stepwise([observed.schedule], known)
+        backend = inference.fitted_for_inspections(backend, request.effort, len(observed.rows))
         values = [actual_secret(request, protocol, s, known, len(items)) for s in backend.secrets]
         inspection = _Inspection(request, backend, record, observed, values)
         rows, distributions = inspection.results()
@@ -162,8 +162,19 @@ def _by_label(values: Sequence[Value], chances: Sequence[float]) -> dict[str, fl
     return found
 
 
+def _off_nodes(
+    secret: Secret, posterior: Floats | Belief, actual: Values | None = None
+) -> tuple[Secret, Floats | Belief, Values | None]:
+    """In terms of the continuous secret, if this one only stands for it."""
+    if not isinstance(own := secret.stands_for, ContinuousSecret) or isinstance(posterior, Belief):
+        return secret, posterior, actual
+    points = own.points(secret.parts)
+    at = None if actual is None else points[int(actual)]
+    return own, Belief.on_nodes(secret, points, posterior), at
+
+
 def _posterior_field(secret: Secret) -> str:
-    if isinstance(secret, ContinuousSecret):
+    if isinstance(secret := secret.stands_for or secret, ContinuousSecret):
         return "posterior_draws" if len(secret.entries) > 1 else "posterior_density"
     return "posterior_by_entry" if secret.is_pattern else "posterior"
 
@@ -180,9 +191,12 @@ def _shown(secret: Secret, posterior: Floats | Belief) -> object:
     return _by_label(secret.values, posterior.tolist())
 
 
-def _modes(secret: Secret, found: Values) -> Iterable[Value | None]:
+def _modes(secret: Secret, found: Values, spans: Floats) -> Iterable[Value | None]:
     if isinstance(secret, ContinuousSecret):
         return map(defined, found.tolist())
+    if secret.stands_for:
+        values = secret.numbers
+        return [None] * len(found) if values is None else rounded(values[found], spans).tolist()
     if pattern := secret.pattern:
         return map(joined_labels, pattern.at(found).tolist())
     return map(secret.values.__getitem__, found.tolist())
@@ -224,7 +238,9 @@ class _Inspection:
             rows += self._rows(place, found, notes, None if errors is None else errors[place])
             actual = None if (own := self.actual[place]) is None else own[-1]
             posterior = found.posteriors[place][-1]
-            last[secret.name] = distributions_of(self.request, secret, posterior, actual)
+            last[secret.name] = distributions_of(
+                self.request, *_off_nodes(secret, posterior, actual)
+            )
         return tuple(rows), last
 
     def _followed(self, backend: Backend) -> _Followed:
@@ -312,17 +328,15 @@ class _Inspection:
             names = (*_MEASURES, "map") if isinstance(secret, ContinuousSecret) else _MEASURES
             stderrs = [dict(zip(names, x, strict=True)) for x in errors[: len(names)].T.tolist()]
             method = MONTE_CARLO
-        measures, modes = (
-            found.measures[place].tolist(),
-            _modes(secret, np.concatenate(found.modes[place])),
-        )
+        measures = found.measures[place].tolist()
+        modes = _modes(secret, np.concatenate(found.modes[place]), found.measures[place, -1])
         columns = zip(*measures, modes, stderrs, notes, strict=True)
         for (item, rows), chances in zip(
             self.observed.steps.items(), found.posteriors[place], strict=True
         ):
             last: dict[str, Any] = {
                 "posterior": None,
-                _posterior_field(secret): _shown(secret, chances),
+                _posterior_field(secret): _shown(*_off_nodes(secret, chances)[:2]),
             }
             for n in range(1, len(rows) + 1):
                 own, of_class, drop, span, mode, stderr, warnings = next(columns)

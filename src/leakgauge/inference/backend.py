@@ -200,8 +200,9 @@ class Backend(ABC):
         """The backend that answers for a schedule, and the schedule as that backend has it."""
         return self, schedule
 
-    def stepwise(self, steps: Sequence[Schedule]) -> "Backend":
-        """The one whose `inspections` and `follow` give a column after each of these."""
+    def stepwise(self, steps: Sequence[Schedule], actual: Readings | None = None) -> "Backend":
+        """The one whose `inspections` and `follow` give a column after each of these. If it is
+        for one inspection, `actual` has those of its variables that are known."""
         return self
 
     def decisions(self, schedule: Schedule, effort: Effort) -> list[Decision]:

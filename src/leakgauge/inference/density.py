@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -29,6 +30,10 @@ class ContinuousSecret(Secret, ABC):
     @abstractmethod
     def decoded(self, points: Floats) -> list[Values]:
         """Each entry's values: a label, where the point has its number."""
+
+    @abstractmethod
+    def points(self, entries: Sequence[Values]) -> Floats:
+        """The reverse."""
 
     @abstractmethod
     def drawn(self, role: Role, count: int) -> Floats:

@@ -35,6 +35,8 @@ class Secret:
     """Whether it is shown entry by entry."""
     log_widths: Floats | None = None
     """Where its values stand for stretches of a range, so that entropies are differential."""
+    stands_for: "Secret | None" = None
+    """The continuous secret, if its values are only the nodes of one."""
 
     @cached_property
     def pattern(self) -> Pattern | None:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakgauge.inference import ContinuousSecret, Scored
+from leakgauge.inference import ContinuousSecret, Scored, Secret
 from leakgauge.measures.span import SPAN_MASS
 from leakgauge.numerics import Floats, Ints, finite_or_zero
+from leakgauge.parallel.streams import probe
 
+_DRAWS = 1024
 _BETWEEN = 12
 """Points of a curve for each at which the density was found."""
 _FLOOR = -60.0
@@ -20,6 +22,19 @@ class Belief(NamedTuple):
 
     draws: Floats
     curve: tuple[Floats, Floats] | None
+
+    @staticmethod
+    def on_nodes(nodes: Secret, points: Floats, chances: Floats) -> "Belief":
+        """From the chances of the nodes, which lie at these points."""
+        draws = probe().choice(points, _DRAWS, p=chances)
+        if points.shape[1] > 1 or nodes.log_widths is None:
+            return Belief(draws, None)
+        return Belief(draws, _trimmed(points[:, 0], chances / np.exp(nodes.log_widths)))
+
+
+def _trimmed(x: Floats, density: Floats) -> tuple[Floats, Floats]:
+    first, last = np.flatnonzero(density > 1e-7 * density.max())[[0, -1]]
+    return x[first : last + 1], density[first : last + 1]
 
 
 class DensityConclusion:
@@ -57,8 +72,7 @@ class DensityConclusion:
         if len(self.secret.entries) > 1:
             return Belief(self.posterior.draws[-1], None)
         x, density = (each[-1, :: _BETWEEN // 3] for each in self._curves)
-        first, last = np.flatnonzero(density > 1e-7 * density.max())[[0, -1]]
-        return Belief(self.posterior.draws[-1], (x[first : last + 1], density[first : last + 1]))
+        return Belief(self.posterior.draws[-1], _trimmed(x, density))
 
     @cached_property
     def _curves(self) -> tuple[Floats, Floats]:
@@ -137,8 +151,13 @@ def _mode_and_span(x: Floats, density: Floats) -> tuple[Floats, Floats]:
     ).T
     lengths = _rowwise(starts + SPAN_MASS, below, x) - _rowwise(starts, below, x)
     span = lengths.min(axis=1)
-    digits = 10.0 ** (2 - np.floor(np.log10(span)))  # no more than are known
-    return np.round(_vertex(x, density, peak) * digits) / digits, span
+    return rounded(_vertex(x, density, peak), span), span
+
+
+def rounded(modes: Floats, spans: Floats) -> Floats:
+    """To no more digits than are known."""
+    digits = 10.0 ** (2 - np.floor(np.log10(spans)))
+    return np.asarray(np.round(modes * digits) / digits)
 
 
 def _vertex(x: Floats, y: Floats, peak: Ints) -> Floats:

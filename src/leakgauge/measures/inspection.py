@@ -44,6 +44,7 @@ class Conclusion:
         drop, span = self.secret.prior_entropy - posterior.entropy(), np.full(len(mode), np.nan)
         if (log_widths := self.secret.log_widths) is not None:
             drop -= posterior.mean(log_widths[values])
+            mode = (posterior.logs - log_widths[values, None]).argmax(axis=0)
         if (numbers := self.secret.numbers) is not None:
             left, right = (edges[values] for edges in self.secret.cells)
             chances = posterior.weights / posterior.total

@@ -74,3 +74,12 @@ def ancestors_in(worlds: Iterable[World], names: Iterable[str]) -> set[str]:
     while (grown := found.union(*(world.ancestors(found) for world in worlds))) != found:
         found = grown
     return found
+
+
+def disjoint(sets: Iterable[set[str]]) -> list[set[str]]:
+    """With those that overlap joined into one."""
+    groups = list[set[str]]()
+    for own in sets:
+        joined = own.union(*(group for group in groups if group & own))
+        groups = [*(group for group in groups if not group & own), joined]
+    return groups

@@ -16,7 +16,7 @@ REAL = {"from": -math.inf, "to": math.inf}
 
 def normal_secret(protocols, **more):
     s = {"values": REAL, "truth": "normal(0, 1)", "prior": "normal(0, 1)"}
-    variables = {"s": s} | {name: s for name in more.get("others", "")}
+    variables = {"s": s} | dict.fromkeys(more.get("others", ""), s)
     return lg.Study(unit="nats", variables=variables, secrets={"s": "s"}, protocols=protocols)
 
 
@@ -71,6 +71,58 @@ def test_a_vote_of_lights_on_a_continuous_secret():
     row = assessed(normal_secret({"p": protocol}), measurements=301)
     expected = of_light(lambda s: stats.binom.sf(150, 301, stats.norm.cdf(0.3, s, 2)))
     assert (row.method, row.total) == ("exact", approx(expected, abs=1e-6))
+
+
+def test_observing_a_vote_gives_the_density_of_a_continuous_secret():
+    outputs = {"x": "normal(s, 2)", "green": "x < 0.3"}
+    protocol = {"outputs": outputs, "accept": "green > 0.5", "reveal": "accept", "measurements": 15}
+    result = lg.observe(normal_secret({"p": protocol}), {"accept": [1]}, actual={"s": 0.123})
+    (row,), s = result.rows, np.linspace(-8, 8, 160_001)
+
+    def passes(s):
+        return stats.binom.sf(7, 15, stats.norm.cdf(0.3, s, 2))
+
+    evidence = np.trapezoid(joint := stats.norm.pdf(s) * passes(s), s)
+    assert row.learning == approx(math.log(passes(0.123) / evidence), abs=1e-9)
+    assert row.map == approx(s[joint.argmax()], abs=0.01)
+    values, density = (np.array(row.posterior_density[key]) for key in ("values", "density"))
+    assert density == approx(stats.norm.pdf(values) * passes(values) / evidence, rel=1e-8)
+    assert row.posterior is None
+    assert result.plot().axes
+
+
+def test_observing_two_continuous_secrets_together_gives_draws():
+    parts = {"a": {"outputs": {"x": "normal(s + u, 1)", "green": "x < 0"}, "reveal": "green"}}
+    variables = normal_secret(parts, others="u").variables
+    protocols = parts | {"p": {"combine": {"a": 2}}}
+    study = lg.Study(
+        unit="nats", variables=variables, secrets={"both": ["s", "u"]}, protocols=protocols
+    )
+    actual = {"s": -0.4, "u": -0.3}
+    (row,) = lg.observe(study, {"a.green": [1, 1]}, protocol="p", actual=actual).rows
+    evidence = 1 / 4 + math.asin(2 / 3) / (2 * math.pi)  # a quadrant, at a correlation of 2 / 3
+    assert row.learning == approx(math.log(stats.norm.cdf(0.7) ** 2 / evidence), abs=1e-6)
+    assert row.map is None
+    assert np.mean(row.posterior_draws["s"]) < -0.3
+
+
+def test_the_same_continuous_items_are_followed_to_a_vote_at_each_count():
+    outputs = {"x": "normal(s, 2)", "green": "x < 0.3"}
+    study = normal_secret({"p": {"outputs": outputs, "accept": "green > 0.5", "reveal": "accept"}})
+    last = lg.simulate(study, measurements=9, cases=2000).rows[-1]
+    expected = of_light(lambda s: stats.binom.sf(4, 9, stats.norm.cdf(0.3, s, 2)))
+    assert last.learning_mean == approx(expected, abs=4 * last.stderr["learning_mean"])
+
+
+def test_many_lights_beside_three_unknowns_are_summed_one_by_one():
+    outputs = {"x": "poisson(4 * exp(0.3 * (s + u + v)))", "green": "x < 4"}
+    parts = {"a": {"outputs": outputs, "reveal": "green"}}
+    study = normal_secret(parts | {"p": {"combine": {"a": 7}}}, others="uv")
+    row = assessed(study, protocol="p", tolerance=0.02)
+    z, w = np.polynomial.hermite_e.hermegauss(60)
+    on = stats.poisson.cdf(3, 4 * np.exp(0.3 * (z[:, None] + math.sqrt(2) * z)))
+    given_s = stats.binom.pmf(np.arange(8)[:, None, None], 7, on) @ (w := w / w.sum())
+    assert within_error(row, stats.entropy(given_s @ w) - stats.entropy(given_s) @ w)
 
 
 def test_a_search_halves_a_continuous_range():

@@ -1,6 +1,7 @@
 """A secret with continuous entries, and what can be said of it before any reading."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,6 +39,10 @@ class DenseSecret(ContinuousSecret):
 
     def decoded(self, points: Floats) -> list[Values]:
         return list(self.target.decoded(points))
+
+    def points(self, entries: Sequence[Values]) -> Floats:
+        parts = self.target.parts
+        return np.hstack([part.code(np.column_stack(entries[part.columns])) for part in parts])
 
     def drawn(self, role: Role, count: int) -> Floats:
         return self.coded(self._even_states(role, probe(), 1, count))

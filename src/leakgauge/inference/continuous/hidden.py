@@ -1,6 +1,7 @@
 """The likelihood of readings that are made from hidden outputs."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,19 +34,20 @@ class Hidden:
     @staticmethod
     def of(model: Model, probes: Frame) -> "Hidden":
         """`probes` are states far into the tails."""
-        edges, branches, columns = {}, 1.0, dict(probes.columns)
+        edges, each, columns = {}, dict[str, float](), dict(probes.columns)
         for name, law in reversed(model.hidden.items()):
             is_vector, _ = law.length(probes), columns.pop(name)
             frame = Frame(probes.space, dict(columns), probes.size)
             if is_vector:
-                branches = np.inf
+                each[name] = np.inf
             elif (own := _edges(model, name, frame)) is not None:
-                edges[name], branches = own, branches * len(own)
+                edges[name], each[name] = own, len(own)
             elif law.family.discrete:
-                branches *= _widths(law, frame).max()
+                each[name] = _widths(law, frame).max()
             else:
                 pieces = _pieces(model, name, frame)
-                branches *= 16 * np.bincount(pieces.states).max() if pieces else np.inf
+                each[name] = 16 * np.bincount(pieces.states).max() if pieces else np.inf
+        branches = sum(math.prod(each[n] for n in own) for own, _ in model.hidden_groups) or 1
         return (
             Hidden(model, True)
             if branches > _MOST_BRANCHES
@@ -76,14 +78,22 @@ class Hidden:
 
     def logs(self, frame: Frame, seen: Mapping[str, Values]) -> Floats:
         """For each state, with the hidden outputs that it lacks summed out."""
+        groups = (
+            [((), [*self.model.behind_hidden])] if self.is_simulated else self.model.hidden_groups
+        )
+        return np.asarray(sum(self._logs(frame, seen, *group) for group in groups))
+
+    def _logs(
+        self, frame: Frame, seen: Mapping[str, Values], hidden: Sequence[str], shown: Sequence[str]
+    ) -> Floats:
         size, owners, logs = frame.size, np.arange(frame.size), np.zeros(frame.size)
-        for name in () if self.is_simulated else self.model.hidden:
+        for name in hidden:
             rows, values, added = self._branches(name, frame)
             if not len(rows):
                 return np.full(size, -np.inf)
             frame = frame.take(rows).including(name, values)
             owners, logs = owners[rows], logs[rows] + added
-        for name, law in self.model.behind_hidden.items():
+        for name, law in ((name, self.model.readings[name]) for name in shown):
             args, valid = law.where_valid(frame)
             x = unlabelled(seen[name][owners], law.outcomes(self.model.example))
             logs = logs + np.where(valid, law.family.log_joint(x, args), -np.inf)

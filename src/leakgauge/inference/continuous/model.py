@@ -16,7 +16,7 @@ from leakgauge.model.law import Law
 from leakgauge.model.syntax import Expression
 from leakgauge.model.values import Range, position_of
 from leakgauge.model.variable_law import VariableLaw
-from leakgauge.model.world import World
+from leakgauge.model.world import World, disjoint
 from leakgauge.numerics import Floats, Mask, Values, is_text, logsumexp
 from leakgauge.parallel.streams import probe
 
@@ -61,6 +61,18 @@ class Model:
     def behind_hidden(self) -> dict[str, Law]:
         readings = self.readings.items()
         return {n: law for n, law in readings if not self.reached(law).isdisjoint(self.hidden)}
+
+    @cached_property
+    def hidden_groups(self) -> list[tuple[list[str], list[str]]]:
+        """Those two, in groups that can be summed apart."""
+        laws = (self.hidden | self.behind_hidden).items()
+        groups = disjoint(
+            {name, *self.reached(law).intersection(self.hidden)} for name, law in laws
+        )
+        return [
+            ([n for n in self.hidden if n in group], [n for n in self.behind_hidden if n in group])
+            for group in groups
+        ]
 
     @cached_property
     def formulas(self) -> set[str]:

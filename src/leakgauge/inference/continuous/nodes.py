@@ -1,8 +1,8 @@
 """Put continuous variables on Gauss-Legendre nodes, so that a list of states integrates them."""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -18,12 +18,12 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import Floats, finite_or_zero, logsumexp_by
+from leakgauge.numerics import Floats, Values, finite_or_zero, logsumexp_by
 from leakgauge.parallel.streams import probe
 
 _RADII = np.array([0, 1.5, 3, 4.8, 7.0])
 _ATOM = -60.0
-"""The log width of a node that is there only because one world fixes the variable at it."""
+"""The log width of a node that is there only because it is marked, or one world's value."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +46,8 @@ class Nodes:
     secrets: Sequence[Expression]
     depth: float = 1.0
     """How many times further than it should need to the second world is followed."""
+    marked: Mapping[str, Values] = field(default_factory=dict)
+    """Values that must be among the nodes."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -138,7 +140,7 @@ class Nodes:
     def _values(self, name: str, order: int) -> tuple[Floats, Floats | None]:
         """The same with the values at which a world fixes the variable; no widths if both do."""
         fixed = (f.columns[name] for m, f in self._with(name) if not m.densities_behind([name]))
-        atoms = np.unique(np.hstack([[], *fixed]))
+        atoms = np.unique(np.hstack([self.marked.get(name, []), *fixed]))
         if name not in self.names:
             return atoms if len(atoms) else np.zeros(1), None
         points, logs = self.rule(name, order)
@@ -150,7 +152,7 @@ class Nodes:
 def _on_nodes(law: VariableLaw, model: Model, points: Floats, widths: Floats | None) -> VariableLaw:
     """A formula of a continuous variable takes whatever value it gives."""
     assert isinstance(law, ContinuousLaw)
-    given: dict[str, Any] = {field.name: getattr(law, field.name) for field in fields(VariableLaw)}
+    given: dict[str, Any] = {each.name: getattr(law, each.name) for each in fields(VariableLaw)}
     given |= {"values": points, "points": points, "log_widths": widths}
     if law.has_density:
         return NodeLaw(**given, source=law)

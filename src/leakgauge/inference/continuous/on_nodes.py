@@ -19,10 +19,13 @@ from leakgauge.inference.continuous.quadrature import Listings, Quadrature
 from leakgauge.inference.continuous.resolution import finer, least_order
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, Refusal
 from leakgauge.inference.measure import Answer
+from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.numerics import finite_or_zero
 from leakgauge.parallel.streams import Stream
 
+_ORDER_OF_MANY, _ORDER_OF_ONE = 24, 96
+"""The least, in following inspections. It gives the verdicts after each count the same nodes."""
 _UNSETTLED = (
     "More nodes for the continuous variables still moved the result when they reached their limit. "
     "The standard error includes the last change, but may be too small."
@@ -58,23 +61,30 @@ class OnNodes(ContinuousBackend):
             return refusal
         return Quadrature(self.listings, query) if method == EXACT else _Sampled(self, query)
 
-    def order(self, schedule: Schedule) -> int:
+    def order(self, schedule: Schedule, least: int = 4) -> int:
         """Enough for one measurement, and then finer as the posterior narrows."""
         listings, stages = self.listings, self.scenario.worlds[TRUTH].stages.values()
         readings = schedule.items * max(stage.count(schedule.measurements) for stage in stages)
         order = least_order(self.compiled, listings.nodes, 1, 4) * math.sqrt(1 + readings / 4)
+        order = max(order, least)
         while order > 4 and listings.nodes.count(math.ceil(order)) > limits.NODES / 64:
             order /= 1.25
         return math.ceil(order)
 
-    def stepwise(self, steps: Sequence[Schedule]) -> Backend:
-        found = self.listings.at(order := self.order(steps[-1]))
+    def stepwise(self, steps: Sequence[Schedule], actual: Readings | None = None) -> Backend:
+        order = self.order(steps[-1], _ORDER_OF_MANY if actual is None else _ORDER_OF_ONE)
+        nodes = replace(self.listings.nodes, marked=actual or {})
+        found = replace(self.listings, nodes=nodes).at(order)
+        secrets = [
+            listed if own.is_listed else replace(listed, stands_for=own)
+            for listed, own in zip(found.secrets, self.secrets, strict=True)
+        ]
         note = (
             f"Beside these stages, {' and '.join(self.scenario.continuous)} took only "
-            f"{self.listings.nodes.count(order):,} values, the nodes of a quadrature. The standard "
+            f"{nodes.count(order):,} values, the nodes of a quadrature. The standard "
             "errors leave that out."
         )
-        return replace(found, warnings=(*self.warnings, *found.warnings, note))
+        return replace(found, secrets=secrets, warnings=(*self.warnings, *found.warnings, note))
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Self
 from leakgauge.caller import option
 from leakgauge.errors import TooLargeError
 from leakgauge.inference.backend import Backend, Compiler, shallow
+from leakgauge.inference.scored import Readings
 from leakgauge.inference.staged.forms import Form
 from leakgauge.inference.staged.legs import Delegating, Leg, Legs
 from leakgauge.inference.staged.ways import Way, opened, ways_for
@@ -80,7 +81,7 @@ class StagedBackend(Delegating):
         form, backend = self._follower(schedule)
         return backend, form.schedule(schedule)
 
-    def stepwise(self, steps: Sequence[Schedule]) -> Backend:
+    def stepwise(self, steps: Sequence[Schedule], actual: Readings | None = None) -> Backend:
         """Each count of measurements before a verdict is a protocol of its own."""
         way, last = self._leg(steps[-1], is_stepwise=True)
         legs = {steps[-1].measurements: last}
@@ -88,7 +89,7 @@ class StagedBackend(Delegating):
             if step.measurements not in legs:
                 legs[step.measurements] = self._by(way, opened(self.scenario, step), step)
         stepped = {
-            n: Leg(form, backend.stepwise([form.schedule(steps[-1])]))
+            n: Leg(form, backend.stepwise([form.schedule(steps[-1])], actual))
             for n, (form, backend) in sorted(legs.items())
         }
         return Legs.of(

@@ -9,7 +9,7 @@ from leakgauge.model.namespace import Namespace
 from leakgauge.model.scenario import TRUTH, Scenario
 from leakgauge.model.stages import Stage
 from leakgauge.model.syntax import descendants, formula, operands
-from leakgauge.model.world import World, Worlds, ancestors_in
+from leakgauge.model.world import World, Worlds, ancestors_in, disjoint
 
 _LINEAR_FUNCTIONS = ("sum", "mean", "rebin", "roll")
 
@@ -20,15 +20,10 @@ def sum_of(name: str) -> str:
 
 def repeated_groups(scenario: Scenario) -> list[set[str]]:
     """The repeated names that matter, in groups that are independent given all that lasts."""
-    stage_of, groups = scenario.worlds[TRUTH].stage_of, list[set[str]]()
-    known = scenario.worlds[TRUTH].stages.keys()
-    for name in sorted(ancestors_in(scenario.worlds, scenario.informative) & known):
-        if stage_of(name).is_repeated:
-            behind = ancestors_in(scenario.worlds, [name]) & known
-            own = {each for each in behind if stage_of(each).is_repeated}
-            joined = own.union(*(group for group in groups if group & own))
-            groups = [*(group for group in groups if not group & own), joined]
-    return groups
+    worlds = scenario.worlds
+    repeated = {name for name, stage in worlds[TRUTH].stages.items() if stage.is_repeated}
+    names = sorted(ancestors_in(worlds, scenario.informative) & repeated)
+    return disjoint(ancestors_in(worlds, [name]) & repeated for name in names)
 
 
 def has_sums(scenario: Scenario, group: Collection[str]) -> bool:

@@ -50,7 +50,10 @@ def ways_for(form: Form, schedule: Schedule, is_stepwise: bool) -> list[Way]:
         and form.whole(schedule.measurements).copies == 1
     ):
         plain.reverse()
-    return [*first, *plain, *staged] if form.copies <= _FEW_COPIES else [*first, *staged, *plain]
+    is_few = form.copies <= _FEW_COPIES
+    if is_stepwise and scenario.continuous:  # each step takes many integrals over all of them
+        is_few = form.copies == 1 and not (scenario.reused or scenario.verdicts)
+    return [*first, *plain, *staged] if is_few else [*first, *staged, *plain]
 
 
 def _listed(form: Form, schedule: Schedule) -> Form:
