@@ -14,7 +14,7 @@ from leakgauge.inference.grid.nodes import Windows
 from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
 from leakgauge.inference.scored import Readings
-from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, locate, slices
+from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, distinct, locate, slices
 
 Leaf = Direct | Dependent | Simulated
 
@@ -141,8 +141,11 @@ class Instrument:
         readings, _ = self.draw(rng, np.full(count, origin))
         if leaf := self.only_leaf:
             return np.asarray(leaf.score(readings[leaf.name], 1, False, np.array([origin]))[0])
-        blocks = self.in_blocks(readings, 8 * BLOCK // self.breadth)
-        return np.hstack([logs[origin] for _, logs in blocks])
+        first, index = distinct(readings.values(), count)
+        blocks = self.in_blocks(
+            {n: x[first] for n, x in readings.items()}, 8 * BLOCK // self.breadth
+        )
+        return np.hstack([logs[origin] for _, logs in blocks])[index]
 
 
 def _distinct_values(leaf: Leaf) -> Values | None:
