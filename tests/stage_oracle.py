@@ -11,8 +11,6 @@ from itertools import product
 import numpy as np
 from oracle import mean_log, neyman_pearson, pick, share
 
-import leakgauge as lg
-
 KINDS = ("once", "verdict", "combine", "choices")
 
 
@@ -323,7 +321,3 @@ def generated(seed, kinds):
 
 def brute(keys, n, items=1, **more):
     return Inspection(keys, "p", keys["secrets"]["secret"], n, items, **more)
-
-
-def study_from(keys):
-    return lg.Study(**keys)

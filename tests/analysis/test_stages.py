@@ -236,6 +236,11 @@ def test_a_policy_on_continuous_readings_is_shown_by_examples():
     assert "drawn histories" in repr(result)
 
 
+def test_bounds_say_that_they_keep_the_policy():
+    rows = lg.bounds(study(chooser=CHOOSER, light=LIGHT), measurements=2).rows
+    assert [says(row, "keeps the settings") for row in rows] == [True, False]
+
+
 def test_policy_on_the_command_line(command):
     path = EXAMPLES / "threshold_attack.toml"
     done = command("policy", path, "--measurements", "1,2", "--json", "--plot", "p.png")

@@ -35,6 +35,10 @@ from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, BoundsRow, Value
 
 _FIELDS = ("least", "most", "capacity", "min_entropy_leakage", "epsilon")
+_SAME_POLICY = (
+    "Every field keeps the settings that the stated prior picks. An inspector with another prior "
+    "would pick others, and may learn more than most or capacity, or less than least."
+)
 
 
 def bounds(
@@ -174,6 +178,8 @@ class _Bounds:
         for reason, (*names, last) in failures.items():
             fields = " and ".join(filter(None, [", ".join(names), last]))
             self.warnings.append(f"{fields} could not be computed: {reason}")
+        if self.channels.scenario.chooser:
+            self.warnings.append(_SAME_POLICY)
         self.warnings += [
             f"{name} is inf, because some outcomes favour one value over another without limit."
             for name in ("most", "epsilon")

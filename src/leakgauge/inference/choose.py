@@ -118,7 +118,7 @@ def _error(refusal: Refusal, scenario: Scenario, advice: str = "") -> InputError
 BACKENDS: list[Candidate] = [
     Staged,
     StagesOnNodes(attempt),
-    Continuous,
+    Continuous(attempt),
     Entrywise,
     Adaptive,
     GridBackend,

@@ -222,3 +222,23 @@ def test_a_revealed_spectrum_that_is_taken_once():
     row = assessed(study, measurements=2, items=2)
     channel = stats.poisson.pmf(np.arange(200), [[15], [30]])
     assert row.total == approx(learnt(channel), abs=1e-8 + 4 * row.stderr["total"])
+
+
+def test_many_rounded_readings_beside_a_hidden_offset():
+    fill = {"values": [0, 1, 2], "truth": "uniform()", "prior": "uniform()"}
+    outputs = {"tare": once("normal(0, 1)"), "mass": "normal(s + tare, 2)", "y": "round(mass / 3)"}
+    study = lg.Study(
+        unit="nats", variables={"s": fill}, protocols={"p": {"outputs": outputs, "reveal": "y"}}
+    )
+    tare, rng = np.linspace(-6, 6, 241), np.random.default_rng(0)
+    means = np.add.outer([0, 1, 2], tare)
+    edges = np.r_[-np.inf, 3 * np.arange(-4.5, 6), np.inf]
+    chances = np.diff(stats.norm.cdf(edges, means[..., None], 2))
+    weights = stats.norm.pdf(tare) / stats.norm.pdf(tare).sum()
+    s, t = rng.integers(3, size=20_000), rng.choice(len(tare), 20_000, p=weights)
+    counts = rng.multinomial(200, chances[s, t])
+    logs = np.einsum("ck,stk->cst", counts, np.log(chances + 1e-300), optimize=True)
+    given = np.exp(logs - logs.max(axis=(1, 2), keepdims=True)) @ weights
+    learning = np.log(given[np.arange(len(s)), s] / given.mean(axis=1))
+    row = assessed(study, measurements=200)
+    assert abs(row.total - learning.mean()) < 4 * np.hypot(row.stderr["total"], stats.sem(learning))

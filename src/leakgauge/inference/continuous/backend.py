@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from leakgauge.inference.backend import (
     Inspections,
     Plan,
     Query,
+    Solver,
     check_kinds,
 )
 from leakgauge.inference.continuous.compiled import Compiled
@@ -25,6 +26,7 @@ from leakgauge.inference.continuous.listed import ListedSecret
 from leakgauge.inference.continuous.nested import NestedSampling
 from leakgauge.inference.continuous.nodes import Nodes
 from leakgauge.inference.continuous.quadrature import Listings, Quadrature
+from leakgauge.inference.continuous.sampled_nodes import SampledOnNodes
 from leakgauge.inference.continuous.sampler import ContinuousSampler
 from leakgauge.inference.continuous.secrets import secrets_of
 from leakgauge.inference.estimate import EXACT, Refusal
@@ -34,6 +36,8 @@ from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.numerics import Floats, Ints, Rng
 from leakgauge.parallel.streams import Seed
 
+_MANY_BRANCHES = 512
+"""Nested sampling sums hidden outputs anew for each reading and each draw; nodes do it once."""
 _RARE_READINGS = (
     "Rare readings are not sought out beside continuous variables. If the inspector's model is far "
     "worse at them, the standard error is too small."
@@ -45,12 +49,13 @@ class ContinuousBackend(Backend):
     secrets: Sequence[OwnSecret]
     compiled: Compiled
     others: Compiler
+    solve: Solver
     favoured: Floats | None = None
     """The log of how much more each value of the one secret counts than in truth."""
     seed: Seed = (0,)
 
     @classmethod
-    def of(cls, scenario: Scenario, others: Compiler, **more: Any) -> Self:
+    def of(cls, scenario: Scenario, others: Compiler, solve: Solver) -> Self:
         compiled = Compiled.of(scenario)
         models = compiled.models
         true, assumed = (model.kinds for model in models)
@@ -69,7 +74,7 @@ class ContinuousBackend(Backend):
             draws_inside=True,
             compiled=compiled,
             others=others,
-            **more,
+            solve=solve,
         )
 
     def _unanswerable(self, query: Query[Answer]) -> Refusal | None:
@@ -95,7 +100,13 @@ class ContinuousBackend(Backend):
             return Refusal("several items' channel is not sampled beside continuous variables.")
         notes = [_RARE_READINGS] * (self._has_rare_readings and not self.shares_likelihood)
         sampler = ContinuousSampler(compiled, self.secrets, query.schedule, self.favoured, notes)
-        return NestedSampling(self, query, sampler).checked()
+        nested = NestedSampling(self, query, sampler).checked()
+        branches = max(hidden.branches for hidden in compiled.hidden)
+        is_costly = branches > 1 and branches * query.schedule.readings >= _MANY_BRANCHES
+        if measure.rule or not (is_costly and self._listings):
+            return nested
+        otherwise = None if isinstance(nested, Refusal) else nested
+        return SampledOnNodes(self._listings, query, self.solve, otherwise)
 
     @cached_property
     def _listings(self) -> Listings | None:

@@ -7,7 +7,10 @@ from leakgauge.inference.estimate import Refusal
 from leakgauge.model.scenario import Scenario
 
 
+@dataclass(frozen=True)
 class Continuous:
+    solve: Solver
+
     @staticmethod
     def cost(scenario: Scenario) -> float | Refusal:
         if not scenario.continuous or scenario.is_staged:
@@ -17,11 +20,10 @@ class Continuous:
             return Refusal(f"{name} is continuous. To go bin by bin, give it 'cells'.")
         return 0.0
 
-    @staticmethod
-    def compile(scenario: Scenario, others: Compiler) -> Backend:
+    def compile(self, scenario: Scenario, others: Compiler) -> Backend:
         from leakgauge.inference.continuous.backend import ContinuousBackend
 
-        return ContinuousBackend.of(scenario, others)
+        return ContinuousBackend.of(scenario, others, self.solve)
 
 
 @dataclass(frozen=True)
@@ -36,4 +38,4 @@ class StagesOnNodes:
     def compile(self, scenario: Scenario, others: Compiler) -> Backend:
         from leakgauge.inference.continuous.on_nodes import OnNodes
 
-        return OnNodes.of(scenario, others, solve=self.solve)
+        return OnNodes.of(scenario, others, self.solve)

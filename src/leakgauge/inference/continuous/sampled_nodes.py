@@ -1,0 +1,76 @@
+"""Draw outcomes on more and more nodes, until the answer moves no more than its noise."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakgauge import limits
+from leakgauge.errors import InputError
+from leakgauge.inference.backend import Plan, Query, Solver
+from leakgauge.inference.continuous.quadrature import Listings
+from leakgauge.inference.continuous.resolution import finer, least_order
+from leakgauge.inference.estimate import MONTE_CARLO, Refusal
+from leakgauge.inference.measure import Answer
+from leakgauge.model.scenario import TRUTH, Schedule
+from leakgauge.numerics import finite_or_zero
+from leakgauge.parallel.streams import Stream
+
+_UNSETTLED = (
+    "More nodes for the continuous variables still moved the result when they reached their limit. "
+    "The standard error includes the last change, but may be too small."
+)
+
+
+def order_for(listings: Listings, schedule: Schedule, least: int = 4) -> int:
+    """Enough for one measurement, and then finer as the posterior narrows."""
+    truth = listings.scenario.worlds[TRUTH]
+    counts = (truth.stage_of(name).count(schedule.measurements) for name in truth.outputs)
+    readings = schedule.items * max(counts, default=1)
+    order = least_order(listings.compiled, listings.nodes, 1, 4) * math.sqrt(1 + readings / 4)
+    order = max(order, least)
+    while order > 4 and listings.nodes.count(math.ceil(order)) > limits.NODES / 64:
+        order /= 1.25
+    return math.ceil(order)
+
+
+@dataclass
+class SampledOnNodes(Plan[Answer]):
+    listings: Listings
+    query: Query[Answer]
+    solve: Solver
+    otherwise: Plan[Answer] | None = None
+    """For when the nodes fail, or do not settle."""
+    cost: float = 0
+
+    def run(self) -> Answer | Refusal:
+        if not self.otherwise:
+            return self._refined()
+        with suppress(InputError):
+            found = self._refined()
+            if not isinstance(found, Refusal) and _UNSETTLED not in found.warnings:
+                return found
+        return self.otherwise.run()
+
+    def _refined(self) -> Answer | Refusal:
+        listings, measure, effort = self.listings, self.query.measure, self.query.effort
+        order, before = order_for(listings, self.query.schedule), list[Answer]()
+        while True:
+            own = replace(effort, seed=(*effort.seed, Stream.NODES, order))
+            found = self.solve(listings.at(order), replace(self.query, effort=own))
+            if isinstance(found, Refusal):
+                return found
+            found, order = (
+                replace(found, method=MONTE_CARLO).warn(*listings.at(order).warnings),
+                finer(order),
+            )
+            for last in before:
+                change = np.abs(finite_or_zero(found.mean - last.mean))
+                change[measure.unsettled] = 0
+                beyond = np.maximum(change - 2 * np.hypot(found.stderr, last.stderr), 0)
+                if beyond[measure.watched].max() <= effort.tolerance / 2:
+                    return found.widened(beyond)
+                if listings.nodes.count(order) > limits.NODES / 16:
+                    return found.widened(change).warn(_UNSETTLED)
+            before = [found]
