@@ -25,9 +25,10 @@ VERDICT = {"outputs": {"x": "poisson(s)"}, "accept": "x < 2.1", "reveal": "accep
 ONCE = {"outputs": {"r": {"value": "poisson(3 * s)", "scope": "item"}, "x": "poisson(s)"}}
 
 
-def study(scope="item", secrets=None, **protocols):
+def study(scope="item", secrets=None, hoaxes=None, **protocols):
     s = {"values": RATES, "truth": [0.2, 0.5, 0.3], "prior": "uniform()", "scope": scope}
-    return lg.Study(unit="nats", variables={"s": s}, secrets=secrets or {}, protocols=protocols)
+    more = {"secrets": secrets or {}, "hoaxes": hoaxes or {}}
+    return lg.Study(unit="nats", variables={"s": s}, protocols=protocols, **more)
 
 
 def posterior(result):
@@ -239,6 +240,45 @@ def test_a_policy_on_continuous_readings_is_shown_by_examples():
 def test_bounds_say_that_they_keep_the_policy():
     rows = lg.bounds(study(chooser=CHOOSER, light=LIGHT), measurements=2).rows
     assert [says(row, "keeps the settings") for row in rows] == [True, False]
+
+
+def test_a_verdict_on_a_chosen_reading_and_a_hidden_one():
+    outputs = {"x": "poisson(level * s)", "noise": "poisson(3)"}
+    rule = {"accept": "x - noise > 0.3", "reveal": ["x", "accept"]}
+    protocol = {"choices": {"level": [1, 2]}, "outputs": outputs, **rule}
+    row = only(lg.compare(study(hoaxes={"h": {"s": 4}}, p=protocol), measurements=2))
+    assert row.detection == approx(stats.skellam.cdf(0, 2 * 2 * 4, 2 * 3), abs=1e-10)
+
+
+def test_a_chooser_meets_a_reading_that_only_a_hoax_gives():
+    drift = {"values": [1], "truth": 1, "prior": "uniform()"}
+    outputs = {
+        "r": {"value": "poisson(drift)", "scope": "item"},
+        "x": "bernoulli(where(level > 0 and r >= 0, s / 5, 0.5))",
+    }
+    protocol = {"choices": {"level": [0, 1]}, "variables": {"drift": drift}, "outputs": outputs}
+    hoaxes = {"h": {"s": 1, "drift": 100}}
+    row = only(lg.compare(study(hoaxes=hoaxes, p=protocol | {"accept": "x > 0"})))
+    assert row.detection == approx(0.8)
+
+
+@pytest.mark.parametrize("reveal", ["x", "accept"])
+def test_a_mean_just_on_a_threshold_passes(reveal):
+    protocol = {"outputs": {"x": "poisson(55)"}, "accept": "abs(x - 55) <= 0.2", "reveal": reveal}
+    row = only(lg.compare(study(hoaxes={"h": {"s": 4}}, p=protocol), measurements=5))
+    assert row.completeness == approx(stats.poisson.pmf([274, 275, 276], 275).sum())
+
+
+def test_observe_says_how_rare_a_verdict_it_can_follow():
+    key = {"values": [0, 1], "truth": "uniform()", "prior": "uniform()", "scope": "measurement"}
+    protocol = VERDICT | {"variables": {"k": key}, "outputs": {"x": "poisson(s + k)"}}
+    row = only(lg.observe(study(p=protocol), {"accept": [1]}, measurements=100))
+    assert says(row, "found down to about")
+
+
+def test_the_plot_of_verdicts_counts_their_measurements():
+    result = lg.observe(study(p=VERDICT), {"accept": [1, 0, 1]}, measurements=4)
+    assert list(result.plot().axes[1].lines[0].get_xdata()) == [4, 8, 12]
 
 
 def test_policy_on_the_command_line(command):

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import signal, stats
-from studies import assessed, learnt, study_of
+from studies import assessed, learnt, only, study_of
+
+import leakgauge as lg
+from leakgauge.analysis.request import opened
+from leakgauge.analysis.rule import Verdicts
+from leakgauge.model.procedure import hoax_of
 
 X = np.linspace(-40, 40, 16001)
 STEP = X[1] - X[0]
@@ -77,3 +82,22 @@ def test_a_spectrum_plus_noise():
     row = assessed(study_of(outputs, protocol={"reveal": "x"}))
     expected = learnt([noisy_count(s) * STEP + 1e-30 for s in (0, 1)])
     assert row.total == approx(expected, abs=1e-6 + 4 * row.stderr["total"])
+
+
+def test_a_verdict_on_a_hidden_reading_that_is_integrated():
+    outputs = {"h": "normal(s, 1)", "x": "laplace(h, 1)"}
+    protocol = {"reveal": ["x", "accept"], "accept": "h < 1"}
+    row = only(lg.compare(study_of(outputs, protocol=protocol, hoaxes={"h": {"s": 3}})))
+    assert row.detection == approx(stats.norm.sf(1, 3), abs=1e-6)
+
+
+def test_a_hoax_takes_a_hidden_count_far_beyond_the_truth():
+    outputs = {"c": "poisson(1 + s)", "h": "normal(c, 4)", "x": "normal(h + 1e-9 * h ** 2, 3)"}
+    protocol = {"reveal": "x", "accept": "x < 42"}
+    study = study_of(outputs, protocol=protocol, hoaxes={"h": {"s": 39}})
+    with opened(study, {}) as asked:  # the best test, which compare adds, takes minutes here
+        rule = Verdicts(asked.scenario("p"), asked.procedure("p").accept, asked.effort)
+        (caught,) = rule.rejections(hoax_of(study, "h", asked.worlds("p")[0]), [1])
+    counts = np.arange(120)
+    expected = stats.poisson.pmf(counts, 40) @ stats.norm.sf(42, counts, 5)
+    assert caught.mean[0] == approx(expected, abs=1e-5)

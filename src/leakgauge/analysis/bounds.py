@@ -36,8 +36,8 @@ from leakgauge.results.rows import AssessRow, BoundsRow, Value
 
 _FIELDS = ("least", "most", "capacity", "min_entropy_leakage", "epsilon")
 _SAME_POLICY = (
-    "Every field keeps the settings that the stated prior picks. An inspector with another prior "
-    "would pick others, and may learn more than most or capacity, or less than least."
+    "Every field keeps the settings that the stated prior picks. An inspector who picks others, "
+    "as another prior would, may learn more than most, ceiling or capacity, or less than least."
 )
 
 

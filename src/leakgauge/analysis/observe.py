@@ -20,7 +20,7 @@ from leakgauge.files.record import Record, Source, Vector, read_record
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, ContinuousSecret, Secret
 from leakgauge.measures.density_conclusion import Belief, rounded
 from leakgauge.measures.inspection import concluded
-from leakgauge.model.scenario import TRUTH, Schedule
+from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
 from leakgauge.numerics import (
     Floats,
     Values,
@@ -41,6 +41,10 @@ _MEASURES = ("learning", "class_learning", "entropy_drop", "span")
 _RULED_OUT = (
     "A learning of -inf means that, in the inspector's model, the data rule out the actual value "
     "or, for class_learning, some value that the truth allows."
+)
+_CUT_OFF = (
+    "Chances were found down to about exp(-{:.0f}). A value that makes the data rarer counts as "
+    "ruled out, and the learning about one that makes them nearly so rare is rough."
 )
 _NO_SUMS = (
     "class_learning and entropy_drop are not known for this secret: its entries share a variable, "
@@ -328,7 +332,10 @@ class _Inspection:
             names = (*_MEASURES, "map") if isinstance(secret, ContinuousSecret) else _MEASURES
             stderrs = [dict(zip(names, x, strict=True)) for x in errors[: len(names)].T.tolist()]
             method = MONTE_CARLO
-        measures = found.measures[place].tolist()
+        measures, depth = found.measures[place].tolist(), self.backend.depths[BELIEF]
+        cut_off = [_CUT_OFF.format(depth)] * (depth < np.inf)
+        if depth < limits.DEPTH:  # then finite values can be off as well
+            notes, cut_off = [(*own, *cut_off) for own in notes], []
         modes = _modes(secret, np.concatenate(found.modes[place]), found.measures[place, -1])
         columns = zip(*measures, modes, stderrs, notes, strict=True)
         for (item, rows), chances in zip(
@@ -341,7 +348,7 @@ class _Inspection:
             for n in range(1, len(rows) + 1):
                 own, of_class, drop, span, mode, stderr, warnings = next(columns)
                 if -np.inf in (own, of_class):
-                    warnings = (*warnings, _RULED_OUT)
+                    warnings = (*warnings, _RULED_OUT, *cut_off)
                 if mode is None:
                     warnings = (*warnings, NO_MODE)
                 yield ObserveRow(

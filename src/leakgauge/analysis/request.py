@@ -22,6 +22,7 @@ from leakgauge.caller import (
 from leakgauge.errors import InputError, listed, shown, suggest
 from leakgauge.files.study import load, with_data
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, Effort, Secret, backend_for
+from leakgauge.model.merging import to_integrate
 from leakgauge.model.parts import as_counts
 from leakgauge.model.procedure import Procedure, procedure_of
 from leakgauge.model.row_numbers import row_number_of
@@ -158,6 +159,7 @@ class Request:
         parts = {secret: self.parts(secret) for secret in secrets or self.secrets}
         procedure = self.procedure(protocol)
         scenario = Scenario(f"protocols.{protocol}", procedure.worlds, procedure.revealed, parts)
+        scenario = replace(scenario, integrated=to_integrate(scenario.worlds, scenario.revealed))
         if not self.has_choices(protocol):
             return scenario
         belief = procedure.worlds[BELIEF]

@@ -1,6 +1,6 @@
 """Turn random outputs into variables, which every backend can keep for an item or a class."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from math import inf
 
@@ -24,9 +24,14 @@ _FURTHEST_SCORE = 7.1
 """A Normal has under 1e-12 of its mass beyond it."""
 
 
-def as_variables(worlds: Worlds, names: Collection[str], depth: float = limits.DEPTH) -> Worlds:
+def as_variables(
+    worlds: Worlds,
+    names: Collection[str],
+    depth: float = limits.DEPTH,
+    met: Mapping[str, Values] = {},
+) -> Worlds:
     """They must include their own sources. A count takes the values that some state of either
-    world gives with more than exp(-depth)."""
+    world gives with more than exp(-depth), and those that are `met` elsewhere."""
     for name in filter(names.__contains__, list(worlds[0].outputs)):
         laws = [in_variables(world, name) for world in worlds]
         size, *others = {length_of(world, reference(name, laws[-1].where)) for world in worlds}
@@ -37,7 +42,7 @@ def as_variables(worlds: Worlds, names: Collection[str], depth: float = limits.D
         kind: type[VariableLaw] = VectorLaw if size else VariableLaw
         values: Range | Values
         if all(law.family.discrete for law in laws):
-            values = points = _points(worlds, laws, depth)
+            values = points = _points(worlds, laws, depth, met.get(name))
         else:
             kind, values, points = ContinuousLaw, Range(-inf, inf), np.zeros(1)
         scope = worlds[0].stage_of(name).scope.replace("verdict", "item")
@@ -72,7 +77,7 @@ def _given(law: Law) -> Expression:
     return law.call if law.is_random else law.expressions[0]
 
 
-def _points(worlds: Worlds, laws: list[Law], depth: float) -> Values:
+def _points(worlds: Worlds, laws: list[Law], depth: float, met: Values | None) -> Values:
     found, ends = list[Values](), list[float]()
     for world, law in (pair for pair in zip(worlds, laws, strict=True) if pair[1].is_random):
         if isinstance(law.family, Multinomial):
@@ -86,6 +91,8 @@ def _points(worlds: Worlds, laws: list[Law], depth: float) -> Values:
         else:
             low, high = law.family.window(depth, law.where_valid(states)[0])
             ends += [np.floor(low.min()), np.ceil(high.max())]
+    if ends and met is not None:
+        ends += [met.min(), met.max()]
     if ends and (count := max(ends) - min(ends) + 1) > limits.STATES:
         raise TooLargeError(laws[0].where, f"can take {count:.2g} values. Write a normal() of it.")
     return np.unique(np.hstack([*found, *([np.arange(min(ends), max(ends) + 1)] if ends else [])]))

@@ -12,7 +12,7 @@ from leakgauge.model.namespace import Namespace
 from leakgauge.model.rounding import Rounding
 from leakgauge.model.syntax import Expression, bind, called, descendants, is_product, operands
 from leakgauge.model.table import Table
-from leakgauge.numerics import EPS, Floats, Ints, Values, is_text, locate, same
+from leakgauge.numerics import EPS, Floats, Ints, Values, is_text, locate
 
 
 class Evaluation:
@@ -210,11 +210,7 @@ class Evaluation:
                 raise self.fail(node, "misuses a label. Compare labels with labels, by == or !=.")
         results = []
         for operator, (a, b), pair in zip(node.ops, pairwise(values), pairwise(sides), strict=True):
-            ties = same(a, b)
-            if ties.any():
-                ties, left, right = self._align([ties, *map(self._rounding.applies, pair)], node)
-                ties = ties & left & right
-            results.append(functions.compared(operator, a, b, ties))
+            results.append(functions.compared(operator, a, b, self._rounding.ties(a, b, pair)))
         return results[0] if len(results) == 1 else _combine(results, either=False)
 
     def _call(self, node: ast.Call) -> Values:
@@ -246,8 +242,9 @@ class Evaluation:
             result = function.apply(*values)
         except InputError as error:
             raise type(error)(self.where, self.fail(node, error.message).message) from None
-        if name == "floor" and (short := same(result + 1, values[0]) & (result < values[0])).any():
-            result = result + (short & self._rounding.applies(nodes[0]))
+        if name == "floor":
+            is_short = self._rounding.ties(result + 1, values[0], (ast.Constant(0), nodes[0]))
+            result = result + (is_short & (result < values[0]))
         if function.fault and np.isnan(result).any():
             self.faults.append(function.fault)
         return result

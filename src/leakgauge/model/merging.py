@@ -20,16 +20,19 @@ from leakgauge.model.world import World, Worlds
 
 
 def with_closed_forms(worlds: Worlds, revealed: Collection[str]) -> Worlds:
-    """A hidden continuous number that is left behind a shown one becomes a variable, whose
-    integral takes the place of the closed form."""
     true, other = (_merge_noises(_merge_poissons(w, revealed), revealed) for w in worlds)
-    with suppress(InputError):  # its channel is then simulated, or refused with the cause
-        if hidden := _behind_numbers(true, revealed) | _behind_numbers(other, revealed):
-            changed = as_variables((true, other), hidden)
-            for world in changed:
-                _check_tails(world, revealed)
-            return changed
     return true, other
+
+
+def to_integrate(worlds: Worlds, revealed: Collection[str]) -> set[str]:
+    """The hidden readings that are left behind a shown number, and can become variables, whose
+    integral takes the place of a closed form."""
+    with suppress(InputError):  # its channel is then simulated, or refused with the cause
+        hidden = {name for world in worlds for name in _behind_numbers(world, revealed)}
+        for world in as_variables(worlds, hidden) if hidden else ():
+            _check_tails(world, revealed)
+        return hidden
+    return set()
 
 
 def _uses(laws: Iterable[Law], revealed: Iterable[str]) -> Counter[str]:
@@ -109,7 +112,8 @@ def _with_noise_taken_in(world: World, name: str, revealed: Collection[str]) -> 
     if not (normals if law.is_random else len(normals) > 1 or (noises and name in revealed)):
         return None
     source, noise, slope = (normals or noises)[0]
-    scale = formula("abs(k) * s", noise.where, k=slope, s=noise.expressions[1])
+    at_fault = noise if _is_never_zero(world, slope) else law
+    scale = formula("abs(k) * s", at_fault.where, k=slope, s=noise.expressions[1])
     if law.is_random:  # a negative sd must stay a fault
         total = "where(min(a, s) < 0, min(a, s), sqrt(a ** 2 + b ** 2))"
         scale = formula(total, law.where, a=law.expressions[1], b=scale, s=noise.expressions[1])

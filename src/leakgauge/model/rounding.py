@@ -9,7 +9,7 @@ import numpy as np
 from leakgauge.model import functions
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.syntax import bind, descendants, is_product, operands
-from leakgauge.numerics import EPS, Floats, Mask, Values, finite_or_zero, is_text
+from leakgauge.numerics import EPS, Floats, Mask, Values, finite_or_zero, is_text, same
 
 _CHOOSING = ("abs", "min", "max", "clip", "where")
 
@@ -68,6 +68,22 @@ class Rounding:
                 size, x, dx = self.align([np.abs(value), self.value(part), self.bound(part)], node)
                 own = np.maximum(own, np.where(np.abs(x) == size, dx, 0))
         return own
+
+    def ties(self, a: Values, b: Values, sides: tuple[ast.expr, ast.expr]) -> Mask:
+        """Where the values of two sides differ only by rounding. A difference such as 55 - 54.8
+        keeps the rounding of its far larger terms."""
+        if is_text(a):
+            return same(a, b)
+        gaps = np.abs(a - b)
+        if not (near := gaps <= 1e-6 * np.abs(a)).any():
+            return np.asarray(near)
+        near, left, right = self.align([near, *map(self.applies, sides)], sides[0])
+        if not (near := near & left & right).any():
+            return np.asarray(near)
+        if (near & ~(ties := same(a, b))).any():
+            gaps, left, right = self.align([gaps, *map(self.bound, sides)], sides[0])
+            ties = ties | (gaps <= np.minimum(left + right, 0.25))
+        return np.asarray(near & ties)
 
     def applies(self, node: ast.expr) -> Mask:
         """Where to allow for rounding: not on a continuous reading, where that moves thresholds."""

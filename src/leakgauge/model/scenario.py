@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Final, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from leakgauge.errors import InputError
 from leakgauge.model.continuous_law import ContinuousLaw
@@ -63,6 +63,8 @@ class Scenario:
     """The belief and the secret by which the settings are picked, whatever the `worlds` are."""
     looks_ahead: bool = False
     """Whether the chooser plans all of an item's measurements, and not only the next."""
+    integrated: Collection[str] = ()
+    """Hidden readings that must become variables, once it is known in which worlds."""
     is_leg: bool = False
     """Whether it is one of several, which must all draw the same secrets for the same cases."""
 
@@ -129,7 +131,7 @@ class Scenario:
         names, and any by which settings are picked."""
         seen = [n for n in self.revealed if kept is None or n in kept or self.chooser]
         keep = [name for name in seen if name in (kept or ())]
-        more: dict[str, Any] = {"chooser": self.chooser, "looks_ahead": self.looks_ahead}
+        more = {name: getattr(self, name) for name in ("chooser", "looks_ahead", "integrated")}
         return Scenario(self.where, worlds, seen, cover=cover, keep=keep, **more)
 
     def with_each(self, change: Callable[[World], World]) -> "Scenario":

@@ -242,3 +242,17 @@ def test_many_rounded_readings_beside_a_hidden_offset():
     learning = np.log(given[np.arange(len(s)), s] / given.mean(axis=1))
     row = assessed(study, measurements=200)
     assert abs(row.total - learning.mean()) < 4 * np.hypot(row.stderr["total"], stats.sem(learning))
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 50), (49.93, 49.95)])
+def test_a_sharp_verdict_on_a_continuous_secret(low, high):
+    """The first turns just at a panel's end, and few outcomes pass the second."""
+    t = {"values": {"from": 0.2, "to": 0.8}, "truth": "uniform()", "prior": "uniform()"}
+    rule = {"accept": f"{low} <= c <= {high}", "reveal": "accept"}
+    protocols = {"p": {"outputs": {"c": "poisson(100 * t)"}, **rule}}
+    n = 200_000
+    counts = stats.poisson(100 * n * (0.2 + 0.6 * (np.arange(50_000) + 0.5) / 50_000))
+    passes = (counts.cdf(round(high * n)) - counts.cdf(round(low * n) - 1)).clip(0, 1)
+    expected = stats.bernoulli.entropy(passes.mean()) - stats.bernoulli.entropy(passes).mean()
+    row = assessed(lg.Study(unit="nats", variables={"t": t}, protocols=protocols), measurements=n)
+    assert (row.method, row.total) == ("exact", approx(expected, abs=1e-6))

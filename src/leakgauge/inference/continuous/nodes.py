@@ -137,6 +137,13 @@ class Nodes:
         places = (edges[:-1, None] + halves * (1 + roots)).ravel()
         return axis.values(places), np.log(halves * weights).ravel() + axis.log_slopes(places)
 
+    def nudged(self, name: str, values: Floats, share: float) -> Floats:
+        """Each moved by this share of its panel."""
+        axis, edges = self._panels[name]
+        places = axis.places(values)
+        widths = np.diff(edges)[edges[1:-1].searchsorted(places)]
+        return axis.values(places + share * widths)
+
     def _values(self, name: str, order: int) -> tuple[Floats, Floats | None]:
         """The same with the values at which a world fixes the variable; no widths if both do."""
         fixed = (f.columns[name] for m, f in self._with(name) if not m.densities_behind([name]))

@@ -50,7 +50,7 @@ class OnNodes(ContinuousBackend):
         return SampledOnNodes(self.listings, query, self.solve)
 
     def stepwise(self, steps: Sequence[Schedule], actual: Readings | None = None) -> Backend:
-        least = _ORDER_OF_MANY if actual is None else _ORDER_OF_ONE
+        least = _ORDER_OF_MANY if actual is None else max(_ORDER_OF_ONE, self.listings.sees_steps)
         order = order_for(self.listings, steps[-1], least)
         nodes = replace(self.listings.nodes, marked=actual or {})
         found = replace(self.listings, nodes=nodes).at(order)

@@ -11,13 +11,13 @@ from leakgauge.errors import InputError
 from leakgauge.inference.backend import Backend, Compiler, Plan, Query
 from leakgauge.inference.continuous.compiled import Compiled
 from leakgauge.inference.continuous.nodes import Nodes
-from leakgauge.inference.continuous.resolution import finer, least_order
+from leakgauge.inference.continuous.resolution import finer, least_order, order_for_steps
 from leakgauge.inference.estimate import EXACT, Estimate, Refusal
 from leakgauge.inference.mean import Contribution, Mean
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.posterior import Posterior
 from leakgauge.inference.scored import Scored
-from leakgauge.model.scenario import Scenario
+from leakgauge.model.scenario import TRUTH, Scenario
 from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
@@ -55,6 +55,15 @@ class Listings:
     def deeper(self) -> "Listings":
         return replace(self, nodes=replace(self.nodes, depth=2 * self.nodes.depth))
 
+    @cached_property
+    def sees_steps(self) -> int:
+        """The least order at which no light or verdict turns on and off between two nodes."""
+        scenario, truth = self.scenario, self.scenario.worlds[TRUTH]
+        if not (scenario.verdicts or any(model.hidden for model in self.compiled.models)):
+            return 0
+        readings = max((stage.count(1) for stage in truth.stages.values()), default=1)
+        return order_for_steps(self.compiled, self.nodes, readings)
+
     def _on_nodes(self, order: int) -> Scenario:
         own = self.of_chooser
         chooser = own._on_nodes(max(order, _ORDER_OF_CHOOSER)) if own else None
@@ -84,7 +93,8 @@ class Quadrature(Plan[Answer]):
         listings, schedule, effort = self.listings, self.query.schedule, self.query.effort
         if not listings.nodes.names:
             return self._sum(listings.at(1), self.query)
-        order = max([4, *(x for n, x in listings.resolved.items() if n <= schedule.readings)])
+        known = (x for n, x in listings.resolved.items() if n <= schedule.readings)
+        order = max(4, listings.sees_steps, *known)
         order = least_order(listings.compiled, listings.nodes, schedule.measurements, order)
         resolved = self._settled(Query(_Surprise(), schedule, effort), order, _RESOLVED)
         if isinstance(resolved, Refusal):

@@ -4,6 +4,7 @@ Two sets of nodes agree if both step over a narrow line, a window or a mirror im
 drawn outcomes, the density along each variable is summed on the nodes, and on far more points.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,13 +16,16 @@ from leakgauge.inference.continuous.level import Level
 from leakgauge.inference.continuous.nodes import Nodes
 from leakgauge.inference.continuous.visit import Visit
 from leakgauge.model.scenario import TRUTH, Schedule
-from leakgauge.numerics import BLOCK, Floats, logsumexp, slices
+from leakgauge.numerics import BLOCK, Floats, finite_or_zero, logsumexp, slices
 from leakgauge.parallel.streams import probe
 
 _OUTCOMES = 8
 _NUMBERS = 2e6
 """In one scan."""
 _AGREES = 1e-4
+_SLOPES, _NUDGE = 64, 1e-7
+_NODES_PER_SLOPE = 0.4
+"""That puts them about 2.5 standard deviations apart in the middle of a panel."""
 
 
 def least_order(compiled: Compiled, nodes: Nodes, measurements: int, order: int) -> int:
@@ -33,6 +37,33 @@ def least_order(compiled: Compiled, nodes: Nodes, measurements: int, order: int)
         for name in filter(hidden.model.has_density, nodes.names):
             order = _Scan(_all_known(hidden, whole), whole, nodes, name).least_order(order)
     return order
+
+
+def order_for_steps(compiled: Compiled, nodes: Nodes, readings: int) -> int:
+    """The least at which the nodes would tell apart so many readings, if nothing were hidden.
+
+    A light or a verdict turns on and off no faster than that. Its rarer answer may be in none of
+    the outcomes that are scanned.
+    """
+    steepest = 0.0
+    for drawer in compiled.drawers:
+        model, cases = drawer.model, drawer.drawn(Schedule(1), _SLOPES, probe()).cases
+        random = model.world.sources(model.needed)
+        level = _all_known(Hidden(replace(model, revealed=[*random])), cases)
+        for name in filter(model.has_density, nodes.names):
+            values = cases.first_item(model).columns[name]
+            before, after = (
+                _logs(level, cases, name, x) for x in (values, nodes.nudged(name, values, _NUDGE))
+            )
+            slopes = np.abs(finite_or_zero(after - before)) / _NUDGE
+            steepest = max(steepest, np.quantile(slopes, 0.9))
+    return math.ceil(_NODES_PER_SLOPE * steepest * math.sqrt(readings))
+
+
+def _logs(level: Level, cases: Cases, name: str, values: Floats) -> Floats:
+    cases = cases.starting_from({name: values})
+    visit = Visit(level, cases, level.rows(len(cases)), np.zeros((len(cases), 1, 0)))
+    return visit.measured().joint_total(np.zeros((len(cases), 0)))[:, 0]
 
 
 def finer(order: int) -> int:
@@ -70,9 +101,6 @@ class _Scan:
         outcomes, places = np.divmod(np.arange(_OUTCOMES * len(points)), len(points))
         logs = np.zeros(len(outcomes))
         for part in slices(len(logs), int(BLOCK // self.level.width)):
-            cases = self.cases.take(outcomes[part]).starting_from({self.name: points[places[part]]})
-            visit = Visit(
-                self.level, cases, self.level.rows(len(cases)), np.zeros((len(cases), 1, 0))
-            )
-            logs[part] = visit.measured().joint_total(np.zeros((len(cases), 0)))[:, 0]
+            cases = self.cases.take(outcomes[part])
+            logs[part] = _logs(self.level, cases, self.name, points[places[part]])
         return logsumexp(logs.reshape(_OUTCOMES, -1) + log_widths, axis=1)

@@ -18,7 +18,7 @@ from leakgauge.numerics import finite_or_zero
 from leakgauge.parallel.streams import Stream
 
 _UNSETTLED = (
-    "More nodes for the continuous variables still moved the result when they reached their limit. "
+    "The nodes for the continuous variables reached their limit before the result had settled. "
     "The standard error includes the last change, but may be too small."
 )
 
@@ -55,7 +55,8 @@ class SampledOnNodes(Plan[Answer]):
 
     def _refined(self) -> Answer | Refusal:
         listings, measure, effort = self.listings, self.query.measure, self.query.effort
-        order, before = order_for(listings, self.query.schedule), list[Answer]()
+        order = order_for(listings, self.query.schedule, max(4, listings.sees_steps))
+        before = list[Answer]()
         while True:
             own = replace(effort, seed=(*effort.seed, Stream.NODES, order))
             found = self.solve(listings.at(order), replace(self.query, effort=own))
@@ -69,7 +70,8 @@ class SampledOnNodes(Plan[Answer]):
                 change = np.abs(finite_or_zero(found.mean - last.mean))
                 change[measure.unsettled] = 0
                 beyond = np.maximum(change - 2 * np.hypot(found.stderr, last.stderr), 0)
-                if beyond[measure.watched].max() <= effort.tolerance / 2:
+                is_fine = order > finer(listings.sees_steps)
+                if is_fine and beyond[measure.watched].max() <= effort.tolerance / 2:
                     return found.widened(beyond)
                 if listings.nodes.count(order) > limits.NODES / 16:
                     return found.widened(change).warn(_UNSETTLED)

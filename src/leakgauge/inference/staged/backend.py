@@ -49,6 +49,8 @@ class StagedBackend(Delegating):
                 return way, self._by(way, form, schedule)
             except TooLargeError as error:
                 errors.append(error)
+        if not self.scenario.is_staged:
+            raise errors[0]
         where, features = self.scenario.where, " and ".join(_features(self.scenario))
         cause = errors[0].message if errors[0].where == where else errors[0]
         raise TooLargeError(where, f"cannot be computed with {features}: {cause}")

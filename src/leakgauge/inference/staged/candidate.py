@@ -8,7 +8,7 @@ from leakgauge.model.scenario import Scenario
 class Staged:
     @staticmethod
     def cost(scenario: Scenario) -> float | Refusal:
-        return -1.0 if scenario.is_staged else Refusal("")
+        return -1.0 if scenario.is_staged or scenario.integrated else Refusal("")
 
     @staticmethod
     def compile(scenario: Scenario, others: Compiler) -> Backend:

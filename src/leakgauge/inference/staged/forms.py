@@ -21,6 +21,7 @@ from leakgauge.model.stages import Stage
 from leakgauge.model.states import length_of
 from leakgauge.model.syntax import formula, is_condition, reference, renaming
 from leakgauge.model.world import World
+from leakgauge.numerics import Values
 
 _DEEPER = 150.0
 """How far a count is listed if the two worlds measure differently, or any reading may come."""
@@ -46,6 +47,13 @@ class Form:
     """Readings that became variables are listed down to probabilities of exp(-depth)."""
     hides_counts: bool = False
     """Whether one of those is hidden."""
+    met: Mapping[str, Values] = field(default_factory=dict)
+    """Values that their lists must have as well: a chooser meets those of other worlds."""
+
+    @staticmethod
+    def of(scenario: Scenario, met: Mapping[str, Values] = {}) -> "Form":
+        form = Form(replace(scenario, revealed=scenario.informative, integrated=()), met=met)
+        return form.holding(scenario.needed(scenario.worlds).intersection(scenario.integrated))
 
     def source(self, name: str) -> Source:
         return self.sources.get(name, Source(name))
@@ -96,17 +104,20 @@ class Form:
         averaged = {name: outputs[name].names & rounds.keys() for name in scenario.verdicts}
         for name in averaged:
             check_rule(outputs[name].expressions[0], form.scenario.worlds[TRUTH], 1)
-        for group in repeated_groups(scenario):
-            is_seen = keeps_order and not group.isdisjoint(scenario.informative)
-            if is_seen or all(map(group.isdisjoint, averaged.values())):
-                continue
-            if form.count(group) == 1:
-                form = form._restaged(dict.fromkeys(group, stage))
-            elif has_sums(form.scenario, group):
-                form = form._summed(group, stage)
-        closed = [
-            v for v, own in averaged.items() if not any(form.stage_of(n).is_repeated for n in own)
+        groups = [
+            group
+            for group in repeated_groups(scenario)
+            if not (keeps_order and group.intersection(scenario.informative))
+            and not all(map(group.isdisjoint, averaged.values()))
+            and (form.count(group) == 1 or has_sums(form.scenario, group))
         ]
+        closed = {v: own for v, own in averaged.items() if own <= set().union(*groups)}
+        for group in groups:  # one that meets repeated readings in a rule must outlast them
+            own = Stage("item") if all(map(group.isdisjoint, closed.values())) else stage
+            if form.count(group) == 1:
+                form = form._restaged(dict.fromkeys(group, own))
+            else:
+                form = form._summed(group, own)
         return form._restaged(dict.fromkeys(closed, stage))
 
     def of_one_item(self) -> "Form":
@@ -122,7 +133,8 @@ class Form:
             return self
         is_alike = len(scenario.by_likelihood) == 1 and scenario.cover != "anything"
         depth = limits.DEPTH + 5 if is_alike else _DEEPER
-        form = self._with(scenario.changed(partial(as_variables, names=names, depth=depth)))
+        change = partial(as_variables, names=names, depth=depth, met=self.met)
+        form = self._with(scenario.changed(change))
         if not (
             cut := {n for n in names if _has_tails(true.outputs[n]) or _has_tails(other.outputs[n])}
         ):

@@ -49,6 +49,7 @@ class Legs(Delegating):
             allows_truth=all(backend.allows_truth for backend in backends),
             simulated=[channel for backend in backends for channel in backend.simulated],
             particles=max(backend.particles for backend in backends),
+            depths=tuple(map(min, zip(*(backend.depths for backend in backends), strict=True))),
             repeats=first.repeats,
             draws_inside=first.draws_inside,
             **own,

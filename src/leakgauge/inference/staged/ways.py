@@ -19,7 +19,7 @@ def opened(scenario: Scenario, schedule: Schedule) -> Form:
     heeded = scenario.chooser.informative if scenario.chooser else []
     keep = [*scenario.keep, *(name for name in heeded if name not in scenario.informative)]
     scenario = replace(scenario, keep=keep)
-    form = Form(replace(scenario, revealed=scenario.informative))
+    form = Form.of(scenario)
     if scenario.verdicts or scenario.looks_ahead:
         form = form.whole(schedule.measurements, keeps_order=scenario.chooser is not None)
     return form.of_one_item() if schedule.items == 1 and not scenario.chooser else form
@@ -107,9 +107,10 @@ def _chosen(form: Form, schedule: Schedule, held: Way) -> Form:
         chooser = replace(
             chooser, revealed=[n for n in chooser.revealed if n not in chooser.verdicts]
         )
-    own = Form(replace(chooser, revealed=chooser.informative))
-    own = own.whole(schedule.measurements, keeps_order=True) if form.is_whole else own
     form = held(form, schedule)
+    met = {name: law.points for name, law in form.scenario.worlds[TRUTH].variables.items()}
+    own = Form.of(chooser, met)
+    own = own.whole(schedule.measurements, keeps_order=True) if form.is_whole else own
     return replace(form, scenario=replace(form.scenario, chooser=held(own, schedule).scenario))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -109,7 +110,8 @@ def observation_panels(
 
 
 def _history(rows: Sequence[ObserveRow], several: bool, unit: str, axes: Axes) -> None:
-    steps = np.arange(1, len(rows) + 1)
+    added = (b.measurements - a.measurements * (a.item == b.item) for a, b in pairwise(rows))
+    steps = np.cumsum([rows[0].measurements, *added])
     for name, (colour, dashes, marker) in _LOOKS.items():
         if np.isfinite(values := column(rows, name)).any():
             pattern = dashes + marker * (len(rows) <= 40)
