@@ -281,6 +281,13 @@ def test_the_plot_of_verdicts_counts_their_measurements():
     assert list(result.plot().axes[1].lines[0].get_xdata()) == [4, 8, 12]
 
 
+def test_a_verdict_on_lights_that_hide_a_formula():
+    outputs = {"x": "poisson(s)", "gap": "x - 3", "green": "gap < 0"}
+    protocol = {"outputs": outputs, "accept": "green > 0.5", "reveal": ["green", "accept"]}
+    result = lg.observe(study(p=protocol), {"green": [1, 1], "accept": [None, 1]})
+    assert posterior(result) == bayes(below(3), below(3))
+
+
 def test_policy_on_the_command_line(command):
     path = EXAMPLES / "threshold_attack.toml"
     done = command("policy", path, "--measurements", "1,2", "--json", "--plot", "p.png")

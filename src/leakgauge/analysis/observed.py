@@ -222,11 +222,13 @@ def _check_settings(record: Record, setting: VariableLaw, values: Values, rows: 
 
 def _passes(world: World, verdict: str, readings: Readings, kinds: Mapping[str, Kind]) -> bool:
     accept, means = world.outputs[verdict].expressions[0], {}
+    unread = {name: x for name, x in world.space.definitions.items() if name not in readings}
+    space = replace(world.space, definitions=unread)
     for name in accept.names - world.base.constants.keys():
-        used = {n: x for n, x in readings.items() if n in world.space.reached([name])}
+        used = {n: x for n, x in readings.items() if n in space.reached([name])}
         size = max(map(len, used.values()), default=1)
         columns = {n: np.resize(x, (size, x.shape[1])) for n, x in used.items()}
         columns = {n: x if kinds[n].length else x[:, 0] for n, x in columns.items()}
-        each = Frame(world.space, columns, size).value(reference(name, accept.where))
+        each = Frame(space, columns, size).value(reference(name, accept.where))
         means[name] = each[:1] if (each == each[:1]).all() else each.mean(axis=0, keepdims=True)
     return not Rule(accept, world.base).rejects(means, 1).item()
