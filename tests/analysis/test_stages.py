@@ -288,6 +288,13 @@ def test_a_verdict_on_lights_that_hide_a_formula():
     assert posterior(result) == bayes(below(3), below(3))
 
 
+def test_settings_in_another_letter_case():
+    outputs = {"x": "poisson(where(gain == 'Low', s, 2 * s))"}
+    protocol = {"choices": {"gain": ["Low", "High"]}, "outputs": outputs}
+    result = lg.observe(study(p=protocol), {"gain": ["low", "HIGH"], "x": [1, 5]})
+    assert posterior(result) == bayes(mass(1), mass(5, 2))
+
+
 def test_policy_on_the_command_line(command):
     path = EXAMPLES / "threshold_attack.toml"
     done = command("policy", path, "--measurements", "1,2", "--json", "--plot", "p.png")

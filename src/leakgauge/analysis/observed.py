@@ -16,7 +16,7 @@ from leakgauge.model.syntax import reference
 from leakgauge.model.values import position_of
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import Ints, Values, is_text
+from leakgauge.numerics import Ints, Values, is_text, locate
 from leakgauge.results.rows import Value
 
 Items = dict[int | Value, Ints]
@@ -60,10 +60,14 @@ def _read(record: Record, world: World, name: str, kind: Kind) -> Values:
 
 
 def _in_cells(variable: VariableLaw | None, readings: Values) -> Values:
-    """Move each reading of a variable with `cells` to the middle of its cell."""
+    """Move each reading of a variable to the middle of its cell, or to its label's letter case."""
     if variable is None:
         return readings
     places = position_of(variable.values, variable.points, readings)
+    if is_text(readings) and is_text(variable.points):
+        folded = np.strings.lower(variable.points.astype(str))
+        if len(np.unique(folded)) == len(folded):
+            places = locate(folded, np.strings.lower(readings.astype(str)))
     return np.where(places >= 0, variable.points[places], readings)
 
 

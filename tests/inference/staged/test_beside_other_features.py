@@ -256,3 +256,17 @@ def test_a_sharp_verdict_on_a_continuous_secret(low, high):
     expected = stats.bernoulli.entropy(passes.mean()) - stats.bernoulli.entropy(passes).mean()
     row = assessed(lg.Study(unit="nats", variables={"t": t}, protocols=protocols), measurements=n)
     assert (row.method, row.total) == ("exact", approx(expected, abs=1e-6))
+
+
+def test_the_first_of_two_equal_settings_is_picked_for_a_continuous_secret():
+    """Cells keep the prior's symmetry, by which the third step has ties; nodes do not."""
+
+    def total(**cells):
+        t = {"values": {"from": 0.2, "to": 0.8, **cells}, "truth": "normal(0.42, 0.06)"}
+        outputs = {"x": "normal(t, 0.01)", "green": "x < level"}
+        choices = {"level": {"from": 0.25, "to": 0.75, "step": 0.05}}
+        protocols = {"p": {"choices": choices, "outputs": outputs, "reveal": "green"}}
+        study = lg.Study(variables={"t": t | {"prior": "uniform()"}}, protocols=protocols)
+        return assessed(study, measurements=3).total
+
+    assert total() == approx(total(cells=2400), abs=1e-4)

@@ -20,6 +20,10 @@ from leakgauge.model.scenario import Scenario, Schedule
 
 _ORDER_OF_MANY, _ORDER_OF_ONE = 24, 96
 """The least, in following inspections. It gives the verdicts after each count the same nodes."""
+_NEAR_TIES = (
+    "The gains of the settings were integrated on too few nodes to tell a tie. Where two gain "
+    "nearly the same, the inspector may be given the other, and the errors leave that out."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,8 +31,12 @@ class OnNodes(ContinuousBackend):
     @classmethod
     def of(cls, scenario: Scenario, others: Compiler, solve: Solver) -> Self:
         found = super().of(scenario, others, solve)
-        _ = found.listings  # which refuses too many
-        return replace(found, has_classes=scenario.links_items, draws_inside=False)
+        own = found.listings.of_chooser  # which refuses too many
+        is_coarse = own is not None and own.affordable(own.sees_ties) < own.sees_ties
+        warnings = (*found.warnings, *[_NEAR_TIES] * is_coarse)
+        return replace(
+            found, has_classes=scenario.links_items, draws_inside=False, warnings=warnings
+        )
 
     @cached_property
     def listings(self) -> Listings:

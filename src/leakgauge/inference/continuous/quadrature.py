@@ -1,5 +1,6 @@
 """With one or two continuous variables: sum over nodes, and add nodes until the answer stays."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -64,9 +65,23 @@ class Listings:
         readings = max((stage.count(1) for stage in truth.stages.values()), default=1)
         return order_for_steps(self.compiled, self.nodes, readings)
 
+    @cached_property
+    def sees_ties(self) -> int:
+        """An order at which two settings that gain the same come out within a tie of each other."""
+        scanned = least_order(self.compiled, self.nodes, 1, 4)
+        return math.ceil(2.5 * max(scanned, order_for_steps(self.compiled, self.nodes, 4)))
+
+    def affordable(self, order: int) -> int:
+        """That order, or the highest that is quick enough for every draw."""
+        while order > 4 and self.nodes.count(order) > limits.NODES / 64:
+            order = int(order / 1.25)
+        return order
+
     def _on_nodes(self, order: int) -> Scenario:
-        own = self.of_chooser
-        chooser = own._on_nodes(max(order, _ORDER_OF_CHOOSER)) if own else None
+        chooser = None
+        if own := self.of_chooser:
+            wanted = own.affordable(max(2 * order, own.sees_ties))
+            chooser = own._on_nodes(max(order, wanted, _ORDER_OF_CHOOSER))
         scenario = self.scenario.changed(partial(self.nodes.worlds, order=order))
         return replace(scenario, prefers_listing=True, chooser=chooser)
 

@@ -29,10 +29,7 @@ def order_for(listings: Listings, schedule: Schedule, least: int = 4) -> int:
     counts = (truth.stage_of(name).count(schedule.measurements) for name in truth.outputs)
     readings = schedule.items * max(counts, default=1)
     order = least_order(listings.compiled, listings.nodes, 1, 4) * math.sqrt(1 + readings / 4)
-    order = max(order, least)
-    while order > 4 and listings.nodes.count(math.ceil(order)) > limits.NODES / 64:
-        order /= 1.25
-    return math.ceil(order)
+    return listings.affordable(max(math.ceil(order), least))
 
 
 @dataclass
