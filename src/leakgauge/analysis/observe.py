@@ -95,7 +95,7 @@ def observe(
                 "Leave it out.",
             )
         known = actual_variables(request, protocol, record, list(items.values()), actual or {})
-        backend = backend.stepwise([observed.schedule], known)
+        backend = backend.stepwise([observed.schedule], {**observed.readings, **known})
         backend = inference.fitted_for_inspections(backend, request.effort, len(observed.rows))
         values = [actual_secret(request, protocol, s, known, len(items)) for s in backend.secrets]
         inspection = _Inspection(request, backend, record, observed, values)
@@ -134,9 +134,8 @@ def _with_stages(
     rounds = found.rounds(request.counts(protocol, "measurements"))
     if lacking := [name for name in kinds if name not in found.readings[0]]:
         schedule, chooser = Schedule(max(rounds), len(items)), request.backend(protocol)
-        chooser = inference.fitted_for_inspections(
-            chooser.stepwise([schedule]), request.effort, sum(rounds)
-        )
+        chooser = chooser.stepwise([schedule], found.all_readings)
+        chooser = inference.fitted_for_inspections(chooser, request.effort, sum(rounds))
         found = found.including(chooser.replayed(found.readings, rounds))
         note = (
             f"The data have no column {listed(lacking)}, so the inspector is taken to have looked "
@@ -383,6 +382,8 @@ class _Inspection:
                     "Give whole counts, with no background subtracted.",
                 )
         seen = ", ".join(f"{n} = {listed(x[row].tolist(), 4)}" for n, x in readings.items())
+        if (depth := self.backend.depths[BELIEF]) < np.inf:
+            seen += f" (or gives it a chance below about exp(-{depth:.0f}))"
         return InputError(
             self._place(row),
             f"the inspector's model rules out {seen}, alone or after the rows before it, "

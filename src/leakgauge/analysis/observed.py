@@ -169,6 +169,10 @@ class ByStage:
             )
         return [count or stated[0] for count in found]
 
+    @property
+    def all_readings(self) -> Readings:
+        return {name: np.vstack([own[name] for own in self.readings]) for name in self.readings[0]}
+
     def including(self, more: Sequence[Readings]) -> "ByStage":
         return replace(
             self, readings=[{**a, **b} for a, b in zip(self.readings, more, strict=True)]

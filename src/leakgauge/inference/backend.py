@@ -202,7 +202,7 @@ class Backend(ABC):
 
     def stepwise(self, steps: Sequence[Schedule], actual: Readings | None = None) -> "Backend":
         """The one whose `inspections` and `follow` give a column after each of these. If it is
-        for one inspection, `actual` has those of its variables that are known."""
+        for one inspection, `actual` has its readings, and those of its variables that are known."""
         return self
 
     def decisions(self, schedule: Schedule, effort: Effort) -> list[Decision]:

@@ -166,8 +166,11 @@ def _with_particle_error(
         noise = Estimate(estimate.mean, _covariance(estimate, halves), MONTE_CARLO)
         bias = _late(fit, query, estimate, again)
         if fit.simulated:
-            copies = [again(_perturbed(fit, rng), effort.seed).mean for _ in range(4)]
-            bias = np.hypot(bias, finite_or_zero(np.mean(copies, axis=0) - estimate.mean))
+            copies = [again(_perturbed(fit, rng), effort.seed).mean for _ in range(16)]
+            changes = finite_or_zero(copies - estimate.mean)
+            # Particles that measure alike share their draws, whose noise then does not average out.
+            shared = np.maximum(changes.var(axis=0, ddof=1) - estimate.stderr**2 / 2, 0)
+            bias = np.sqrt(bias**2 + changes.mean(axis=0) ** 2 + shared)
         allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
         spread, shift = (float(x[measure.watched].max()) for x in (noise.stderr, bias))
         is_met = math.hypot(spread, shift) <= allowed
@@ -249,8 +252,8 @@ def _warnings(backend: Backend, readings: int) -> Iterator[str]:
 
 def _particle_warnings(backend: Backend, readings: int) -> Iterator[str]:
     yield (
-        f"A hidden reading that is taken once is stood for by {backend.particles:,} draws in each "
-        "state. Values of it that are rarer than those are not counted."
+        f"A hidden reading that is taken once is stood for by {_FIRST_PARTICLES} or more draws in "
+        "each state. Values of it that are rarer than those are not counted."
     )
     yield from _past_horizon(backend, readings)
 

@@ -270,3 +270,48 @@ def test_the_first_of_two_equal_settings_is_picked_for_a_continuous_secret():
         return assessed(study, measurements=3).total
 
     assert total() == approx(total(cells=2400), abs=1e-4)
+
+
+def with_a_shown_sign(**more):
+    """The setting that matches the sign of r shows s nine times in ten, and the other nothing."""
+    outputs = {
+        "r": once("normal(0, 1)"),
+        "x": "bernoulli(where((g == 1) == (r > 0), 0.1 + 0.8 * s, 0.5))",
+    }
+    return study_of(outputs, protocol={"choices": {"g": [0, 1]}}, **more)
+
+
+def test_a_chooser_heeds_a_continuous_reading_that_is_shown_once():
+    row = assessed(with_a_shown_sign())
+    assert row.total == approx(learnt([[0.9, 0.1], [0.1, 0.9]]), abs=1e-6 + 4 * row.stderr["total"])
+
+
+def test_settings_follow_from_a_continuous_reading_in_the_data():
+    row = only(lg.observe(with_a_shown_sign(), {"r": [0.37], "x": [1]}))
+    assert list(row.posterior.values()) == approx([0.1, 0.9])
+
+
+def test_a_verdict_on_readings_behind_a_redrawn_continuous_variable():
+    u = {"values": REAL, "truth": "normal(0, 1)", "scope": "measurement"}
+    rule = {"variables": {"u": u}, "accept": "z < 0.4", "reveal": "accept"}
+    study = study_of({"z": "normal(u + s, 1)"}, protocol=rule)
+    passes = stats.norm.cdf(0.4, [0, 1], (2 / 9) ** 0.5)
+    row = assessed(study, measurements=9, tolerance=0.03)
+    assert within_error(row, learnt(np.transpose([passes, 1 - passes])))
+
+
+def test_the_error_holds_the_noise_that_particles_share():
+    """Only the total of the hidden spectrum matters, so one count stands for it exactly."""
+
+    def compared(rates, **options):
+        outputs = {
+            "r": once(f"poisson({rates})", "class"),
+            "c": f"poisson((1 + 0.3 * s) * {rates})",
+            "g": "sum(c) - sum(r) < 10" if isinstance(rates, list) else "c - r < 10",
+        }
+        study = study_of(outputs, protocol={"reveal": "g"}, hoaxes={"h": {"s": 2}})
+        return only(lg.compare(study, measurements=100, **options))
+
+    row, exact = compared([30, 32], tolerance=0.01), compared(62)
+    assert exact.method == "exact"
+    assert within_error(row, exact.best_detection, "best_detection")

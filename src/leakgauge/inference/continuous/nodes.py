@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import roots_legendre
 
 from leakgauge.inference.continuous.corners import corners_of
@@ -48,6 +49,8 @@ class Nodes:
     """How many times further than it should need to the second world is followed."""
     marked: Mapping[str, Values] = field(default_factory=dict)
     """Values that must be among the nodes."""
+    beside: "Nodes | None" = None
+    """Those of other worlds, whose readings can draw the posterior as far as they reach."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -59,11 +62,13 @@ class Nodes:
         """Joint nodes."""
         return math.prod(order * (len(edges) - 1) for _, edges in self._panels.values())
 
-    def worlds(self, worlds: Sequence[World], order: int) -> tuple[World, World]:
-        """With so many nodes in each panel."""
+    def worlds(
+        self, worlds: Sequence[World], order: int, met: Mapping[str, Values] = {}
+    ) -> tuple[World, World]:
+        """With so many nodes in each panel, and those that are `met` in other worlds."""
         laws = worlds[0].variables.items()
         names = (n for n, law in laws if n in self.needed and isinstance(law, ContinuousLaw))
-        rules = {name: self._values(name, order) for name in names}
+        rules = {name: self._values(name, order, met.get(name, [])) for name in names}
 
         def on_nodes(world: World, model: Model) -> World:
             own = {n: _on_nodes(world.variables[n], model, *rule) for n, rule in rules.items()}
@@ -120,6 +125,10 @@ class Nodes:
         edges = edges[np.isfinite(edges)]
         ends = [m.density(name, frame).support for m, frame in shells if m.has_density(name)]
         low, high = min(x.min() for x, _ in ends), max(x.max() for _, x in ends)
+        for _, frame in self.beside._with(name) if self.beside else ():
+            reach = np.array([frame.columns[name].min(), frame.columns[name].max()])
+            is_further = (reach < edges.min()) | (reach > edges.max())
+            edges = np.union1d(edges, reach[is_further & (low < reach) & (reach < high)])
         lower, middle, upper = np.quantile(edges, [0.25, 0.5, 0.75])
         axis = Axis(float(low), float(high), middle, upper - lower)
         found = [edges]
@@ -144,10 +153,10 @@ class Nodes:
         widths = np.diff(edges)[edges[1:-1].searchsorted(places)]
         return axis.values(places + share * widths)
 
-    def _values(self, name: str, order: int) -> tuple[Floats, Floats | None]:
+    def _values(self, name: str, order: int, met: ArrayLike) -> tuple[Floats, Floats | None]:
         """The same with the values at which a world fixes the variable; no widths if both do."""
         fixed = (f.columns[name] for m, f in self._with(name) if not m.densities_behind([name]))
-        atoms = np.unique(np.hstack([self.marked.get(name, []), *fixed]))
+        atoms = np.unique(np.hstack([np.ravel(self.marked.get(name, [])), met, *fixed]))
         if name not in self.names:
             return atoms if len(atoms) else np.zeros(1), None
         points, logs = self.rule(name, order)

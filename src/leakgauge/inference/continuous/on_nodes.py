@@ -32,6 +32,8 @@ class OnNodes(ContinuousBackend):
     def of(cls, scenario: Scenario, others: Compiler, solve: Solver) -> Self:
         found = super().of(scenario, others, solve)
         own = found.listings.of_chooser  # which refuses too many
+        if scenario.verdicts:  # one that nodes cannot add up may suit another form
+            found.listings.at(4)
         is_coarse = own is not None and own.affordable(own.sees_ties) < own.sees_ties
         warnings = (*found.warnings, *[_NEAR_TIES] * is_coarse)
         return replace(
@@ -46,9 +48,11 @@ class OnNodes(ContinuousBackend):
                 f"takes at most two continuous variables and no vector variable, and it has "
                 f"{', '.join(self.scenario.continuous)}. Give them 'cells'.",
             )
-        chooser = self.scenario.chooser
-        of_chooser = OnNodes.of(chooser, self.others, self.solve).listings if chooser else None
-        return replace(self._listings, of_chooser=of_chooser)
+        if not (chooser := self.scenario.chooser):
+            return self._listings
+        own = OnNodes.of(chooser, self.others, self.solve).listings
+        own = replace(own, nodes=replace(own.nodes, beside=self._listings.nodes))
+        return replace(self._listings, of_chooser=own)
 
     def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
         if refusal := self._unanswerable(query):

@@ -1,6 +1,7 @@
 """With one or two continuous variables: sum over nodes, and add nodes until the answer stays."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ from leakgauge.inference.measure import Answer
 from leakgauge.inference.posterior import Posterior
 from leakgauge.inference.scored import Scored
 from leakgauge.model.scenario import TRUTH, Scenario
-from leakgauge.numerics import finite_or_zero
+from leakgauge.numerics import Values, finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _SETTLED = 1e-3, 5e-7
@@ -77,12 +78,13 @@ class Listings:
             order = int(order / 1.25)
         return order
 
-    def _on_nodes(self, order: int) -> Scenario:
-        chooser = None
+    def _on_nodes(self, order: int, met: Mapping[str, Values] = {}) -> Scenario:
+        scenario = self.scenario.changed(partial(self.nodes.worlds, order=order, met=met))
+        chooser, laws = None, scenario.worlds[TRUTH].variables
         if own := self.of_chooser:
             wanted = own.affordable(max(2 * order, own.sees_ties))
-            chooser = own._on_nodes(max(order, wanted, _ORDER_OF_CHOOSER))
-        scenario = self.scenario.changed(partial(self.nodes.worlds, order=order))
+            shown = {name: law.points for name, law in laws.items() if name in scenario.revealed}
+            chooser = own._on_nodes(max(order, wanted, _ORDER_OF_CHOOSER), shown)
         return replace(scenario, prefers_listing=True, chooser=chooser)
 
     def at(self, order: int) -> Backend:

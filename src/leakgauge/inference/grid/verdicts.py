@@ -70,7 +70,8 @@ class Judge:
         return len(self.hidden) == len(self.instrument.kinds)
 
     def _refusal(self, reason: str) -> TooLargeError:
-        return TooLargeError(self.rule.accept.where, reason)
+        advice = "Use fewer measurements, or judge readings that have one named distribution each."
+        return TooLargeError(self.rule.accept.where, f"{reason} {advice}")
 
     @cached_property
     def _windows(self) -> dict[str, Windows | Values]:
