@@ -66,7 +66,10 @@ def test_a_stopped_sweep_goes_on_from_its_file(command, stop):
     arguments = ["sweep", FORMAT1 / "barrier.toml", "--protocol", "light", "--measurements", "5"]
     arguments += ["--vary", "threshold=20:50:150", "--json", "--jobs", "1"]
     file = Path("points.json")
+    # A shell's background job ignores SIGINT, and would hand that on to the command.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([*COMMAND, *arguments, "-o", file], stdout=subprocess.PIPE) as process:
+        signal.signal(signal.SIGINT, handler)
         while not file.exists() and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(stop)
