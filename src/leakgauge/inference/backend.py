@@ -15,7 +15,7 @@ from leakgauge.inference.measure import Answer, Measure
 from leakgauge.inference.scored import Readings, Scored, Secret
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
 from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
-from leakgauge.numerics import Ints, Rng, Values
+from leakgauge.numerics import Floats, Ints, Rng, Values
 from leakgauge.parallel.streams import Seed
 from leakgauge.parallel.workers import Workers
 
@@ -208,6 +208,10 @@ class Backend(ABC):
     def decisions(self, schedule: Schedule, effort: Effort) -> list[Decision]:
         """A chooser's, about the first item."""
         return []
+
+    def regrets(self) -> Floats:
+        """For a chooser who has seen nothing: the nats by which each setting trails the best."""
+        return np.zeros(0)
 
     def replayed(self, items: Sequence[Readings], rounds: Sequence[int]) -> list[Readings]:
         """For each item, the settings that a chooser picked, where its readings lack them."""

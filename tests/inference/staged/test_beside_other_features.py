@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 from studies import assessed, learnt, only, pixels, says, study_of, within_error
 
 import leakgauge as lg
@@ -315,3 +315,44 @@ def test_the_error_holds_the_noise_that_particles_share():
     row, exact = compared([30, 32], tolerance=0.01), compared(62)
     assert exact.method == "exact"
     assert within_error(row, exact.best_detection, "best_detection")
+
+
+@pytest.mark.parametrize(("width", "n"), [(0.01, 1), (0.05, 2)])
+def test_a_chooser_among_narrow_lines(width, n):
+    """The first step is a tie, and the second is decided by 2e-5 nats."""
+
+    def total(**cells):
+        s = {"values": {"from": 0, "to": 1, **cells}, "truth": "normal(0.3, 0.07)"}
+        outputs = {"x": f"bernoulli(0.02 + 0.9 * exp(-((s - at) / {width}) ** 2))"}
+        protocols = {"p": {"choices": {"at": [0.3, 0.5, 0.7]}, "outputs": outputs}}
+        study = lg.Study(variables={"s": s | {"prior": "uniform()"}}, protocols=protocols)
+        return assessed(study, measurements=n).total
+
+    assert total() == approx(total(cells=4000), abs=1e-5)
+
+
+def test_nodes_reach_a_posterior_that_a_wrong_likelihood_puts_far_out():
+    """The inspector ends up 10 standard deviations out in their prior."""
+    protocol = {
+        "choices": {"sd": [1, 2]},
+        "outputs": {"x": "normal(s + 20, sd)"},
+        "assumed": {"x": "normal(s, sd)"},
+    }
+    study, expected = normal_secret({"p": protocol}), told(1) - 10**2
+    assert within_error(assessed(study, method="monte-carlo", tolerance=1), expected)
+    assert within_error(lg.simulate(study, cases=256).rows[-1], expected, "learning_mean")
+
+
+def test_many_lights_under_a_wrong_likelihood_are_followed_far_out():
+    outputs = {"x": "poisson(20 * exp(0.03 * s))", "green": "x > 20"}
+    assumed = {"x": "poisson(12 * exp(0.03 * s))"}
+    study = normal_secret({"p": {"outputs": outputs, "assumed": assumed, "reveal": "green"}})
+    s, lights = np.linspace(-8, 30, 1901), np.arange(301)[:, None]
+    true, believed = (
+        stats.binom.logpmf(lights, 300, stats.poisson.sf(20, rate * np.exp(0.03 * s)))
+        for rate in (20, 12)
+    )
+    prior = special.log_softmax(-(s**2) / 2)
+    learning = believed - special.logsumexp(believed + prior, axis=1, keepdims=True)
+    row = assessed(study, measurements=300, method="monte-carlo", tolerance=1)
+    assert within_error(row, (np.exp(true + prior) * learning).sum())

@@ -23,9 +23,10 @@ from leakgauge.inference.continuous.compiled import Compiled
 from leakgauge.inference.continuous.inspections import ContinuousInspections, Observed
 from leakgauge.inference.continuous.integrals import OwnSecret
 from leakgauge.inference.continuous.listed import ListedSecret
+from leakgauge.inference.continuous.listings import Listings
 from leakgauge.inference.continuous.nested import NestedSampling
 from leakgauge.inference.continuous.nodes import Nodes
-from leakgauge.inference.continuous.quadrature import Listings, Quadrature
+from leakgauge.inference.continuous.quadrature import Quadrature
 from leakgauge.inference.continuous.sampled_nodes import SampledOnNodes
 from leakgauge.inference.continuous.sampler import ContinuousSampler
 from leakgauge.inference.continuous.secrets import secrets_of

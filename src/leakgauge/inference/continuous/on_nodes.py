@@ -11,8 +11,9 @@ from typing import Self
 from leakgauge.errors import TooLargeError
 from leakgauge.inference.backend import Backend, Compiler, Plan, Query, Solver
 from leakgauge.inference.continuous.backend import ContinuousBackend
-from leakgauge.inference.continuous.quadrature import Listings, Quadrature
-from leakgauge.inference.continuous.sampled_nodes import SampledOnNodes, order_for
+from leakgauge.inference.continuous.listings import Listings
+from leakgauge.inference.continuous.quadrature import Quadrature
+from leakgauge.inference.continuous.sampled_nodes import SampledOnNodes, deep_enough, order_for
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.scored import Readings
@@ -31,11 +32,10 @@ class OnNodes(ContinuousBackend):
     @classmethod
     def of(cls, scenario: Scenario, others: Compiler, solve: Solver) -> Self:
         found = super().of(scenario, others, solve)
-        own = found.listings.of_chooser  # which refuses too many
+        _, tells_ties = found.listings.for_chooser  # which refuses too many variables
         if scenario.verdicts:  # one that nodes cannot add up may suit another form
             found.listings.at(4)
-        is_coarse = own is not None and own.affordable(own.sees_ties) < own.sees_ties
-        warnings = (*found.warnings, *[_NEAR_TIES] * is_coarse)
+        warnings = (*found.warnings, *[_NEAR_TIES] * (not tells_ties))
         return replace(
             found, has_classes=scenario.links_items, draws_inside=False, warnings=warnings
         )
@@ -51,8 +51,7 @@ class OnNodes(ContinuousBackend):
         if not (chooser := self.scenario.chooser):
             return self._listings
         own = OnNodes.of(chooser, self.others, self.solve).listings
-        own = replace(own, nodes=replace(own.nodes, beside=self._listings.nodes))
-        return replace(self._listings, of_chooser=own)
+        return replace(self._listings, of_chooser=own).placed(self._listings.nodes)
 
     def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
         if refusal := self._unanswerable(query):
@@ -63,9 +62,10 @@ class OnNodes(ContinuousBackend):
 
     def stepwise(self, steps: Sequence[Schedule], actual: Readings | None = None) -> Backend:
         least = _ORDER_OF_MANY if actual is None else max(_ORDER_OF_ONE, self.listings.sees_steps)
-        order = order_for(self.listings, steps[-1], least)
-        nodes = replace(self.listings.nodes, marked=actual or {})
-        found = replace(self.listings, nodes=nodes).at(order)
+        listings, doubts = deep_enough(self.listings, steps[-1], self.solve)
+        order = order_for(listings, steps[-1], least)
+        nodes = replace(listings.nodes, marked=actual or {})
+        found = listings.placed(nodes).at(order)
         secrets = [
             listed if own.is_listed else replace(listed, stands_for=own)
             for listed, own in zip(found.secrets, self.secrets, strict=True)
@@ -75,4 +75,5 @@ class OnNodes(ContinuousBackend):
             f"{nodes.count(order):,} values, the nodes of a quadrature. The standard "
             "errors leave that out."
         )
-        return replace(found, secrets=secrets, warnings=(*self.warnings, *found.warnings, note))
+        warnings = (*self.warnings, *found.warnings, note, *doubts)
+        return replace(found, secrets=secrets, warnings=warnings)

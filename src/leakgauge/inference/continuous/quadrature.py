@@ -1,34 +1,27 @@
 """With one or two continuous variables: sum over nodes, and add nodes until the answer stays."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError
-from leakgauge.inference.backend import Backend, Compiler, Plan, Query
-from leakgauge.inference.continuous.compiled import Compiled
-from leakgauge.inference.continuous.nodes import Nodes
-from leakgauge.inference.continuous.resolution import finer, least_order, order_for_steps
+from leakgauge.inference.backend import Backend, Plan, Query
+from leakgauge.inference.continuous.listings import DEEPEST, Listings
+from leakgauge.inference.continuous.resolution import finer, least_order
 from leakgauge.inference.estimate import EXACT, Estimate, Refusal
 from leakgauge.inference.mean import Contribution, Mean
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.posterior import Posterior
 from leakgauge.inference.scored import Scored
-from leakgauge.model.scenario import TRUTH, Scenario
-from leakgauge.numerics import Values, finite_or_zero
+from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _SETTLED = 1e-3, 5e-7
-_DEEPEST = 8
-_ORDER_OF_CHOOSER = 12
 
 
-class _Surprise(Mean):
+class Surprise(Mean):
     """-log P(o) in each world. Nodes that are too coarse for the readings can give a steady answer,
     such as that a label is always told, but this moves with them."""
 
@@ -37,61 +30,6 @@ class _Surprise(Mean):
     def contribution(self, scored: Scored) -> Contribution:
         logs = np.array([Posterior(atoms).log_evidence for atoms in scored.both(0)])
         return Contribution(logs[0], -finite_or_zero(logs))
-
-
-@dataclass(frozen=True, eq=False)
-class Listings:
-    """A scenario on nodes, compiled by another backend."""
-
-    scenario: Scenario
-    nodes: Nodes
-    others: Compiler
-    compiled: Compiled
-    is_evened: bool = False
-    of_chooser: "Listings | None" = None
-    resolved: dict[int, int] = field(default_factory=dict, init=False)
-    """For some counts of readings, an order below which more readings need not try."""
-    _backends: dict[int, Backend] = field(default_factory=dict, init=False)
-
-    @cached_property
-    def deeper(self) -> "Listings":
-        return replace(self, nodes=replace(self.nodes, depth=2 * self.nodes.depth))
-
-    @cached_property
-    def sees_steps(self) -> int:
-        """The least order at which no light or verdict turns on and off between two nodes."""
-        scenario, truth = self.scenario, self.scenario.worlds[TRUTH]
-        if not (scenario.verdicts or any(model.hidden for model in self.compiled.models)):
-            return 0
-        readings = max((stage.count(1) for stage in truth.stages.values()), default=1)
-        return order_for_steps(self.compiled, self.nodes, readings)
-
-    @cached_property
-    def sees_ties(self) -> int:
-        """An order at which two settings that gain the same come out within a tie of each other."""
-        scanned = least_order(self.compiled, self.nodes, 1, 4)
-        return math.ceil(2.5 * max(scanned, order_for_steps(self.compiled, self.nodes, 4)))
-
-    def affordable(self, order: int) -> int:
-        """That order, or the highest that is quick enough for every draw."""
-        while order > 4 and self.nodes.count(order) > limits.NODES / 64:
-            order = int(order / 1.25)
-        return order
-
-    def _on_nodes(self, order: int, met: Mapping[str, Values] = {}) -> Scenario:
-        scenario = self.scenario.changed(partial(self.nodes.worlds, order=order, met=met))
-        chooser, laws = None, scenario.worlds[TRUTH].variables
-        if own := self.of_chooser:
-            wanted = own.affordable(max(2 * order, own.sees_ties))
-            shown = {name: law.points for name, law in laws.items() if name in scenario.revealed}
-            chooser = own._on_nodes(max(order, wanted, _ORDER_OF_CHOOSER), shown)
-        return replace(scenario, prefers_listing=True, chooser=chooser)
-
-    def at(self, order: int) -> Backend:
-        if order not in self._backends:
-            found = self.others(self._on_nodes(order))
-            self._backends[order] = found.evened(0) if self.is_evened else found
-        return self._backends[order]
 
 
 @dataclass
@@ -113,7 +51,7 @@ class Quadrature(Plan[Answer]):
         known = (x for n, x in listings.resolved.items() if n <= schedule.readings)
         order = max(4, listings.sees_steps, *known)
         order = least_order(listings.compiled, listings.nodes, schedule.measurements, order)
-        resolved = self._settled(Query(_Surprise(), schedule, effort), order, _RESOLVED)
+        resolved = self._settled(Query(Surprise(), schedule, effort), order, _RESOLVED)
         if isinstance(resolved, Refusal):
             return resolved
         listings.resolved[schedule.readings] = order = resolved[1]
@@ -142,7 +80,7 @@ class Quadrature(Plan[Answer]):
         deeper = self._sum(listings.at(finer(order)), self.query)
         if isinstance(deeper, Refusal) or _change(self.query, found, deeper) < 4 * _SETTLED:
             return deeper
-        if listings.nodes.depth < _DEEPEST:
+        if listings.nodes.depth < DEEPEST:
             return replace(self, listings=listings).run()
         return Refusal("the inspector's posterior lies too far out in their prior for quadrature.")
 

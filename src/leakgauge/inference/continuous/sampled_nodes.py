@@ -8,18 +8,24 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError
-from leakgauge.inference.backend import Plan, Query, Solver
-from leakgauge.inference.continuous.quadrature import Listings
+from leakgauge.inference.backend import Effort, Plan, Query, Solver
+from leakgauge.inference.continuous.listings import DEEPEST, Listings
+from leakgauge.inference.continuous.quadrature import Surprise
 from leakgauge.inference.continuous.resolution import finer, least_order
 from leakgauge.inference.estimate import MONTE_CARLO, Refusal
 from leakgauge.inference.measure import Answer
 from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import finite_or_zero
 from leakgauge.parallel.streams import Stream
+from leakgauge.parallel.workers import Workers
 
 _UNSETTLED = (
     "The nodes for the continuous variables reached their limit before the result had settled. "
     "The standard error includes the last change, but may be too small."
+)
+_TOO_FAR = (
+    "The inspector's wrong likelihood may put their posterior further out in their prior than the "
+    "nodes for the continuous variables reach. If so, corrective and mismatch are overstated."
 )
 
 
@@ -30,6 +36,28 @@ def order_for(listings: Listings, schedule: Schedule, least: int = 4) -> int:
     readings = schedule.items * max(counts, default=1)
     order = least_order(listings.compiled, listings.nodes, 1, 4) * math.sqrt(1 + readings / 4)
     return listings.affordable(max(math.ceil(order), least))
+
+
+def deep_enough(
+    listings: Listings, schedule: Schedule, solve: Solver
+) -> tuple[Listings, list[str]]:
+    """Nodes that reach the inspector's posterior, or else a warning. Those that stop short of it
+    leave the inspector more surprised. They reach twice as far as the last that seemed to do."""
+    if listings.compiled.measures_alike:
+        return listings, []
+    with Workers(1) as workers, suppress(InputError):
+        effort = Effort(MONTE_CARLO, np.inf, 0, (Stream.NODES,), workers)
+        query, order = Query(Surprise(), schedule, effort), order_for(listings, schedule)
+        before = solve(listings.at(order), query)
+        while listings.nodes.depth < DEEPEST:
+            after = solve(listings.deeper.at(order), query)
+            if isinstance(before, Refusal) or isinstance(after, Refusal):
+                break
+            listings, noise = listings.deeper, np.hypot(before.stderr, after.stderr)
+            if (before.mean - after.mean < 1 + 3 * noise).all():
+                return listings, []
+            before = after
+    return listings, [_TOO_FAR]
 
 
 @dataclass
@@ -46,12 +74,13 @@ class SampledOnNodes(Plan[Answer]):
             return self._refined()
         with suppress(InputError):
             found = self._refined()
-            if not isinstance(found, Refusal) and _UNSETTLED not in found.warnings:
+            if not (isinstance(found, Refusal) or {_UNSETTLED, _TOO_FAR} & {*found.warnings}):
                 return found
         return self.otherwise.run()
 
     def _refined(self) -> Answer | Refusal:
-        listings, measure, effort = self.listings, self.query.measure, self.query.effort
+        measure, effort = self.query.measure, self.query.effort
+        listings, doubts = deep_enough(self.listings, self.query.schedule, self.solve)
         order = order_for(listings, self.query.schedule, max(4, listings.sees_steps))
         before = list[Answer]()
         while True:
@@ -60,7 +89,7 @@ class SampledOnNodes(Plan[Answer]):
             if isinstance(found, Refusal):
                 return found
             found, order = (
-                replace(found, method=MONTE_CARLO).warn(*listings.at(order).warnings),
+                replace(found, method=MONTE_CARLO).warn(*listings.at(order).warnings, *doubts),
                 finer(order),
             )
             for last in before:

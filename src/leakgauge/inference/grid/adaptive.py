@@ -34,7 +34,7 @@ from leakgauge.inference.scored import Readings, Scored
 from leakgauge.inference.summation import Summation
 from leakgauge.model.scenario import TRUTH, Role, Scenario, Schedule
 from leakgauge.model.stages import Stage
-from leakgauge.numerics import BLOCK, Ints, Rng, Values
+from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values
 from leakgauge.parallel.streams import Seed, Stream, generator
 
 _EXAMPLES = 3
@@ -141,6 +141,9 @@ class AdaptiveBackend(GridBackend):
             [*decisions_in(w, turn, w.picks(turn))] for w, turn in zip(walks, turns, strict=False)
         ]
         return [own[case] for case in range(_EXAMPLES) for own in found if own]
+
+    def regrets(self) -> Floats:
+        return np.hstack([*map(self._policy.regrets_at_start, self._policy.settings)])
 
     def replayed(self, items: Sequence[Readings], rounds: Sequence[int]) -> list[Readings]:
         policy, ledger, found = self._policy, Ledger.empty(self.believed, 1), list[Readings]()

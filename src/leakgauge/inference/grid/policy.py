@@ -51,7 +51,13 @@ class _Hypotheses:
         table[ranges(counts)] = np.arange(len(self.values))
         return table
 
-    def certainty(self, weights: Floats, future: "_Future") -> Floats:
+    def regrets(self, logs: Floats, future: "_Future") -> Floats:
+        """[inspections, settings], from the log posterior [hypotheses, inspections]."""
+        weights = np.exp(np.maximum(logs - finite_or_zero(logs.max(axis=0)), -150))
+        weights /= weights.sum(axis=0)
+        return future.regrets(self._certainty(weights, future))
+
+    def _certainty(self, weights: Floats, future: "_Future") -> Floats:
         """[inspections, futures]: the sum over s of q(s, future) log q(s | future), but for terms
         that add up to the same under every strategy."""
         chances, places = future.chances, self.by_value
@@ -107,12 +113,13 @@ class _Future:
     def weighted_logs(self) -> Floats:
         return _times_log(self.chances)
 
-    def best(self, values: Floats) -> Ints:
-        """The first step's setting, from [inspections, futures], if the later ones are the best."""
+    def regrets(self, values: Floats) -> Floats:
+        """From [inspections, futures]: how much less than the best each setting of the first step
+        gains, if the later ones are the best."""
         for children in reversed(self.children):
             by_setting = np.pad(values, ((0, 0), (0, 1)))[:, children].sum(axis=3)
             values = by_setting.max(axis=2)
-        return np.asarray((by_setting[:, 0] >= values - self.tie).argmax(axis=1))
+        return np.asarray(values - by_setting[:, 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,11 +179,14 @@ class Policy:
         breadth = max(hypotheses.by_value.size, *(children.size for children in future.children))
         for some in slices(ledger.count, max(8, 2 * BLOCK // breadth)):
             logs = self._posterior(ledger, some)
-            weights = np.exp(np.maximum(logs - finite_or_zero(logs.max(axis=0)), -150))
-            weights /= weights.sum(axis=0)
-            best = future.best(hypotheses.certainty(weights, future))
+            best = (hypotheses.regrets(logs, future) <= future.tie).argmax(axis=1)
             picks.append(np.where(logs.max(axis=0) > -np.inf, best, 0))
         return np.concatenate(picks)
+
+    def regrets_at_start(self, stage: Stage) -> Floats:
+        """Those of a stage's settings, for one step before anything is shown."""
+        logs = self._posterior(Ledger.empty(self.compiled, 1), slice(None))
+        return np.ravel(self._first.regrets(logs, self.future([stage], 0)))
 
     def _posterior(self, ledger: Ledger, some: slice) -> Floats:
         """[hypotheses, inspections], in logs and not normalised."""
