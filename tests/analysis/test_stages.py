@@ -295,6 +295,35 @@ def test_settings_in_another_letter_case():
     assert posterior(result) == bayes(mass(1), mass(5, 2))
 
 
+def test_revealed_labels_in_another_letter_case():
+    def learning(mode, light, actual):
+        fair = {"truth": "uniform()", "prior": "uniform()"}
+        variables = {
+            "kind": fair | {"values": ["Dim", "Bright"]},
+            "mode": fair | {"values": ["On", "Off"], "scope": "class"},
+        }
+        outputs = {
+            "x": "poisson(where(kind == 'Dim', 3, 6) * where(mode == 'On', 1, 2))",
+            "light": "where(x > 3, 'High', 'Low')",
+        }
+        protocols = {"p": {"outputs": outputs, "reveal": ["light", "mode"]}}
+        own = lg.Study(unit="nats", variables=variables, secrets={"k": "kind"}, protocols=protocols)
+        result = lg.observe(own, {"mode": mode, "light": light}, actual={"kind": actual})
+        return result.rows[-1].learning
+
+    dim, bright = (stats.poisson.sf(3, m) * stats.poisson.cdf(3, m) for m in (3, 6))
+    expected = np.log(2 * dim / (dim + bright))
+    assert learning(["ON", "on"], ["HIGH", "low"], "dim") == approx(expected)
+
+
+def test_labels_that_differ_only_in_letter_case_stay_apart():
+    outputs = {"x": "poisson(where(unit == 'mW', s, 2 * s))"}
+    own = study(p={"choices": {"unit": ["mW", "MW"]}, "outputs": outputs})
+    assert posterior(lg.observe(own, {"unit": ["MW"], "x": [5]})) == bayes(mass(5, 2))
+    with pytest.raises(lg.InputError, match="the choices are"):
+        lg.observe(own, {"unit": ["mw"], "x": [5]})
+
+
 def test_policy_on_the_command_line(command):
     path = EXAMPLES / "threshold_attack.toml"
     done = command("policy", path, "--measurements", "1,2", "--json", "--plot", "p.png")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from leakgauge.analysis.letter_case import as_in_study
 from leakgauge.analysis.observed import one_for_each
 from leakgauge.analysis.request import Request
 from leakgauge.caller import checked_choice
@@ -31,7 +32,7 @@ def actual_variables(
     for name, variable in lasting.items():
         text = is_text(variable.points)
         if name in named:
-            value = _given(variable, named[name], truth.base.constants)
+            value = as_in_study(truth, name, _given(variable, named[name], truth.base.constants))
             found[name] = np.repeat(_on_grid(variable, value, ["actual"]), len(items), axis=0)
         if not record.has(name):
             continue
@@ -41,6 +42,7 @@ def actual_variables(
             column = part.readings(name, variable.size, text)
         else:
             column = part.values(name, as_typed=text)
+        column = as_in_study(truth, name, column)
         firsts = one_for_each(record, name, variable.scope, column, rows, items)
         values = _on_grid(variable, column[firsts], [record.place(row) for row in rows[firsts]])
         if name in found and (found[name] != values).any():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leakgauge.analysis.letter_case import as_in_study
 from leakgauge.caller import option
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.record import Record, TableRecord
@@ -16,7 +17,7 @@ from leakgauge.model.syntax import reference
 from leakgauge.model.values import position_of
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import Ints, Values, is_text, locate
+from leakgauge.numerics import Ints, Values, is_text
 from leakgauge.results.rows import Value
 
 Items = dict[int | Value, Ints]
@@ -56,18 +57,15 @@ def items_in(record: Record, scenario: Scenario, kinds: Mapping[str, Kind]) -> I
 
 
 def _read(record: Record, world: World, name: str, kind: Kind) -> Values:
-    return _in_cells(world.variables.get(name), record.readings(name, kind.length, kind.text))
+    readings = as_in_study(world, name, record.readings(name, kind.length, kind.text))
+    return _in_cells(world.variables.get(name), readings)
 
 
 def _in_cells(variable: VariableLaw | None, readings: Values) -> Values:
-    """Move each reading of a variable to the middle of its cell, or to its label's letter case."""
+    """Move each reading of a variable to the middle of its cell."""
     if variable is None:
         return readings
     places = position_of(variable.values, variable.points, readings)
-    if is_text(readings) and is_text(variable.points):
-        folded = np.strings.lower(variable.points.astype(str))
-        if len(np.unique(folded)) == len(folded):
-            places = locate(folded, np.strings.lower(readings.astype(str)))
     return np.where(places >= 0, variable.points[places], readings)
 
 

@@ -103,7 +103,9 @@ class Evaluation:
 
     @property
     def _rounding(self) -> Rounding:
-        return Rounding(self.space, self.value, self._align, self._product, self._remembered)
+        return Rounding(
+            self.space, self.value, self._align, self._product, self._entries, self._remembered
+        )
 
     def _added(self, node: ast.BinOp) -> Floats:
         """A sum or difference. Terms that cancel but for rounding give 0, as in 0.3 - 0.1 * 3."""
@@ -245,6 +247,10 @@ class Evaluation:
         if name == "floor":
             is_short = self._rounding.ties(result + 1, values[0], (ast.Constant(0), nodes[0]))
             result = result + (is_short & (result < values[0]))
+        if name == "round":
+            half = np.floor(values[0]) + 0.5
+            is_half = self._rounding.ties(half, values[0], (ast.Constant(0), nodes[0]))
+            result = np.where(is_half & (result != values[0]), np.rint(half), result)
         if function.fault and np.isnan(result).any():
             self.faults.append(function.fault)
         return result
@@ -288,7 +294,10 @@ class Evaluation:
             picked = table.values[index]
             picked[index < 0] = np.nan
             return picked
-        if (vector := self.value(node.value)).ndim == 1:
+        return self._entries(node, self.value(node.value))
+
+    def _entries(self, node: ast.Subscript, vector: Values) -> Floats:
+        if vector.ndim == 1:
             raise self.fail(node, "indexes a single number. Only vectors and tables take [ ].")
         if isinstance(node.slice, ast.Slice):
             return vector[:, self.stretch(node.slice, vector.shape[1])]

@@ -29,12 +29,13 @@ def _size(change: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Rounding:
-    """Works on one evaluation, through its `value`, `align` and `product`."""
+    """Works on one evaluation, through its `value`, `align`, `product` and `entries`."""
 
     space: Namespace
     value: Callable[[ast.expr], Values]
     align: Callable[[list[Values], ast.AST], list[Values]]
     product: Callable[[ast.expr, Callable[[Floats], Floats]], Floats]
+    entries: Callable[[ast.Subscript, Floats], Floats]
     remembered: dict[object, Values]
 
     def bound(self, node: ast.expr) -> Floats:
@@ -53,6 +54,8 @@ class Rounding:
                 return np.asarray(own + da + np.abs(a / b) * db)
             centre = apply(a, b)
             return own + (_size(apply(a + da, b) - centre) + _size(apply(a, b + db) - centre))
+        if isinstance(node, ast.Subscript) and not self._is_stored(node.value):
+            return self.entries(node, self.bound(node.value))
         name = self.space.built_in(node)
         if name in ("exp", "log", "sqrt", "sin", "cos"):
             inner = next(operands(node))
@@ -63,11 +66,14 @@ class Rounding:
             function = functions.FUNCTIONS[name]
             vector, *others = bind(node, function.parameters or (), "")
             return np.asarray(own + function.apply(self.bound(vector), *map(self.value, others)))
-        if name in _CHOOSING or isinstance(node, ast.UnaryOp):
+        if name in _CHOOSING or isinstance(node, ast.UnaryOp | ast.List):
             for part in operands(node):
                 size, x, dx = self.align([np.abs(value), self.value(part), self.bound(part)], node)
                 own = np.maximum(own, np.where(np.abs(x) == size, dx, 0))
         return own
+
+    def _is_stored(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and node.id not in self.space.definitions
 
     def ties(self, a: Values, b: Values, sides: tuple[ast.expr, ast.expr]) -> Mask:
         """Where the values of two sides differ only by rounding. A difference such as 55 - 54.8
