@@ -29,19 +29,29 @@ _NEAR_TIES = (
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OnNodes(ContinuousBackend):
+    probed: Listings | None = None
+    """Those that `of` tried. A field outlasts `replace`, and a chooser's nodes are slow to find."""
+
     @classmethod
     def of(cls, scenario: Scenario, others: Compiler, solve: Solver) -> Self:
         found = super().of(scenario, others, solve)
-        _, tells_ties = found.listings.for_chooser  # which refuses too many variables
+        probed = found.listings  # which refuses too many variables
+        _, tells_ties = probed.for_chooser
         if scenario.verdicts:  # one that nodes cannot add up may suit another form
-            found.listings.at(4)
+            probed.at(4)
         warnings = (*found.warnings, *[_NEAR_TIES] * (not tells_ties))
         return replace(
-            found, has_classes=scenario.links_items, draws_inside=False, warnings=warnings
+            found,
+            has_classes=scenario.links_items,
+            draws_inside=False,
+            warnings=warnings,
+            probed=probed,
         )
 
     @cached_property
     def listings(self) -> Listings:
+        if self.probed and self.probed.scenario is self.scenario:
+            return self.probed
         if not self._listings:
             raise TooLargeError(
                 self.scenario.where,
@@ -64,15 +74,16 @@ class OnNodes(ContinuousBackend):
         least = _ORDER_OF_MANY if actual is None else max(_ORDER_OF_ONE, self.listings.sees_steps)
         listings, doubts = deep_enough(self.listings, steps[-1], self.solve)
         order = order_for(listings, steps[-1], least)
-        nodes = replace(listings.nodes, marked=actual or {})
-        found = listings.placed(nodes).at(order)
+        if actual:
+            listings = listings.placed(replace(listings.nodes, marked=actual))
+        found = listings.at(order)
         secrets = [
             listed if own.is_listed else replace(listed, stands_for=own)
             for listed, own in zip(found.secrets, self.secrets, strict=True)
         ]
         note = (
             f"Beside these stages, {' and '.join(self.scenario.continuous)} took only "
-            f"{nodes.count(order):,} values, the nodes of a quadrature. The standard "
+            f"{listings.nodes.count(order):,} values, the nodes of a quadrature. The standard "
             "errors leave that out."
         )
         warnings = (*self.warnings, *found.warnings, note, *doubts)

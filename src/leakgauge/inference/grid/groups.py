@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from leakgauge.model.scenario import TRUTH, Scenario
-from leakgauge.model.world import World
+from leakgauge.model.world import World, disjoint
 
 
 class Verdict(NamedTuple):
@@ -19,11 +19,10 @@ class Verdict(NamedTuple):
 
 def independent_groups(worlds: Sequence[World], names: Sequence[str]) -> list[tuple[str, ...]]:
     """Names belong together if, in any world, they share something that is redrawn."""
-    groups: list[set[str]] = []
-    for name in names:
-        links = {name}.union(*(world.ancestors([name]) & set(world.redrawn) for world in worlds))
-        joined = links.union(*(group for group in groups if group & links))
-        groups = [*(group for group in groups if not group & links), joined]
+    groups = disjoint(
+        {name}.union(*(world.ancestors([name]) & set(world.redrawn) for world in worlds))
+        for name in names
+    )
     return [tuple(name for name in names if name in group) for group in groups]
 
 

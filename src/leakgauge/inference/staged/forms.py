@@ -135,9 +135,8 @@ class Form:
         depth = limits.DEPTH + 5 if is_alike else _DEEPER
         change = partial(as_variables, names=names, depth=depth, met=self.met)
         form = self._with(scenario.changed(change))
-        if not (
-            cut := {n for n in names if _has_tails(true.outputs[n]) or _has_tails(other.outputs[n])}
-        ):
+        cut = {n for n in names if _has_tails(true.outputs[n]) or _has_tails(other.outputs[n])}
+        if not cut:
             return form
         hides_counts = self.hides_counts or not cut.issubset(scenario.revealed)
         return replace(form, depth=min(self.depth, depth), hides_counts=hides_counts)
