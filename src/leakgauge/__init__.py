@@ -11,10 +11,13 @@ from leakgauge.signatures import readable as _readable
 from leakgauge.version import __version__
 
 if _TYPE_CHECKING:
+    from leakgauge.analysis.apply import apply
     from leakgauge.analysis.assess import assess
+    from leakgauge.analysis.barrier import barrier
     from leakgauge.analysis.bounds import bounds
     from leakgauge.analysis.budget import budget
     from leakgauge.analysis.compare import compare
+    from leakgauge.analysis.design import design
     from leakgauge.analysis.estimate import estimate
     from leakgauge.analysis.example import example
     from leakgauge.analysis.learning import learning
@@ -28,10 +31,12 @@ if _TYPE_CHECKING:
     from leakgauge.model.parts import Protocol, Variable
     from leakgauge.model.study import Study
     from leakgauge.page.build import report
+    from leakgauge.results.lights import Light
     from leakgauge.results.result import Result
 
 __all__ = [
     "InputError",
+    "Light",
     "Protocol",
     "Result",
     "Study",
@@ -39,10 +44,13 @@ __all__ = [
     "TooLargeError",
     "Variable",
     "__version__",
+    "apply",
     "assess",
+    "barrier",
     "bounds",
     "budget",
     "compare",
+    "design",
     "estimate",
     "example",
     "learning",
@@ -59,6 +67,7 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "TooLargeError": "errors",
+    "Light": "results.lights",
     "Protocol": "model.parts",
     "Study": "model.study",
     "Variable": "model.parts",

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from leakgauge.model.densities import density_warning
+from leakgauge.model.hoaxes import Hoaxes
 from leakgauge.model.parts import Loaded
-from leakgauge.model.procedure import Procedure, hoax_of
+from leakgauge.model.procedure import Procedure
 from leakgauge.model.scenario import Scenario
 from leakgauge.model.states import cut_off, drawn_states, is_unlisted, list_states, typical_states
 from leakgauge.model.study import Study
 from leakgauge.model.syntax import is_condition, parse
 from leakgauge.model.values import Range, Rows
-from leakgauge.model.world import World
+from leakgauge.model.world import World, ancestors_in
 from leakgauge.parallel.streams import probe
 
 _CUT_OFF_WORTH_SAYING = 1e-3
@@ -51,8 +52,7 @@ def _with_tables(study: Study, procedure: Procedure, used: set[str]) -> set[str]
         [parse(study.utility or "0", "utility"), *procedure.rules.values()],
     )
     names = used.union(*(formula.names for formula in formulas))
-    for world in (*worlds, *(hoax_of(study, hoax, worlds[0]) for hoax in study.hoaxes)):
-        names |= world.ancestors(names)
+    names = ancestors_in(worlds, names | Hoaxes(study, "", worlds[0]).names)
     values = (variable.values for name, variable in worlds[0].variables.items() if name in names)
     return names | {rows.name for rows in values if isinstance(rows, Rows)}
 

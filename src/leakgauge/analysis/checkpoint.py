@@ -1,10 +1,11 @@
-"""A sweep's finished rows on disk: its JSON result, with a fingerprint of what made it."""
+"""The finished work of `sweep` or `design` on disk: JSON, with a fingerprint of what made it."""
 
 import json
+import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from leakgauge import limits
 from leakgauge.analysis import revision1
@@ -14,9 +15,10 @@ from leakgauge.caller import in_terminal
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, read_bytes, write_whole
 from leakgauge.model.study import Study
-from leakgauge.results.result import RESULT_FORMAT, Result
+from leakgauge.results.result import RESULT_FORMAT
 from leakgauge.results.rows import SweepRow
 
+_T = TypeVar("_T")
 _REVISION = 2
 """Of the fingerprint and of the engine's results. Files of revision 1 do not state theirs."""
 _TEXT_FIELDS = ("protocol", "secret", "error")
@@ -25,8 +27,11 @@ _TEXT_FIELDS = ("protocol", "secret", "error")
 class Checkpoint:
     """The file is replaced whole, and seldom enough that writing takes a twentieth of the time."""
 
-    def __init__(self, path: Path | None, study: Study, options: list[Any]) -> None:
-        self.path, self.study, self.identity, self.due = path, study, [study, *options], 0.0
+    def __init__(
+        self, output: str | os.PathLike[str] | None, kind: str, study: Study, options: list[Any]
+    ) -> None:
+        self.path = path = None if output is None else Path(output)
+        self.kind, self.study, self.identity, self.due = kind, study, [study, *options], 0.0
         self.fingerprint: str | None = None
         self.warnings: tuple[str, ...] = ()
         if path is not None:
@@ -38,22 +43,28 @@ class Checkpoint:
                 self.fingerprint = fingerprint(self.identity)
             except OpaqueError as error:
                 self.warnings = (
-                    f"This sweep cannot be resumed: the study holds {error}, so a change to it "
+                    f"This {kind} cannot be resumed: the study holds {error}, so a change to it "
                     "would go unseen. Give its functions plain numbers and arrays to work from.",
                 )
 
-    def rows(self) -> list[SweepRow]:
+    def sweep_rows(self) -> list[SweepRow]:
+        def rows(stored: Mapping[str, Any]) -> Iterable[SweepRow]:
+            found = list(map(_row, stored["results"]))
+            is_current = stored.get("revision", 1) == _REVISION
+            return found if is_current else revision1.reviewed(found, self.study)
+
+        return self.kept(rows)
+
+    def kept(self, read: Callable[[Mapping[str, Any]], Iterable[_T]]) -> list[_T]:
         if self.path is None or not self.path.is_file():
             return []
         data = read_bytes(self.path, limits.DATA_BYTES)
         try:
             stored = json.loads(data)
-            revision = stored.get("revision", 1)
-            if not (fault := self._fault(stored, revision)):
-                rows = list(map(_row, stored["results"]))
-                return rows if revision == _REVISION else list(revision1.reviewed(rows, self.study))
+            if not (fault := self._fault(stored, stored.get("revision", 1))):
+                return list(read(stored))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            fault = "exists, and is not the file of a sweep."
+            fault = f"exists, and is not the file of a {self.kind}."
         raise InputError(self.path, f"{fault} Name another file, or remove this one.")
 
     def _fault(self, stored: Mapping[str, Any], revision: int) -> str:
@@ -73,16 +84,16 @@ class Checkpoint:
         also = " A value that a function reads counts as part of it." * bool(self.study.functions)
         return f"was made from another study or with other options.{also}" * bool(found != wanted)
 
-    def save_if_due(self, result: Callable[[], Result[SweepRow]]) -> None:
+    def save_if_due(self, text: Callable[[], str]) -> None:
         if (start := time.monotonic()) >= self.due:
-            self.save(result)
+            self.save(text)
             self.due = time.monotonic() + 20 * (time.monotonic() - start)
 
-    def save(self, result: Callable[[], Result[SweepRow]]) -> None:
+    def save(self, text: Callable[[], str]) -> None:
+        """`text` gives a JSON object."""
         if self.path is not None:
             head = json.dumps({"fingerprint": self.fingerprint, "revision": _REVISION})
-            text = f"{head[:-1]}, {result().to_json()[1:]}\n"
-            write_whole(self.path, text.encode())
+            write_whole(self.path, f"{head[:-1]}, {text()[1:]}\n".encode())
 
 
 def _row(record: Mapping[str, Any]) -> SweepRow:

@@ -1,35 +1,29 @@
 """`compare`: each protocol's leak beside its power to catch each hoax."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from leakgauge.analysis.assumptions import density_warnings, fixed_keys
-from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
-from leakgauge.analysis.rule import Verdicts, with_rule
-from leakgauge.analysis.terms import infinity_warnings, terms_of
-from leakgauge.caller import checked_number, option
-from leakgauge.errors import InputError, listed
-from leakgauge.inference import Backend, Estimate, Query, answer, backend_for, method_of
-from leakgauge.measures.best_test import ROC_RATES, BestTest
-from leakgauge.measures.leak import leak_of
-from leakgauge.measures.learning import Term
-from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
-from leakgauge.model.procedure import changed_by, hoax_of
-from leakgauge.model.scenario import TRUTH, Schedule
-from leakgauge.model.world import World
+from leakgauge.analysis.leak import Leak
+from leakgauge.analysis.request import Counts, Options, StudyLike, opened
+from leakgauge.analysis.rule import FalseAlarms, with_rule
+from leakgauge.analysis.soundness import Soundness, check_hoaxes, least_of, one_by_one
+from leakgauge.caller import checked_number
+from leakgauge.errors import InputError
+from leakgauge.inference import EXACT, Effort, Estimate, method_of
+from leakgauge.measures.best_test import ROC_RATES, Power
+from leakgauge.model.hoaxes import picked_numbers
+from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats
+from leakgauge.parallel.streams import Stream
+from leakgauge.results.arrays import HoaxRange
 from leakgauge.results.details import Comparison
 from leakgauge.results.result import defined
 from leakgauge.results.rows import CompareRow
 
-_MISLED = (
-    "The inspector is misled, so the leak uses natural in place of a total that is below it. "
-    "An inspector who mends their model may learn more than that."
-)
 _SUMMED_TO, _INTEGRATED_TO = 1e-9, 1e-6
 
 
@@ -48,33 +42,20 @@ def compare(
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     with opened(study, options, measurements=measurements) as request:
         request = request.looking_ahead(lookahead)
-        if not request.study.hoaxes:
-            raise InputError(
-                "hoaxes", "the study has none to detect. Add [hoaxes.NAME] with VARIABLE = truth."
-            )
-        one_secret = len(request.secrets) == 1
-        is_chosen = one_secret and bool(options.get("secret"))
-        by_utility = request.study.utility is not None and not is_chosen
-        if not (by_utility or one_secret):
-            raise InputError(
-                "secret",
-                "the leak is one number, and there are several secrets: "
-                f"{listed(request.secrets)}. "
-                f"Choose one with {option('secret')}, or add a utility to the study.",
-            )
-        protocols = (_Protocol(request, name, by_utility) for name in request.protocols)
-        found = [pair for protocol in protocols for pair in protocol.rows(false_alarm)]
-        rows, tolerance = [row for row, _ in found], request.tolerance
+        check_hoaxes(request)
+        leak = Leak.of(request, bool(options.get("secret")))
+        found = [each for name in request.protocols for each in _judged(leak, name, false_alarm)]
+        rows, tolerance = [each.row for each in found], request.tolerance
+        keyed = {(x.row.protocol, x.row.hoax, x.row.measurements): x for x in found}
         integrated = any(request.worlds(name)[0].space.continuous for name in request.protocols)
         accuracy = _INTEGRATED_TO if integrated else _SUMMED_TO
-        secret, unit = request.secrets[0], request.unit
-        leak = "the utility" if by_utility else f"learning about {secret}, in {unit}"
-        caption = f"The leak is {leak}. best_detection is at a false-alarm rate of {false_alarm:g}."
+        caption = f"{leak.in_words} best_detection is at a false-alarm rate of {false_alarm:g}."
         beaten = (any(_beats(other, row, tolerance, accuracy) for other in rows) for row in rows)
         return Comparison(
             rows=tuple(replace(row, pareto=not by) for row, by in zip(rows, beaten, strict=True)),
-            curves={(r.protocol, r.hoax, r.measurements): (ROC_RATES, curve) for r, curve in found},
-            leak_name="utility" if by_utility else f"leak of {secret} ({unit})",
+            curves={key: (ROC_RATES, each.curve) for key, each in keyed.items()},
+            ranges={key: each.members for key, each in keyed.items() if each.members},
+            leak_name=leak.label,
             **request.result_fields(caption),
         )
 
@@ -95,78 +76,133 @@ def _beats(one: CompareRow, other: CompareRow, tolerance: float, accuracy: float
     return signs == {True}
 
 
-@dataclass(frozen=True)
-class _Protocol:
-    request: Request
-    name: str
-    by_utility: bool
+class _Judged(NamedTuple):
+    row: CompareRow
+    curve: Floats
+    members: HoaxRange | None
 
-    def rows(self, false_alarm: float) -> Iterator[tuple[CompareRow, Floats]]:
-        request, study = self.request, self.request.study
-        effort = replace(request.effort, tolerance=request.tolerance)
-        counts = request.counts(self.name, "measurements")
-        secrets = secrets_in_utility(study) if self.by_utility else request.secrets
-        request.check_one_secret(self.name, secrets)
-        backend, accept = request.backend(self.name, secrets), request.procedure(self.name).accept
-        scenario, truth = backend.scenario, backend.scenario.worlds[TRUTH]
-        leaks = [self._leak(backend, n) for n in counts]
-        rule = None if accept is None else Verdicts(scenario, accept, effort)
-        alarms = [*rule.false_alarms(counts)] if rule else [None] * len(counts)
-        for hoax in study.hoaxes:
-            cheat = hoax_of(study, hoax, truth)
-            pair = backend_for(scenario.between((truth, cheat), "both"))
-            notes = [*self._notes(hoax, cheat), *pair.warnings]
-            catches = rule.rejections(cheat, counts) if rule else [None] * len(counts)
-            for n, leak, alarm, caught in zip(counts, leaks, alarms, catches, strict=True):
-                rates = np.array([false_alarm, *(alarm.mean if alarm else ())]).clip(0, 1)
-                best = answer(pair, Query(BestTest(rates), Schedule(n), effort))
-                parts = [part for part in (leak, alarm, caught, best) if part]
-                warnings = [*backend.warnings_at(Schedule(n)), *notes]
-                warnings += [warning for part in parts for warning in part.warnings]
-                errors = map(float, [*leak.stderr, best.stderr[0]])
-                row = CompareRow(
-                    protocol=self.name,
-                    hoax=hoax,
-                    measurements=n,
-                    leak=defined(leak.mean[0]),
-                    total=defined(leak.mean[1]),
-                    false_alarm=false_alarm,
-                    best_detection=float(best.mean[0]),
-                    method=method_of(part.method for part in parts),
-                    stderr=dict(zip(("leak", "total", "best_detection"), errors, strict=True)),
-                    warnings=tuple(dict.fromkeys(warnings)),
-                )
-                if alarm and caught:
-                    row = with_rule(row, alarm, caught, best)
-                yield row, best.roc.at(ROC_RATES)[0]
 
-    def _notes(self, hoax: str, cheat: World) -> Iterator[str]:
-        study = self.request.study
-        if study.protocols[self.name].items != (1,):
-            yield "compare judges one item, whatever 'items' says."
-        if not (changed := changed_by(study, hoax, cheat)):
-            yield f"The hoax {hoax} changes no variable that {self.name} has."
-        for name in changed:
-            yield from density_warnings(cheat, name)
+def _judged(leak: Leak, protocol: str, false_alarm: float) -> list[_Judged]:
+    """By hoax, and then by count."""
+    request, backend = leak.request, leak.backend(protocol)
+    effort = replace(request.effort, tolerance=request.tolerance)
+    soundness = Soundness(request, protocol, backend.scenario, effort)
+    counts, by_count = request.counts(protocol, "measurements"), []
+    leaks = [leak.after(backend, n) for n in counts]
+    alarms = soundness.rule.false_alarms(counts) if soundness.rule else [None] * len(counts)
+    for n, own, alarm in zip(counts, leaks, alarms, strict=True):
+        notes = [*backend.warnings_at(Schedule(n)), *soundness.about_items("compare")]
+        own = replace(own, warnings=(*notes, *own.warnings))
+        by_count.append([*_Count(soundness, n, false_alarm, own, alarm).judged()])
+    return [each for of_hoax in zip(*by_count, strict=True) for each in of_hoax]
 
-    def _leak(self, backend: Backend, n: int) -> Estimate:
-        """The leak, and the total that it would be if a misled inspector earned credit."""
-        estimate = terms_of(backend, Schedule(n), self.request.effort)
-        terms = estimate.mean.reshape(-1, len(Term))
-        totals = Term.TOTAL.places(len(terms))
-        leaks = [
-            *map(leak_of, terms[:, Term.TOTAL], terms[:, Term.NATURAL], estimate.stderr[totals])
-        ]
-        places = np.array([leak.term.places(len(terms))[i] for i, leak in enumerate(leaks)])
-        warnings = [w for total in estimate.mean[totals] for w in infinity_warnings(total)]
-        if any(leak.is_misled for leak in leaks):
-            warnings += [_MISLED, *fixed_keys(backend.scenario)]
-        if self.by_utility:
-            study = self.request.study
-            found = [utility_of(study, backend.secrets, estimate, p) for p in (places, totals)]
-            values, errors = np.transpose(found)
-            warnings += [UNDEFINED] * math.isnan(values[0])
-        else:
-            both = [places[0], totals[0]]
-            values, errors = (x[both] / self.request.nats for x in (estimate.mean, estimate.stderr))
-        return Estimate(values, errors**2, estimate.method, (*estimate.warnings, *warnings))
+
+@dataclass
+class _Count:
+    """One protocol after n measurements.
+
+    A line-up finds a hoax's hardest members, and each is then judged on outcomes of its own. So
+    sampled figures are not the least of many noisy ones.
+    """
+
+    soundness: Soundness
+    n: int
+    false_alarm: float
+    leak: Estimate
+    alarm: FalseAlarms | None
+
+    def __post_init__(self) -> None:
+        soundness, n, alarm = self.soundness, self.n, self.alarm
+        self.rates = np.array([self.false_alarm, *(alarm.mean if alarm else ())]).clip(0, 1)
+        count, effort = len(soundness.hoaxes.members), soundness.effort
+        effort = replace(effort, seed=(*effort.seed, Stream.SCREENING))
+        has_ranges = count > len(soundness.request.study.hoaxes)
+        self.tests = self._tests(count, has_ranges, effort) if count > 1 else None
+        self.catches = soundness.rejections(n, effort) if alarm and has_ranges else None
+
+    def _tests(self, count: int, has_ranges: bool, effort: Effort) -> Estimate:
+        """The numbers of `JointTest`, as far as they are needed and can be had."""
+        try:
+            return self.soundness.tests(self.n, self.rates, effort)
+        except InputError as error:
+            reason = f"joint_detection could not be computed: {error.message}"
+        own = replace(self.soundness, effort=effort)
+        found = Estimate.exact(np.zeros(0))
+        if has_ranges:
+            found = one_by_one(lambda place: own.best_test(place, self.n, self.rates), count)
+        mean, variance = np.append(np.nan, found.mean), np.append(0, found.stderr**2)
+        return Estimate(mean, variance, found.method, (*found.warnings, reason))
+
+    def judged(self) -> Iterator[_Judged]:
+        found = [self._of(hoax) for hoax in self.soundness.request.study.hoaxes]
+        weakest = min((each.row for each in found), key=lambda row: row.best_detection)
+        joint, error = weakest.best_detection, weakest.stderr["best_detection"]
+        if self.tests:  # no joint test beats a member's own
+            own = float(self.tests.stderr[0])
+            error = max(own, error * bool(joint < self.tests.mean[0]))
+            joint = float(np.minimum(joint, self.tests.mean[0]))
+        for each in found:
+            stderr = {**each.row.stderr, "joint_detection": error}
+            method = method_of([each.row.method, weakest.method])
+            row = replace(each.row, joint_detection=defined(joint), stderr=stderr, method=method)
+            yield each._replace(row=row)
+
+    def _of(self, hoax: str) -> _Judged:
+        soundness, n, leak, alarm = self.soundness, self.n, self.leak, self.alarm
+        places = soundness.hoaxes.places(hoax)
+        hardest, best = self._best(places)
+        caught = self._caught(places) if alarm else None
+        parts = [part for part in (leak, alarm, caught, best, self.tests, self.catches) if part]
+        warnings = [warning for part in parts for warning in part.warnings]
+        errors = map(float, [*leak.stderr, best.stderr[0]])
+        row = CompareRow(
+            protocol=soundness.protocol,
+            hoax=hoax,
+            measurements=n,
+            leak=defined(leak.mean[0]),
+            total=defined(leak.mean[1]),
+            false_alarm=self.false_alarm,
+            best_detection=float(best.mean[0]),
+            hardest=soundness.hoaxes.members[hardest].name,
+            method=method_of(part.method for part in parts),
+            stderr=dict(zip(("leak", "total", "best_detection"), errors, strict=True)),
+            warnings=tuple(dict.fromkeys([*warnings, *soundness.warnings(hoax)])),
+        )
+        if alarm and caught:
+            other, doubt = self._hardest(places, 1)
+            at_own_rate = best if other == hardest else soundness.best_test(other, n, self.rates)
+            row = with_rule(row, alarm, caught, at_own_rate.widened(np.array([0, doubt])))
+        return _Judged(row, best.roc.at(ROC_RATES)[0], self._range(places))
+
+    def _powers(self, places: Sequence[int], rate: int) -> tuple[Floats, Floats]:
+        assert self.tests
+        at = 1 + len(self.rates) * np.array(places) + rate
+        return self.tests.mean[at], self.tests.stderr[at]
+
+    def _hardest(self, places: Sequence[int], rate: int) -> tuple[int, float]:
+        found, doubt = least_of(*self._powers(places, rate)) if len(places) > 1 else (0, 0.0)
+        return places[found], doubt
+
+    def _best(self, places: Sequence[int]) -> tuple[int, Power]:
+        hardest, doubt = self._hardest(places, 0)
+        best = self.soundness.best_test(hardest, self.n, self.rates)
+        return hardest, best.widened(doubt * (np.arange(len(self.rates)) == 0))
+
+    def _caught(self, places: Sequence[int]) -> Estimate:
+        rule, catches, at = self.soundness.rule, self.catches, 1 + np.array(places)
+        found, doubt = least_of(catches.mean[at], catches.stderr[at]) if catches else (0, 0.0)
+        if catches and catches.method == EXACT:
+            return Estimate.exact(catches.mean[at[[found]]])
+        assert rule
+        return rule.rejections(self.soundness.cheat(places[found]), [self.n])[0].widened(doubt)
+
+    def _range(self, places: Sequence[int]) -> HoaxRange | None:
+        if len(places) == 1:
+            return None
+        members = [self.soundness.hoaxes.members[place] for place in places]
+        return HoaxRange(
+            [str(member.name) for member in members],
+            picked_numbers(members),
+            self._powers(places, 0)[0],
+            self.catches.mean[1 + np.array(places)] if self.catches else None,
+        )

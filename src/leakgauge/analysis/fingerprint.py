@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from leakgauge.analysis.contents import contents
+from leakgauge.analysis.contents import OpaqueError, contents
+from leakgauge.model.any_of import AnyOf
 from leakgauge.model.parts import DataFile, Loaded, Protocol, Reading, Variable
 from leakgauge.model.study import Study
 from leakgauge.model.table import Table
@@ -20,6 +21,14 @@ def fingerprint(identity: object, foreign: Callable[[Any], Any] = contents) -> s
     """`foreign` describes the caller's own objects: functions and SciPy distributions."""
     text = json.dumps(identity, default=partial(_plain, foreign))
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def fingerprint_if_any(identity: object) -> str | None:
+    """None if a function holds what cannot be looked into."""
+    try:
+        return fingerprint(identity)
+    except OpaqueError:
+        return None
 
 
 def _plain(foreign: Callable[[Any], Any], value: Any) -> Any:
@@ -35,6 +44,8 @@ def _plain(foreign: Callable[[Any], Any], value: Any) -> Any:
             return [str(value.low), str(value.step), value.count, value.cells]
         case Range():
             return [str(value.low), str(value.high)]
+        case AnyOf():
+            return {"any": value.options}
         case Rows():
             return value.name
         case Study() | Variable() | Protocol() | Reading() | DataFile():

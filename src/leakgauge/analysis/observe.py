@@ -10,13 +10,13 @@ import numpy as np
 from leakgauge import inference, limits
 from leakgauge.analysis.actual import actual_secret, actual_variables
 from leakgauge.analysis.distributions import distributions_of
-from leakgauge.analysis.observed import ByStage, Items, Observed, by_row, items_in
+from leakgauge.analysis.observed import ByStage, Items, Observed, by_row, read_items
 from leakgauge.analysis.request import Request, Selection, StudyLike, opened
 from leakgauge.analysis.terms import NO_MODE, inner_bias
 from leakgauge.caller import checked_whole, option
 from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
-from leakgauge.files.record import Record, Source, Vector, read_record
+from leakgauge.files.record import Record, Source
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, ContinuousSecret, Secret
 from leakgauge.measures.density_conclusion import Belief, rounded
 from leakgauge.measures.inspection import concluded
@@ -83,9 +83,7 @@ def observe(
         (protocol,) = request.protocols
         request.check_one_secret(protocol, request.secrets)
         backend, scenario = _compiled(request, protocol), request.scenario(protocol)
-        names = [*scenario.revealed, *scenario.worlds[TRUTH].variables, "item"]
-        record = read_record(data, layout, names, _only_vector(backend))
-        items = items_in(record, scenario, backend.kinds)
+        record, items = read_items(data, layout, scenario, backend.kinds)
         read = _with_stages if scenario.is_staged else _alike
         backend, observed = read(request, protocol, backend, record, items)
         if measurements not in (None, observed.schedule.measurements):
@@ -141,20 +139,14 @@ def _with_stages(
             f"The data have no column {listed(lacking)}, so the inspector is taken to have looked "
             "one step ahead, and picked by that. If they picked otherwise, add the column."
         )
-        backend = replace(backend, warnings=(*backend.warnings, note))
+        warnings = dict.fromkeys([*backend.warnings, note, *chooser.warnings])
+        backend = replace(backend, warnings=tuple(warnings))
     stage_of = scenario.worlds[TRUTH].stage_of
     verdicts = (name for name in scenario.revealed if stage_of(name).scope == "verdict")
     found.check_verdicts(
         [name for name in verdicts if name not in kinds and record.has(name)], kinds
     )
     return backend, found.observed(rounds)
-
-
-def _only_vector(backend: Backend) -> Vector | None:
-    match list(backend.kinds.items()):
-        case [(name, kind)] if kind.length is not None and not kind.text:
-            return Vector(name, kind.length, kind.counts)
-    return None
 
 
 def _by_label(values: Sequence[Value], chances: Sequence[float]) -> dict[str, float]:

@@ -8,7 +8,8 @@ import numpy as np
 from leakgauge.analysis.letter_case import as_in_study
 from leakgauge.caller import option
 from leakgauge.errors import InputError, listed, shown
-from leakgauge.files.record import Record, TableRecord
+from leakgauge.files.layout import Layout
+from leakgauge.files.record import Record, Source, TableRecord, Vector, read_record
 from leakgauge.inference import Kind, Readings
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
@@ -41,7 +42,18 @@ class Observed:
         return Schedule(self.rounds * max(map(len, self.steps.values())), len(self.steps))
 
 
-def items_in(record: Record, scenario: Scenario, kinds: Mapping[str, Kind]) -> Items:
+def read_items(
+    data: Source, layout: Layout, scenario: Scenario, kinds: Mapping[str, Kind]
+) -> tuple[Record, Items]:
+    names, only_vector = [*scenario.revealed, *scenario.worlds[TRUTH].variables, "item"], None
+    match list(kinds.items()):
+        case [(name, kind)] if kind.length is not None and not kind.text:
+            only_vector = Vector(name, kind.length, kind.counts)
+    record = read_record(data, layout, names, only_vector)
+    return record, _items_in(record, scenario, kinds)
+
+
+def _items_in(record: Record, scenario: Scenario, kinds: Mapping[str, Kind]) -> Items:
     """Each item's rows, in the order in which the items first appear."""
     truth = scenario.worlds[TRUTH]
     is_taken = "item" in (*scenario.revealed, *truth.variables)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -41,13 +42,18 @@ class Verdicts:
         """How often it rejects an item of this world, after each count of measurements."""
         return self._rates(self._backend(world, "truth"), counts)
 
+    def by_case(self, lineup: Scenario) -> tuple[Backend, Rejection]:
+        """For the rule's verdicts in each case of a line-up."""
+        backend = self._backend(lineup.worlds[TRUTH], "truth", secrets=lineup.secrets)
+        return backend, self._measure(backend, limits.DEPTH)
+
     def _rates(self, backend: Backend, counts: Sequence[int]) -> list[Estimate]:
         check_rule(self.accept, backend.scenario.worlds[TRUTH], max(counts))
         measure = self._measure(backend, limits.DEPTH)
         rates = (
             inference.answer(backend, Query(measure, Schedule(n), self.effort)) for n in counts
         )
-        return [self._finished(rate, backend) for rate in rates]
+        return [self.finished(rate, backend) for rate in rates]
 
     def false_alarms(self, counts: Sequence[int]) -> Iterator[FalseAlarms]:
         """A tiny rate is summed further into the tails, since the ceiling depends on its log."""
@@ -60,13 +66,14 @@ class Verdicts:
                 deep = self._measure(backend, limits.FALSE_ALARM_DEPTH)
                 found = inference.attempt(backend, Query(deep, Schedule(n), summing))
                 if not isinstance(found, Refusal):
-                    rate, depth = self._finished(found, backend), deep.depth
+                    rate, depth = self.finished(found, backend), deep.depth
             depth = min(depth, *backend.following(Schedule(n))[0].depths)
             yield FalseAlarms(**vars(rate), left_out=math.exp(-depth) + beyond)
 
-    def _backend(self, world: World, cover: Cover) -> Backend:
+    def _backend(self, world: World, cover: Cover, **more: Any) -> Backend:
         def seeing(names: Collection[str]) -> Backend:
-            return inference.backend_for(self.scenario.between((world, world), cover, names))
+            scenario = self.scenario.between((world, world), cover, names)
+            return inference.backend_for(replace(scenario, **more))
 
         with suppress(TooLargeError):
             if not (backend := seeing(self.accept.names)).following(Schedule(1))[0].is_estimated:
@@ -79,7 +86,7 @@ class Verdicts:
         space = replace(world.base, continuous=smooth_names(world.space, world.space.continuous))
         return Rejection(Rule(self.accept, space), backend.kinds, depth)
 
-    def _finished(self, rate: Estimate, backend: Backend) -> Estimate:
+    def finished(self, rate: Estimate, backend: Backend) -> Estimate:
         warnings = (*backend.warnings, *[NO_CONDITION] * (not is_condition(self.accept.tree)))
         return with_least_error(rate, self.effort.tolerance).warn(*warnings)
 

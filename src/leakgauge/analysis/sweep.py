@@ -1,28 +1,21 @@
 """`sweep`: assess a study at each combination of some constants' values."""
 
-import math
 import os
-from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from itertools import product
-from pathlib import Path
 from typing import Unpack
 
-from leakgauge import limits
 from leakgauge.analysis.assess import assessed, omitted_fields
 from leakgauge.analysis.checkpoint import Checkpoint
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
-from leakgauge.caller import option
-from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.model.study import Study
-from leakgauge.model.syntax import normalised, parse
-from leakgauge.model.table import as_numbers, check_distinct
+from leakgauge.analysis.settings import Point, Varied, axes_of, names_used
+from leakgauge.caller import in_terminal
+from leakgauge.errors import InputError
 from leakgauge.parallel.workers import Workers
 from leakgauge.results.result import Result
 from leakgauge.results.rows import SweepRow
 
-_Point = tuple[tuple[str, float], ...]
-_Task = tuple[str, _Point]
+_Task = tuple[str, Point]
 
 
 class SweepInterrupted(KeyboardInterrupt):
@@ -36,7 +29,7 @@ class SweepInterrupted(KeyboardInterrupt):
 def sweep(
     study: StudyLike,
     *,
-    vary: Mapping[str, Iterable[float]],
+    vary: Varied,
     measurements: Counts = None,
     items: Counts = None,
     output: str | os.PathLike[str] | None = None,
@@ -47,12 +40,15 @@ def sweep(
     Finished points are kept in the JSON file `output`, and are not computed again.
     """
     with opened(study, options, measurements=measurements, items=items) as request:
-        axes = _axes(request.study, vary, options.get("constants") or {})
+        axes, ranges = axes_of(request.study, vary, options.get("constants") or {})
+        for name in ranges:
+            count = "Write FROM:TO:COUNT" if in_terminal() else "Add a 'step'"
+            raise InputError(f"vary {name}", f"is a continuous range. {count}, or use 'design'.")
         points = [tuple(zip(axes, values, strict=True)) for values in product(*axes.values())]
         counts = {name: request.schedules(name) for name in request.protocols}
-        used = {name: _names_used(request, name) for name in request.protocols}
+        used = {name: names_used(request, name) for name in request.protocols}
         # A protocol is assessed once for each combination of the constants that it uses.
-        wanted: dict[_Task, list[_Point]] = {}
+        wanted: dict[_Task, list[Point]] = {}
         in_order = [(name, point) for point in points for name in request.protocols]
         for name, point in in_order:
             relevant = tuple(pair for pair in point if pair[0] in used[name])
@@ -70,8 +66,8 @@ def sweep(
         effort = request.effort
         asked: list[object] = [axes, counts, request.secrets, request.unit]
         asked += [effort.method, effort.tolerance, effort.seed]
-        checkpoint = Checkpoint(None if output is None else Path(output), request.study, asked)
-        for row in checkpoint.rows():
+        checkpoint = Checkpoint(output, "sweep", request.study, asked)
+        for row in checkpoint.sweep_rows():
             done.setdefault((row.protocol, tuple(row.settings.items())), []).append(row)
         tasks = [task for task, group in wanted.items() if (task[0], group[-1]) not in done]
         alone = Workers(effort.workers.jobs if len(tasks) == 1 else 1)
@@ -87,50 +83,12 @@ def sweep(
                     ]
                     for point in wanted[task]
                 }
-                checkpoint.save_if_due(result)
+                checkpoint.save_if_due(lambda: result().to_json())
         except KeyboardInterrupt:
             raise SweepInterrupted(result()) from None
         finally:
-            checkpoint.save(result)
+            checkpoint.save(lambda: result().to_json())
         return result()
-
-
-def _axes(
-    study: Study, vary: Mapping[str, Iterable[float]], fixed: Iterable[str]
-) -> dict[str, list[float]]:
-    axes = {}
-    for name, given in vary.items():
-        study.with_constants({name: 0.0})
-        if name in fixed:
-            raise InputError(
-                f"vary {name}",
-                f"is also given one value with {option('constants')}. Drop one of the two.",
-            )
-        try:
-            listed = list(given) if isinstance(given, Iterable) else [given]
-            values = as_numbers(listed, "a list of numbers")
-            check_distinct(values)
-        except InputError as error:
-            raise InputError(f"vary {name}", error.message) from None
-        if values.ndim != 1:
-            raise InputError(f"vary {name}", f"is {shown(given)}. Write a list of single numbers.")
-        axes[normalised(name)] = values.tolist()
-    if not axes:
-        raise InputError("vary", "is empty. Name a constant and its values.")
-    if (size := math.prod(map(len, axes.values()))) > limits.SWEEP_POINTS:
-        raise TooLargeError(
-            "vary", f"gives {size:,} points, and the limit is {limits.SWEEP_POINTS:,}. Use fewer."
-        )
-    return axes
-
-
-def _names_used(request: Request, protocol: str) -> set[str]:
-    study = request.study
-    names = set(request.scenario(protocol, list(study.all_secrets)).secret_names)
-    names |= parse(study.utility or "0", "utility").names
-    names |= set(request.procedure(protocol).revealed)
-    truth, belief = request.worlds(protocol)
-    return truth.ancestors(belief.ancestors(names)) | belief.ancestors(truth.ancestors(names))
 
 
 def _rows_at(job: Request, task: _Task) -> list[SweepRow]:

@@ -106,14 +106,39 @@ _command(
 _command(
     "compare",
     "Leak against the detection of each hoax.",
-    flag(
-        "--false-alarm RATE",
-        float,
-        "The share of genuine items that the best test may reject.",
-        0.01,
-    ),
+    f.FALSE_ALARM,
     f.LOOKAHEAD,
     shared=[*f.STUDY, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "design",
+    "Find the constants that catch every hoax and leak least.",
+    flag(
+        "--vary NAME=VALUES",
+        list[str],
+        "A constant's values: 1,2,5, FROM:TO:COUNT, or FROM:TO for a range. Repeatable.",
+        f.REQUIRED,
+    ),
+    f.DETECTION,
+    f.FALSE_ALARM,
+    f.RESUME,
+    shared=[*f.STUDY, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "barrier",
+    "The least that any pass-or-fail light can leak.",
+    f.DETECTION,
+    f.FALSE_ALARM,
+    flag("-o,--output FILE", Path | None, "Save the light in this JSON file, for 'apply'."),
+    shared=[*f.STUDY, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
+    "apply",
+    "Put a light that 'barrier' saved to real readings.",
+    f.STUDY[0],
+    argument("LIGHT", Path, "The saved light (JSON)."),
+    f.DATA,
+    shared=[*f.LAYOUT, f.OVERRIDES[0], *f.FORMATS],
 )
 _command(
     "bounds",
@@ -143,11 +168,7 @@ _command(
         "A constant's values: 1,2,5 or FROM:TO:COUNT. Repeatable.",
         f.REQUIRED,
     ),
-    flag(
-        "-o,--output FILE",
-        Path | None,
-        "Keep finished points in this JSON file, and resume from it.",
-    ),
+    f.RESUME,
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
     instead=_sweep,
 )
@@ -166,7 +187,7 @@ _command(
     "Write one HTML page to hand over.",
     flag("-o,--output FILE", Path, "The page to write.", Path("report.html")),
     flag("--doubt D", float, "As in 'bounds'.", 0.1),
-    flag("--false-alarm RATE", float, "As in 'compare'.", 0.01),
+    f.FALSE_ALARM,
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING],
     instead=_report,
 )

@@ -1,6 +1,7 @@
 """The flags that commands share, and how the text of any flag becomes an argument."""
 
 import json
+from contextlib import suppress
 from fractions import Fraction
 from inspect import Parameter
 from pathlib import Path
@@ -46,6 +47,18 @@ ITEMS = flag("--items 1,5", Texts, "Items measured, in place of the study's.")
 LOOKAHEAD = flag(
     "--lookahead", bool, "An inspector with 'choices' plans all steps, not only the next.", False
 )
+DETECTION = flag(
+    "--detection 0.9,0.99",
+    list[str],
+    "The least chance of catching every member of every hoax. Several give a frontier.",
+    REQUIRED,
+)
+FALSE_ALARM = flag(
+    "--false-alarm RATE", float, "The share of genuine items that may be rejected.", 0.01
+)
+RESUME = flag(
+    "-o,--output FILE", Path | None, "Keep finished points in this JSON file, and resume from it."
+)
 OVERRIDES = (
     flag("--set NAME=VALUE", Texts, "Change a constant. Repeatable."),
     flag("--unit bits|nats", str | None, "Default: the study's unit."),
@@ -86,7 +99,9 @@ def arguments(given: dict[str, Any]) -> dict[str, Any]:
         options["actual"] = _assignments("--actual", options["actual"])
     if "vary" in options:
         texts = _assignments("--vary", options["vary"])
-        options["vary"] = {name: _sweep_values(name, text) for name, text in texts.items()}
+        options["vary"] = {name: _setting(name, text) for name, text in texts.items()}
+    if isinstance(options.get("detection"), list):
+        options["detection"] = _numbers("--detection", ",".join(options["detection"]))
     if "scheduler" in options:
         options["executor"] = options.pop("scheduler")
     if "json" in options:
@@ -108,7 +123,14 @@ def _counts(flag: str, texts: list[str]) -> list[int]:
     raise InputError(flag, f"is {shown(text)}. Write whole numbers with commas, such as 1,10,100.")
 
 
-def _sweep_values(name: str, text: str) -> list[float]:
+def _setting(name: str, text: str) -> list[float] | dict[str, float]:
+    with suppress(ValueError):
+        low, high = map(float, text.split(":"))
+        return {"from": low, "to": high}
+    return _numbers(f"--vary {name}", text)
+
+
+def _numbers(flag: str, text: str) -> list[float]:
     """A list, or FROM:TO:COUNT with its ends included, computed in decimal."""
     try:
         if ":" not in text:
@@ -119,7 +141,7 @@ def _sweep_values(name: str, text: str) -> list[float]:
     except ValueError:
         pass
     raise InputError(
-        f"--vary {name}",
+        flag,
         f"is {shown(text)}. Write numbers such as 1,2,5, or FROM:TO:COUNT with a COUNT from 2 to "
         f"{limits.SWEEP_POINTS:,}.",
     )

@@ -45,6 +45,8 @@ class Effort:
     """In an exact sum."""
     seed: Seed
     workers: Workers
+    draws: int = 0
+    """If given, so many are made whatever the tolerance, so that a search meets the same ones."""
 
     def summing(self, most_terms: float) -> "Effort":
         return replace(self, method=EXACT, most_terms=most_terms)

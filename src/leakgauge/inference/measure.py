@@ -54,6 +54,8 @@ class Measure(ABC, Generic[Part, Answer]):
     """Whether it changes smoothly with the readings, so that a sum may take strides."""
     rule: Rule | None = None
     """One at whose every flip the measure jumps."""
+    needs_scores = True
+    """Whether it asks more of drawn outcomes than their readings."""
     depth = limits.DEPTH
     """A sum leaves out under exp(-depth) of each state's mass."""
     unsettled = slice(0)

@@ -67,7 +67,7 @@ class MonteCarlo(Plan[Answer]):
         jobs = {role: (sampler, measure) for role, sampler in samplers.items()}
         parts: dict[Role, list[Any]] = {role: [] for role in samplers}
         first, rounds = samplers[measure.drawn_from[0]], list[int]()
-        wanted, most = first.first_round, max(self._affordable, 256)
+        wanted, most = effort.draws or first.first_round, max(self._affordable, 256)
         while (draws := min(wanted, most - sum(rounds))) > 0:
             for role, job in jobs.items():
                 own = (Stream.EACH_WORLD, role) if len(jobs) > 1 else ()
@@ -77,7 +77,7 @@ class MonteCarlo(Plan[Answer]):
             estimate = measure.sampled([measure.joined(own) for own in parts.values()], done)
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
             errors = (float(x[measure.watched].max()) for x in (estimate.stderr, least))
-            wanted = _further_draws(done, effort.tolerance, *errors)
+            wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors)
         estimate = estimate.widened(np.sqrt(np.maximum(least**2 - estimate.stderr**2, 0)))
         estimate = estimate.warn(*first.caveats(rounds))
         if not wanted:

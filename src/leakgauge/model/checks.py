@@ -11,6 +11,7 @@ from scipy import special
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown, suggest
 from leakgauge.model import functions
+from leakgauge.model.any_of import check_members, options_of
 from leakgauge.model.families import FAMILIES
 from leakgauge.model.parts import SCOPES, VERDICT, DataFile, Protocol, StudyKeys, Variable
 from leakgauge.model.stage_checks import check_combination, scopes_of
@@ -53,23 +54,15 @@ def check_study(study: StudyKeys) -> None:
     shared.check_variables("variables", study.variables)
     for name, protocol in study.protocols.items():
         _Names(study, shared.variables, shared.places).check_protocol(f"protocols.{name}", protocol)
-    _check_hoax_targets(study)
+    shared.check_hoaxes()
     if study.utility is not None:
         secrets = list(map(normalised, study.all_secrets))
         known = [*secrets, *study.constants, *study.data]
         shared.check(parse(study.utility, "utility"), known, "is not a secret")
 
 
-def _check_hoax_targets(study: StudyKeys) -> None:
-    known = [*study.variables, *(name for p in study.protocols.values() for name in p.variables)]
-    for hoax, changes in study.hoaxes.items():
-        if not changes:
-            raise InputError(f"hoaxes.{hoax}", "changes nothing. Add VARIABLE = truth.")
-        for name in changes:
-            if name not in known:
-                raise InputError(
-                    f"hoaxes.{hoax}.{name}", f"is not a variable. {suggest(name, known)}"
-                )
+def _in_words(change: Any) -> list[str]:
+    return [given for given in options_of(change) if isinstance(given, str)]
 
 
 def _distributions(top: str) -> list[str]:
@@ -202,8 +195,30 @@ class _Names:
                         raise InputError(
                             place, f"has {variable.scope} scope. A hoax changes item scope only."
                         )
-                    self._check_law(name, variable, changes[name], place, assumed=False)
+                    for given in _in_words(changes[name]):
+                        self._check_law(name, variable, given, place, assumed=False)
             self.variables[name] = variable
+
+    def check_hoaxes(self) -> None:
+        """Their truths are checked with the variables."""
+        study, constants = self.study, [*self.study.constants, *self.study.data]
+        known = [*self.usable, *(name for p in study.protocols.values() for name in p.variables)]
+        counts = []
+        for hoax, changes in study.hoaxes.items():
+            if not changes:
+                raise InputError(f"hoaxes.{hoax}", "changes nothing. Add VARIABLE = truth.")
+            counts.append(math.prod(len(options_of(change)) for change in changes.values()))
+            check_members(counts[-1], f"hoaxes.{hoax}")
+            for name, change in changes.items():
+                where = f"hoaxes.{hoax}.{name}"
+                if name not in known:
+                    advice = suggest(name, known)
+                    raise InputError(where, f"is not a variable or a constant. {advice}")
+                for text in _in_words(change) if name in constants else ():
+                    reason = f"is a variable, and {name} is a constant. Use constants only"
+                    self.check(parse(text, where), constants, reason)
+        if max(counts, default=1) > 1:
+            check_members(sum(counts), "hoaxes")
 
     def _check_law(
         self, name: str, variable: Variable, given: Any, where: str, assumed: bool

@@ -16,6 +16,7 @@ from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest
+from leakgauge.model.any_of import as_change
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import Constant, as_constant, is_number
 from leakgauge.model.values import AnyValues, Grid, Range, Rows, as_values
@@ -159,9 +160,9 @@ _Revealed = Annotated[Any, PlainValidator(_as_revealed), _TEXTS]
 _Path = Annotated[str, BeforeValidator(lambda p: str(p) if isinstance(p, os.PathLike) else p)]
 _Text = Annotated[str, PlainValidator(_as_text), _schema("string", "number")]
 _Texts = Annotated[tuple[str, ...], PlainValidator(_as_texts), _TEXTS]
-_Law = Annotated[
-    Any, PlainValidator(as_variable_law), _schema("string", "number", "boolean", "array", "object")
-]
+_LAW = _schema("string", "number", "boolean", "array", "object")
+_Law = Annotated[Any, PlainValidator(as_variable_law), _LAW]
+_Change = Annotated[Any, PlainValidator(as_change), _LAW]
 _Constant = Annotated[
     Any, PlainValidator(as_constant), _schema("number", "boolean", "array", "object")
 ]
@@ -332,7 +333,9 @@ class StudyKeys(_Part):
     data: _Named[_Data] = Field({}, description="constants that are read from files")
     variables: _Named[Variable] = Field(description="[variables.NAME] with its values and truth")
     secrets: dict[str, _Texts] = Field({}, description="what to protect; default: each variable")
-    hoaxes: dict[str, _Named[_Law]] = Field({}, description="cheating items, as VARIABLE = truth")
+    hoaxes: dict[str, _Named[_Change]] = Field(
+        {}, description="cheats, as VARIABLE = truth, CONSTANT = value, or NAME = { any = [...] }"
+    )
     protocols: dict[str, Protocol] = Field(description="[protocols.NAME] with its outputs")
     functions: SkipJsonSchema[_Named[Callable[..., Any]]] = {}
     text: SkipJsonSchema[str | None] = Field(default=None, repr=False)

@@ -56,13 +56,22 @@ def namespace_of(study: Study, own_names: Collection[str]) -> Namespace:
     return Namespace(built_in | study.all_constants, own)
 
 
-def procedure_of(study: Study, name: str) -> Procedure:
+def tampered(constant: str) -> str:
+    """Its name where a hoax may change it."""
+    return f"{constant} (tampered)"
+
+
+def procedure_of(study: Study, name: str, settable: Collection[str] = ()) -> Procedure:
+    """An item's true outputs know the `settable` constants by their `tampered` names."""
+    if settable:
+        copies = {tampered(key): study.all_constants[key] for key in settable}
+        study = study.model_copy(update={"constants": study.constants | copies})
     if parts := study.protocols[name].combine:
-        return _combined(study, parts)
-    return _single(study, name, is_part=False)
+        return _combined(study, parts, settable)
+    return _single(study, name, settable, is_part=False)
 
 
-def _single(study: Study, name: str, is_part: bool) -> Procedure:
+def _single(study: Study, name: str, settable: Collection[str], is_part: bool) -> Procedure:
     protocol, own, where = study.protocols[name], frozenset(study.functions), f"protocols.{name}"
     scopes = scopes_of(study, where, protocol)
     base = namespace_of(study, scopes)
@@ -73,6 +82,8 @@ def _single(study: Study, name: str, is_part: bool) -> Procedure:
         return {key: Law.of(parse(x, f"{where}.{table}.{key}"), own) for key, x in texts.items()}
 
     true, rules, verdicts = laws("outputs", protocol.formulas), {}, {}
+    if settable:
+        true = _open_to_tampering(true, scopes, protocol.scopes, settable)
     if protocol.accept is not None:
         rules[VERDICT] = rule = parse(protocol.accept, f"{where}.accept")
         if VERDICT in protocol.revealed and VERDICT not in scopes:
@@ -90,6 +101,25 @@ def _single(study: Study, name: str, is_part: bool) -> Procedure:
     revealed = tuple(dict.fromkeys([*settings, *protocol.revealed]))
     variables = study.variables | protocol.variables
     return Procedure(with_closed_forms(worlds, revealed), revealed, variables, rules)
+
+
+def _open_to_tampering(
+    outputs: Mapping[str, Law],
+    scopes: Mapping[str, str],
+    stated: Collection[str],
+    settable: Collection[str],
+) -> dict[str, Law]:
+    """A formula of constants alone is only a name for them, so an item's outputs spell it out."""
+    trees, found = renaming({name: tampered(name) for name in settable}), dict(outputs)
+    varying = set(scopes)
+    for name, law in outputs.items():
+        if scopes[name] != "class":
+            found[name] = law.replacing(trees)
+        elif name not in stated and law.names.isdisjoint(varying):
+            varying.remove(name)
+            if not law.names.isdisjoint(trees):
+                trees[name] = law.replacing(trees).expressions[0].tree
+    return found
 
 
 def _variables(
@@ -147,12 +177,12 @@ def _check_entries(worlds: Worlds, output: str) -> None:
         )
 
 
-def _combined(study: Study, parts: Mapping[str, int]) -> Procedure:
+def _combined(study: Study, parts: Mapping[str, int], settable: Collection[str]) -> Procedure:
     laws: list[tuple[dict[str, VariableLaw], dict[str, Law]]] = [({}, {}), ({}, {})]
     stages, revealed = dict[str, Stage](), list[str]()
     rules, variables = dict[str, Expression](), dict[str, Variable]()
     for turn, (part, repeats) in enumerate(parts.items()):
-        own = _single(study, part, is_part=True)
+        own = _single(study, part, settable, is_part=True)
         first = own.worlds[0]
         shared = {name for name in study.variables if not first.stage_of(name).is_repeated}
         names = {name: f"{part}.{name}" for name in first.stages.keys() - shared}
@@ -176,24 +206,3 @@ def _combined(study: Study, parts: Mapping[str, int]) -> Procedure:
     base = namespace_of(study, study.variables)
     truth, belief = (World(base, *own, stages) for own in laws)
     return Procedure((truth, belief), tuple(dict.fromkeys(revealed)), variables, rules)
-
-
-def changed_by(study: Study, hoax: str, world: World) -> dict[str, str]:
-    """The variables that a hoax changes, each with its name in the hoax."""
-    keys = {name: name.rpartition(".")[2] for name in world.variables}
-    return {
-        name: key
-        for name, key in keys.items()
-        if key in study.hoaxes[hoax] and (key == name or key not in study.variables)
-    }
-
-
-def hoax_of(study: Study, hoax: str, truth: World) -> World:
-    variables = truth.variables
-    laws = {n: replace(x, where=f"{x.where}, under the hoax {hoax}") for n, x in variables.items()}
-    for name, key in changed_by(study, hoax, truth).items():
-        prefix, given = name.removesuffix(key), study.hoaxes[hoax][key]
-        of_part = {n.removeprefix(prefix): n for n in variables if prefix and n.startswith(prefix)}
-        law = replace(variables[name], where=f"hoaxes.{hoax}.{key}", given=given, free=True)
-        laws[name] = law.renamed(of_part)
-    return truth.with_variables(laws)

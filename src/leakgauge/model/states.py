@@ -13,6 +13,7 @@ from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
 from leakgauge.model.parts import SCOPES
 from leakgauge.model.syntax import Expression
+from leakgauge.model.variable_law import CASE, VariableLaw
 from leakgauge.model.vector_law import VectorLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import BLOCK, Floats, Ints, Rng, Values, locate
@@ -35,6 +36,9 @@ def _in_order(world: World, names: Collection[str]) -> list[str]:
 def count_states(worlds: Sequence[World], names: Collection[str]) -> int | TooLargeError:
     """About how many states `list_states` gives; or its error, if that is sure without a list."""
     variables, nothing = worlds[0].variables, Frame(worlds[0].space, {})
+    # A line-up's cases add to the states, and do not multiply them, so the first stands for all.
+    cases = {name: variables[name].cases for name in names if name in variables and name != CASE}
+    names = [name for name, own in cases.items() if own is None or 0 in own]
     if any(variables[n].size for n in variables if n in names):
         return _typical_count(worlds, names)
     most = math.prod(len(variables[n].points) for n in variables if n in names)
@@ -72,13 +76,27 @@ def list_states(worlds: Sequence[World], names: Collection[str]) -> States:
     for name in _in_order(worlds[0], names):
         laws = [world.variables[name] for world in worlds]
         if all(law is laws[0] for law in laws):
-            states, values, added = laws[0].branches(frame)
+            states, values, added = _branches(laws[0], frame)
         else:
             states, values, added = laws[0].branches_with(laws[1:], frame, logs > -np.inf)
         frame = frame.take(states).including(name, values)
         logs = logs[:, states] + added
         classes = np.arange(frame.size) if laws[0].scope == "class" else classes[states]
     return States(frame, logs, classes)
+
+
+def _branches(law: VariableLaw, frame: Frame) -> tuple[Ints, Values, Floats]:
+    """In the cases of a line-up that do not use it, any one value will do."""
+    if not law.cases or CASE not in frame.columns:
+        return law.branches(frame)
+    is_used = np.isin(frame.columns[CASE], law.cases)
+    used, idle = np.flatnonzero(is_used), np.flatnonzero(~is_used)
+    if not len(used):
+        return law.branches(frame)
+    states, values, added = law.branches(frame.take(used))
+    states, places = np.append(used[states], idle), np.append(range(len(added)), 0 * idle)
+    order = np.argsort(states, kind="stable")
+    return states[order], values[places[order]], np.append(added, 0.0 * idle)[order]
 
 
 def few_states(world: World) -> int:

@@ -18,6 +18,8 @@ from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_numb
 from leakgauge.model.values import AnyValues, Grid, cell_edges, position_of
 from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, logsumexp, ranges
 
+CASE = "the case"
+"""The variable that tells the worlds of a line-up apart. No study can write this name."""
 _TO_FIX_ENTRIES = " To fix each entry, put the list among the constants, and write its name."
 
 
@@ -64,6 +66,8 @@ class VariableLaw:
     """That of a vector."""
     log_widths: Floats | None = None
     """Where the points stand for stretches of a range: how long each is."""
+    cases: tuple[int, ...] | None = None
+    """In a line-up, those in which it is drawn and used: none, if it only picks among others."""
 
     @cached_property
     def expression(self) -> Expression | None:

@@ -29,6 +29,9 @@ class Stream(IntEnum):
     HALVES = 14
     BEST_FIXED = 15
     NODES = 16
+    SCREENING = 17
+    FITTING = 18
+    SEARCH = 19
 
 
 def generator(*seed: int) -> Rng:

@@ -1,6 +1,6 @@
 """The arrays that some results keep beside their rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,8 +13,21 @@ Rocs: TypeAlias = Mapping[tuple[str, str, int], tuple[Floats, Floats]]
 """False-alarm rates and the best detection at each, by protocol, hoax and measurements."""
 Searches: TypeAlias = Mapping[tuple[str, str, int], tuple[Ints, Floats]]
 """The measurements that were tried and the total at each, by protocol, secret and items."""
+Ranges: TypeAlias = Mapping[tuple[str, str, int], "HoaxRange"]
+"""By protocol, hoax and measurements."""
 LearningCurve: TypeAlias = tuple[Floats, Floats, Floats]
 """Training rows, the held-out estimate, and its standard error."""
+
+
+@dataclass(frozen=True, eq=False)
+class HoaxRange:
+    """The members of one hoax, and how often each is caught."""
+
+    names: Sequence[str]
+    numbers: Mapping[str, Sequence[float]]
+    """What each has for every `any` of numbers."""
+    best_detection: Floats
+    detection: Floats | None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,14 @@
 """Results that keep arrays beside their rows, and draw those too."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from leakgauge.results import rows
 from leakgauge.results.arrays import (
     AnyDistributions,
     LearningCurve,
+    Ranges,
     Rocs,
     Searches,
     Shape,
@@ -67,13 +68,26 @@ class Observation(Result[rows.ObserveRow]):
 class Comparison(Result[rows.CompareRow]):
     leak_name: str
     curves: Rocs
+    ranges: Ranges = field(default_factory=dict)
 
     _plot_columns = 2
 
     def _panels(self) -> list[Panel]:
         from leakgauge.results.plots.decisions import comparison_panels
+        from leakgauge.results.plots.designs import range_panels
 
-        return comparison_panels(self.rows, self.curves, self.leak_name)
+        own = comparison_panels(self.rows, self.curves, self.leak_name)
+        return own + range_panels(self.ranges)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Design(Result[rows.DesignRow]):
+    leak_name: str
+
+    def _panels(self) -> list[Panel]:
+        from leakgauge.results.plots.designs import design_panels
+
+        return design_panels(self.rows, self.leak_name)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -118,15 +118,21 @@ class Result(Generic[RowT_co]):
                 return averages.term_panels(rows, self.unit)
         raise InputError("plot", "this result has nothing to draw. Print it instead.")
 
+    def _remarks(self) -> list[str]:
+        """Sentences for below the table."""
+        return []
+
     def __repr__(self) -> str:
         above = [printable(self.title), textwrap.fill(printable(self.caption), 100)]
         table = TextTable.of(self.rows, self.omitted).as_text()
-        return "\n".join([*filter(None, above), "", table])
+        below = ("\n" + textwrap.fill(printable(text), 100) for text in self._remarks())
+        return "\n".join([*filter(None, above), "", table, *below])
 
     def _repr_html_(self) -> str:
         above = f"<p><b>{html.escape(self.title)}</b><br>{html.escape(self.caption)}</p>"
         table = TextTable.of(self.rows, self.omitted).as_html()
-        return f'<div class="tex2jax_ignore mathjax_ignore">{above}{table}</div>'
+        below = "".join(f"<p>{html.escape(text)}</p>" for text in self._remarks())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{above}{table}{below}</div>'
 
 
 def _inert(value: Any) -> Any:

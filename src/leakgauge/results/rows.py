@@ -139,9 +139,62 @@ class CompareRow(Row):
     rule_ceiling: Number = None
     false_alarm: float
     best_detection: float
+    joint_detection: Number = None
+    """That of the best test against every member of every hoax at once."""
+    hardest: str | None = None
+    """The member with the least `best_detection`; None for a plain hoax."""
     pareto: bool = True
 
     unshown: ClassVar[Columns] = ("false_alarm",)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class DesignRow(Row):
+    protocol: str
+    measurements: int
+    required_detection: float
+    false_alarm: float
+    feasible: bool
+    settings: Mapping[str, float]
+    leak: Number
+    completeness: float
+    detection: float
+
+    unshown: ClassVar[Columns] = ("false_alarm",)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class BarrierRow(Row):
+    protocol: str
+    secret: str
+    measurements: int
+    required_detection: float
+    false_alarm: float
+    feasible: bool
+    floor: Number = None
+    gap: Number = None
+    """No light that meets the requirements leaks less than `floor` - `gap`."""
+    completeness: Number = None
+    detection: Number = None
+    rule_leak: Number = None
+    """This and the next two are those of a light that shows the protocol's own `accept`."""
+    rule_completeness: Number = None
+    rule_detection: Number = None
+
+    unshown: ClassVar[Columns] = (
+        "false_alarm",
+        "rule_leak",
+        "rule_completeness",
+        "rule_detection",
+    )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class VerdictRow(Row):
+    protocol: str
+    item: int | Value
+    measurements: int
+    pass_chance: float
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -80,7 +80,7 @@ class ContinuousBackend(Backend):
 
     def _unanswerable(self, query: Query[Answer]) -> Refusal | None:
         compiled, measure = self.compiled, query.measure
-        if compiled.refusal and not measure.rule:
+        if compiled.refusal and measure.needs_scores:
             return compiled.refusal
         if measure.needs_every_value and not all(secret.is_listed for secret in self.secrets):
             return Refusal("a continuous secret has no list of values.")

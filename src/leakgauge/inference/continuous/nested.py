@@ -54,7 +54,7 @@ class NestedSampling(Plan[Answer]):
     def checked(self) -> "NestedSampling[Answer] | Refusal":
         compiled, schedule = self.sampler.compiled, self.query.schedule
         self.cost, most = self._drawing, limits.SAMPLED_TERMS / FEWEST
-        if self.cost <= most and self.query.measure.rule is None:
+        if self.cost <= most and self.query.measure.needs_scores:
             cases = compiled.drawers[TRUTH].drawn(schedule, 2, probe()).cases
             each = sum(LEAST_CARE.terms(compiled.level(role, cases)) for role in Role)
             self.cost += each * (1 + len(self.sampler.secrets))

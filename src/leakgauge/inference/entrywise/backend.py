@@ -125,7 +125,7 @@ class EntrywiseBackend(Backend):
                     f"the values of the secret {secret.name} are too many, or too rare, to draw "
                     "each of them. Choose another secret, or give it fewer values with a threshold."
                 )
-        trial = self._trial(query.schedule, () if measure.rule else tuple(Role))
+        trial = self._trial(query.schedule, tuple(Role) if measure.needs_scores else ())
         if refusal := self._refusal(trial):
             return refusal
         if isinstance(measure, Mean) and not all(secret.is_product for secret in self.own):

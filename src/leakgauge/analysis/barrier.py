@@ -1,0 +1,332 @@
+"""`barrier`: how little any pass-or-fail light can leak, and the light that does."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from leakgauge.analysis.fingerprint import fingerprint_if_any
+from leakgauge.analysis.light_channel import LightChannel
+from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
+from leakgauge.analysis.requirements import Detections, checked_detections
+from leakgauge.analysis.soundness import Soundness, check_hoaxes
+from leakgauge.caller import argument, checked_number, option
+from leakgauge.errors import InputError, TooLargeError
+from leakgauge.files.disk import check_writable
+from leakgauge.inference import EXACT, Effort, Estimate, Query, answer, method_of
+from leakgauge.measures.joint_test import Test
+from leakgauge.measures.least_light import Fit, Requirements
+from leakgauge.measures.light import SETTLING, Fitted, FittedLight, LeastLight, OwnLight, fitted_to
+from leakgauge.model.scenario import Schedule, check_rule
+from leakgauge.numerics import distinct
+from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.streams import Stream
+from leakgauge.results.lights import Barrier, Curve, Light
+from leakgauge.results.rows import BarrierRow
+
+_NODES = (33, 65, 129, 257, 513)
+_SETTLED = 2.5e-6
+"""In nats: how closely sums over continuous readings or secrets give a floor."""
+_PROMISED = 1e-5
+_ONE_MEMBER = (
+    "The hoax {} has one member, so the light may pass every other cheat, even a cruder one. "
+    "Give it a range with 'any', or the floor may be far too low."
+)
+_WIDE_GAP = "The search for the light stopped early. The gap is the one that was reached."
+_UNSETTLED = (
+    "The nodes for the continuous secret reached their limit before the floor had settled. The "
+    "gap includes the last change, but may be too small."
+)
+_SIMULATED = (
+    "The channel is simulated, so the light is fitted to estimated chances, and is not kept. The "
+    "errors are those of the chances."
+)
+_BORDERLINE = "The best joint detection is within its error of the requirement: a light may exist."
+
+
+def barrier(
+    study: StudyLike,
+    *,
+    detection: Detections,
+    false_alarm: float = 0.01,
+    measurements: Counts = None,
+    output: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Barrier:
+    """The least that one light can leak, if it passes all but `false_alarm` of genuine items and
+    rejects every member of every hoax with probability `detection`.
+
+    The result's `lights` are the rules, one for each row. `output` saves the only one, for `apply`.
+    """
+    detections = checked_detections(detection)
+    false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
+    with opened(study, options, measurements=measurements) as request:
+        check_hoaxes(request)
+        tasks = [
+            (count, wanted)
+            for protocol in request.protocols
+            for secret in request.secrets
+            for count in _counts(request, protocol, secret)
+            for wanted in detections
+        ]
+        if output is not None:
+            _check_output(Path(output), len(tasks))
+        shown = tracked(tasks, len(tasks), "fitting lights")
+        found = [count.light(wanted, false_alarm) for count, wanted in shown]
+        if output is not None and (light := found[0].light):
+            light.save(output)
+        elif output is not None:
+            notes = (
+                *found[0].row.warnings,
+                f"There is no light to save, so {output} is as it was.",
+            )
+            found[0] = found[0]._replace(row=replace(found[0].row, warnings=notes))
+        caption = (
+            f"The least that a light leaks, in {request.unit}, at a false-alarm rate of "
+            f"{false_alarm:g}."
+        )
+        rows, lights, curves = zip(*found, strict=True)
+        return Barrier(rows=rows, lights=lights, curves=curves, **request.result_fields(caption))
+
+
+def _check_output(path: Path, rows: int) -> None:
+    if rows > 1:
+        names = ", ".join(map(option, ("protocol", "secret", "measurements")))
+        raise InputError(
+            argument("output"),
+            f"holds one light, and there are {rows}. Give one value each of {names} and "
+            f"{option('detection')}.",
+        )
+    if path.suffix.lower() != ".json":
+        raise InputError(path, "would hold JSON. End it in .json.")
+    check_writable(path)
+
+
+def channel_of(request: Request, protocol: str, secret: str) -> tuple[LightChannel, Any]:
+    """And what a row must say of its scenario, given a schedule."""
+    backend = request.backend(protocol, [secret], prefers_listing=True)
+    effort = replace(request.effort, tolerance=min(request.tolerance, request.effort.tolerance))
+    soundness = Soundness(request, protocol, backend.scenario, effort)
+    return LightChannel(soundness, backend.secrets[0]), backend.warnings_at
+
+
+def _counts(request: Request, protocol: str, secret: str) -> Iterator["_Count"]:
+    channel, warnings_at = channel_of(request, protocol, secret)
+    soundness, hoaxes = channel.soundness, request.study.hoaxes
+    channels = [replace(channel, nodes=n) for n in _NODES] if channel.takes_nodes else [channel]
+    notes = [*soundness.about_items("barrier"), *(w for h in hoaxes for w in soundness.warnings(h))]
+    notes += [
+        _ONE_MEMBER.format(hoax) for hoax in hoaxes if len(soundness.hoaxes.places(hoax)) == 1
+    ]
+    for n in request.counts(protocol, "measurements"):
+        yield _Count(channels, n, [*warnings_at(Schedule(n)), *notes])
+
+
+class _Found(NamedTuple):
+    row: BarrierRow
+    light: Light | None = None
+    curve: Curve | None = None
+
+
+@dataclass
+class _Count:
+    """One protocol and secret after n measurements. `channels` have more and more nodes."""
+
+    channels: list[LightChannel]
+    n: int
+    notes: list[str]
+
+    def light(self, detection: float, false_alarm: float) -> _Found:
+        before = None
+        for channel in self.channels:
+            asked = channel.requirements(detection, false_alarm)
+            found = _Search(channel, asked, self.n).found()
+            if before and (settled := _if_settled(before, found.row, channel is self.channels[-1])):
+                found = found._replace(row=settled)
+                break
+            before = found.row
+        row = self._with_own_rule(found.row, channel, asked)
+        warnings = tuple(dict.fromkeys([*self.notes, *channel.warnings, *row.warnings]))
+        return found._replace(row=replace(row, warnings=warnings))
+
+    @cached_property
+    def _own(self) -> dict[LightChannel, Estimate]:
+        return {}
+
+    def _with_own_rule(
+        self, row: BarrierRow, channel: LightChannel, asked: Requirements
+    ) -> BarrierRow:
+        soundness = channel.soundness
+        if not (rule := soundness.rule):
+            return row
+        try:
+            if channel not in self._own:
+                check_rule(rule.accept, soundness.hoaxes.truth, self.n)
+                backend, rejection = rule.by_case(channel.scenario)
+                measure = OwnLight(channel.rows, rejection, asked, channel.is_at_most)
+                found = answer(backend, Query(measure, Schedule(self.n), soundness.effort))
+                self._own[channel] = rule.finished(found, backend)
+        except InputError as error:
+            note = f"The protocol's own rule could not be judged: {error}"
+            return replace(row, warnings=(*row.warnings, note))
+        names = "rule_leak", "rule_completeness", "rule_detection"
+        return _with_figures(row, self._own[channel], names, asked, soundness.request.nats)
+
+
+def _if_settled(before: BarrierRow, row: BarrierRow, is_last: bool) -> BarrierRow | None:
+    name = "floor" if before.feasible and row.feasible else "detection"
+    change = abs(getattr(row, name) - getattr(before, name))
+    beyond = max(change - 2 * math.hypot(row.stderr[name], before.stderr[name]), 0)
+    is_settled = beyond < _SETTLED and before.feasible == row.feasible
+    if not (is_settled or is_last):
+        return None
+    gap = None if row.gap is None else row.gap + beyond
+    return replace(row, gap=gap, warnings=(*row.warnings, *[_UNSETTLED] * (not is_settled)))
+
+
+def _with_figures(
+    row: BarrierRow, found: Estimate, names: tuple[str, ...], asked: Requirements, nats: float
+) -> BarrierRow:
+    """A light's total, completeness and least detection, under these names."""
+    places, units = [0, 1, 2 + int(found.mean[2 : 2 + asked.hoaxes].argmin())], [nats, 1, 1]
+    values, errors = (
+        dict(zip(names, (x[places] / units).tolist(), strict=True))
+        for x in (found.mean, found.stderr)
+    )
+    return replace(
+        row,
+        **values,
+        stderr={**row.stderr, **errors},
+        method=method_of([row.method, found.method]),
+        warnings=(*row.warnings, *found.warnings),
+    )
+
+
+@dataclass
+class _Search:
+    channel: LightChannel
+    asked: Requirements
+    n: int
+
+    def __post_init__(self) -> None:
+        soundness, backend = self.channel.soundness, self.channel.backend
+        self.effort, self.nats = soundness.effort, soundness.request.nats
+        self.is_simulated = backend.following(Schedule(self.n))[0].is_estimated
+        self.row = BarrierRow(
+            protocol=soundness.protocol,
+            secret=self.channel.secret.name,
+            measurements=self.n,
+            required_detection=self.asked.detection,
+            false_alarm=self.asked.false_alarm,
+            feasible=True,
+            method=EXACT,
+            stderr={"floor": 0.0, "gap": 0.0},
+            warnings=(),
+        )
+
+    def _apart(self, stream: Stream, share: float = 1) -> Effort:
+        seed = (*self.effort.seed, stream)
+        return replace(self.effort, seed=seed, tolerance=share * self.effort.tolerance)
+
+    def found(self) -> _Found:
+        channel, (name, kind), *others = (
+            self.channel,
+            *self.channel.backend.kinds.items(),
+            ("", None),
+        )
+        is_one = len(others) == 1 and kind and not (kind.length or kind.text)
+        measure = LeastLight(channel.rows, self.asked, name if is_one else None)
+        effort = self._apart(Stream.FITTING, SETTLING * (1 if self.is_simulated else 0.5))
+        fitted = answer(channel.backend, Query(measure, Schedule(self.n), effort))
+        if fitted.fit is None and self.is_simulated:
+            raise TooLargeError(
+                channel.scenario.where,
+                "barrier needs a channel that is not simulated, or else outcomes that can be "
+                "listed. Use fewer measurements, or reveal the readings behind what is shown.",
+            )
+        fit = fitted.fit or fitted_to(fitted.table, self.asked, self.effort.tolerance / 4)
+        if isinstance(fit, Test):
+            return _Found(self._without_light(fit, fitted))
+        row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit)
+        curve = self._curve(fit, fitted, name)
+        return _Found(row, None if self.is_simulated else self._light(fit, curve), curve)
+
+    def _without_light(self, test: Test, fitted: Fitted) -> BarrierRow:
+        """A sampled test flatters itself a little, so its detection comes from other draws."""
+        rate = self.asked.false_alarm
+        joint = Estimate(np.array([test.detection]), (fitted.stderr[1:] / SETTLING) ** 2, "")
+        joint = replace(joint, method=fitted.method, warnings=fitted.warnings)
+        if fitted.fit is None:
+            joint = self.channel.soundness.tests(self.n, np.array([rate]), self.effort)
+        detection, error = float(joint.mean[0]), float(joint.stderr[0])
+        is_near = error and detection + 2 * error > self.asked.detection
+        return replace(
+            self.row,
+            feasible=False,
+            completeness=1 - rate,
+            detection=detection,
+            method=method_of([joint.method, fitted.method]),
+            stderr={**self.row.stderr, "completeness": 0.0, "detection": error},
+            warnings=(*joint.warnings, *[_BORDERLINE] * bool(is_near)),
+        )
+
+    def _judge(self, fit: Fit) -> FittedLight:
+        return FittedLight(self.channel.rows, fit, self.asked, self.channel.is_at_most)
+
+    def _with(self, found: Estimate, least: float) -> BarrierRow:
+        names = "floor", "completeness", "detection"
+        found = found.widened(self.channel.secret.initial_error * np.eye(len(found.mean))[0])
+        row = _with_figures(self.row, found, names, self.asked, self.nats)
+        return replace(row, gap=max(float(found.mean[0]) - max(least, 0), 0) / self.nats)
+
+    def _listed(self, fit: Fit, fitted: Fitted) -> BarrierRow:
+        numbers = self._judge(fit).on(fitted.table)
+        found = Estimate(numbers, 0 * numbers, fitted.method, fitted.warnings)
+        if self.is_simulated:
+            error = float(fitted.stderr[0]) / SETTLING
+            errors = np.append(error, np.full(len(numbers) - 1, self.effort.tolerance))
+            found = found.widened(errors).warn(_SIMULATED)
+        is_integrated = any(kind.continuous for kind in self.channel.backend.kinds.values())
+        least = fit.least - _SETTLED * (is_integrated or self.channel.backend.draws_inside)
+        is_wide = bool(fit.total - least > _PROMISED * self.nats)
+        return self._with(found.warn(*[_WIDE_GAP] * is_wide), least)
+
+    def _sampled(self, fit: Fit) -> BarrierRow:
+        """The light meets its requirements only within the errors. Where it gains by that, the
+        bound lies above its total, and the floor's error takes in the difference."""
+        found = answer(self.channel.backend, Query(self._judge(fit), Schedule(self.n), self.effort))
+        gain = max(found.mean[-1] - found.mean[0], 0) * np.eye(len(found.mean))[0]
+        row = self._with(found.widened(gain), float(found.mean[-1]))
+        return replace(row, stderr={**row.stderr, "gap": float(found.stderr[-1]) / self.nats})
+
+    def _curve(self, fit: Fit, fitted: Fitted, reading: str) -> Curve | None:
+        """Against the one reading, if that is all that the light uses; else against the secret."""
+        passes, x = fit.passes[fit.partition.cells_of(fitted.table)], fitted.readings
+        if x is not None and len(order := distinct([x], len(x))[0]) == len(x):
+            order = order[fitted.table[: self.asked.prior_row + 1, order].max(axis=0) > 1e-12]
+            return Curve(reading, True, x[order], passes[order])
+        if (numbers := self.channel.numbers) is None:
+            return None
+        values = fitted.table[self.asked.prior_row + 1 :]
+        return Curve(self.row.secret, False, numbers, values @ passes / values.sum(axis=1))
+
+    def _light(self, fit: Fit, curve: Curve | None) -> Light:
+        row, study = self.row, self.channel.soundness.request.study
+        return Light(
+            protocol=row.protocol,
+            secret=row.secret,
+            measurements=self.n,
+            required_detection=row.required_detection,
+            false_alarm=row.false_alarm,
+            by_reading=curve.as_steps() if curve and curve.is_of_reading else (),
+            fingerprint=fingerprint_if_any(study),
+            nodes=self.channel.nodes,
+            weights=tuple(tuple(each.tolist()) for each in fit.partition.weights),
+            branches=tuple(tuple(each.ravel().tolist()) for each in fit.partition.branches),
+            chances=tuple(fit.passes.tolist()),
+        )

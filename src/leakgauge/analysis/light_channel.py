@@ -1,0 +1,229 @@
+"""The likelihoods by which a light is chosen and judged, as one line-up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from leakgauge import limits
+from leakgauge.analysis.soundness import Soundness
+from leakgauge.caller import option
+from leakgauge.errors import TooLargeError
+from leakgauge.inference import Backend, Secret, backend_for
+from leakgauge.measures.cases import Rows
+from leakgauge.measures.least_light import Requirements
+from leakgauge.model.continuous_law import ContinuousLaw
+from leakgauge.model.frame import Frame
+from leakgauge.model.lineup import Case, lined_up
+from leakgauge.model.scenario import BELIEF, TRUTH, Scenario
+from leakgauge.model.states import example_of
+from leakgauge.model.syntax import Expression, formula, literal, reference
+from leakgauge.model.variable_law import CASE, VariableLaw
+from leakgauge.model.world import World, ancestors_in
+from leakgauge.numerics import (
+    Floats,
+    Values,
+    distinct,
+    finite_or_zero,
+    is_text,
+    locate,
+    logsumexp_by,
+)
+
+_NEGLIGIBLE = 1e-10
+_AT_MOST = (
+    "The values of {0} cannot be listed, so floor and rule_leak are the most that each light can "
+    "leak: as if {0} were all that is measured. floor - gap counts only the corrective learning."
+)
+_NO_ROWS = (
+    "Values of {} that the truth rules out have no chance of a pass, so the {:.3g}% of the prior "
+    "that they hold is shared among the others."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LightChannel:
+    """Its cases are the genuine item, each member, and last an item as the prior has it."""
+
+    soundness: Soundness
+    secret: Secret
+    nodes: int = 0
+    """Those that stand for a continuous secret that is one number."""
+
+    @property
+    def _parts(self) -> list[Expression]:
+        """A variable that only copies another, in both worlds, is that other."""
+        worlds, found = self.soundness.scenario.worlds, []
+        for part in self.soundness.scenario.secrets[self.secret.name]:
+            while not self.secret.is_listed and (name := part.bare_name) in worlds[0].variables:
+                true, believed = (world.variables[str(name)].expression for world in worlds)
+                if not (true and true.bare_name and str(true) == str(believed)):
+                    break
+                part = true
+            found.append(part)
+        return found
+
+    @cached_property
+    def _variables(self) -> set[str]:
+        """Those that make up the secret; none, if a part is a formula."""
+        names = {str(part.bare_name) for part in self._parts}
+        return names if names <= self.soundness.hoaxes.truth.variables.keys() else set()
+
+    @cached_property
+    def _behind(self) -> set[str]:
+        worlds = self.soundness.scenario.worlds
+        names = (name for part in self._parts for name in part.names)
+        return ancestors_in(worlds, names) & worlds[TRUTH].variables.keys()
+
+    @property
+    def takes_nodes(self) -> bool:
+        truth, (name, *others) = self.soundness.hoaxes.truth, sorted(self._behind) or [""]
+        is_one = self._variables == {name} and not others and not truth.variables[name].size
+        return is_one and not self.secret.is_listed
+
+    @cached_property
+    def _priors(self) -> dict[str, VariableLaw]:
+        """The laws of the last case. Where scopes differ, it is the truth again."""
+        truth, belief = (world.variables for world in self.soundness.scenario.worlds)
+        is_flat = self._behind == self._variables and not self._have_parents
+        if not (is_flat or all(truth[name].scope == belief[name].scope for name in self._behind)):
+            return {}
+        return {name: replace(belief[name], scope=truth[name].scope) for name in self._behind}
+
+    @property
+    def _have_parents(self) -> bool:
+        laws = (w.variables[n] for w in self.soundness.scenario.worlds for n in self._variables)
+        return any(not law.names.isdisjoint(self._behind) for law in laws)
+
+    @cached_property
+    def _is_prior_a_case(self) -> bool:
+        """Whether the last case is the prior over the secret, and the truth given the secret."""
+        scenario, truth, own = self.soundness.scenario, self.soundness.hoaxes.truth, self._variables
+        if own and not self._have_parents:
+            return True
+        if self.secret.is_listed or not self._priors:  # then as in `bounds`
+            return False
+        if all(law.agrees_with(truth.variables[name]) for name, law in self._priors.items()):
+            return True
+        cut = truth.with_variables({n: replace(truth.variables[n], given=0.0) for n in own})
+        return bool(own) and cut.ancestors(scenario.revealed).isdisjoint(self._behind - own)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        hoaxes, name = self.soundness.hoaxes, self.secret.name
+        if not (self.secret.is_listed or self._is_prior_a_case):
+            raise TooLargeError(
+                f"secrets.{name}",
+                "barrier needs a secret whose values can be listed, or that is made of whole "
+                "variables which share no parent with the readings. Choose such a secret with "
+                f"{option('secret')}, or give this one few values with a threshold or 'cells'.",
+            )
+        truth, cases = hoaxes.open_to_tampering, [Case(), *hoaxes.members, Case(self._priors)]
+        if self.nodes:
+            truth, cases = _on_nodes(truth, cases, min(self._variables), self.nodes)
+        shares = np.hstack([0.4, np.full(len(cases) - 2, 0.3 / (len(cases) - 2)), 0.3])
+        world, parts = lined_up(truth, cases, shares), [reference(CASE, "hoaxes")]
+        for part in self._parts if self.secret.is_listed or self.nodes else ():
+            other = example.flat[0].item() if is_text(example := example_of(truth, part)) else 0
+            blank = literal(other, part.where)
+            parts.append(formula("where(c == 0, s, x)", part.where, c=CASE, s=part, x=blank))
+        scenario = self.soundness.scenario.between((world, world), "truth")
+        return replace(scenario, secrets={name: parts}, prefers_listing=True)
+
+    @cached_property
+    def backend(self) -> Backend:
+        return backend_for(self.scenario)
+
+    @property
+    def is_at_most(self) -> bool:
+        """Whether only a bound on a light's total can be had."""
+        return not (self.secret.is_listed or self.nodes)
+
+    @cached_property
+    def _values(self) -> tuple[Values, Floats]:
+        """The places of the genuine item's values that matter, and their chances."""
+        cases, chances = self.backend.secrets[0].parts[0], self._within_case
+        own = np.flatnonzero(cases == 0)
+        order = own[np.argsort(chances[own], kind="stable")]
+        kept = np.sort(order[chances[order].cumsum() > _NEGLIGIBLE])
+        if len(kept) > limits.LIGHT_VALUES:
+            raise TooLargeError(
+                f"secrets.{self.secret.name}",
+                f"has {len(kept):,} likely values, and barrier's limit is {limits.LIGHT_VALUES:,}. "
+                "Give it fewer.",
+            )
+        return kept, chances[kept]
+
+    @cached_property
+    def _within_case(self) -> Floats:
+        if not (secret := self.backend.secrets[0]).is_listed:
+            raise TooLargeError(f"secrets.{secret.name}", "has too many values. Give it fewer.")
+        cases, logs = secret.parts[0].astype(int), secret.logs[TRUTH]
+        return finite_or_zero(np.exp(logs - logsumexp_by(cases, logs, cases.max() + 1)[cases]))
+
+    @cached_property
+    def _prior(self) -> Floats:
+        """q(s) for each value of the line-up's secret that is a genuine item's; else 0."""
+        (cases, *parts), own = self.backend.secrets[0].parts, self.secret
+        codes = (
+            locate(np.unique(a), np.append(a, b)) for a, b in zip(own.parts, parts, strict=True)
+        )
+        groups = distinct(codes, own.size + len(cases))[1]
+        chances = np.bincount(groups[: own.size], np.exp(own.logs[BELIEF]), groups.max() + 1)
+        return np.asarray(chances[groups[own.size :]] * ((cases == 0) & (self._within_case > 0)))
+
+    @cached_property
+    def rows(self) -> Rows:
+        """In the order of `Requirements`."""
+        cases, kept = self.backend.secrets[0].parts[0].astype(int), self._values[0]
+        places = np.arange(len(cases))
+        blocks: list[Any] = [sparse.csr_array((self._within_case, (cases, places)))]
+        if not self._is_prior_a_case:
+            blocks = [blocks[0][:-1], sparse.csr_array(self._prior[None] / self._prior.sum())]
+        blocks.append(sparse.eye_array(len(cases), format="csr")[kept])
+        return Rows((mixing := sparse.vstack(blocks, format="csr")).shape[0], mixing)
+
+    def requirements(self, detection: float, false_alarm: float) -> Requirements:
+        hoaxes = len(self.soundness.hoaxes.members)
+        return Requirements(detection, false_alarm, hoaxes, self._values[1])
+
+    @property
+    def numbers(self) -> Floats | None:
+        """The values that have rows, if the secret is one number."""
+        _, *parts = self.backend.secrets[0].parts
+        return parts[0][self._values[0]] if len(parts) == 1 and not is_text(parts[0]) else None
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [*self.backend.warnings, *[_AT_MOST.format(self.secret.name)] * self.is_at_most]
+        if not self._is_prior_a_case and (lost := 1 - self._prior.sum()) > 1e-9:
+            found.append(_NO_ROWS.format(self.secret.name, 100 * lost))
+        return found
+
+
+def _on_nodes(truth: World, cases: list[Case], name: str, count: int) -> tuple[World, list[Case]]:
+    """Nodes evenly spaced in Normal scores sum a smooth function with an error that falls fast.
+    The other cases get more, since only the truth's have a row each."""
+
+    def listed(law: VariableLaw, count: int) -> VariableLaw:
+        assert isinstance(law, ContinuousLaw)
+        if not (law.has_density and law.names.isdisjoint(truth.variables)):
+            return law
+        scores, frame = np.linspace(-6.5, 6.5, count), Frame(truth.space, {})
+        points, index = np.unique(law.density(frame).at(scores[:, None]), return_inverse=True)
+        weights = np.bincount(index.ravel(), np.exp(-(scores**2) / 2))
+        chances = (weights / weights.sum()).tolist()
+        return VariableLaw(name, law.where, law.scope, points, points, chances)
+
+    def changed(laws: Mapping[str, VariableLaw]) -> dict[str, VariableLaw]:
+        return {**laws, name: listed(laws[name], 4 * count) if name in laws else true}
+
+    true = listed(truth.variables[name], count)
+    cases = [Case(changed(case.laws), case.constants) for case in cases]
+    laws = (case.laws[name] for case in cases)
+    if not any(isinstance(x, ContinuousLaw) and not isinstance(x.given, float) for x in laws):
+        truth = truth.with_variables({name: true})
+    return truth, cases

@@ -1,0 +1,269 @@
+"""Find the point of a unit cube that meets the requirements and leaks least."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+from scipy.optimize import NonlinearConstraint, differential_evolution, minimize
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+from leakgauge.numerics import Floats
+
+ROUNDING = 1e-12
+_Place = tuple[float, ...]
+_Lookup = Callable[[Sequence[_Place]], list[Floats]]
+_STARTS = 3
+_NUDGE = 1e-7
+_LATTICE = 2_000
+
+
+@dataclass
+class Search:
+    """`rates` and `leaks` give [means, errors] at some places. Rates are of rejection: a genuine
+    item's, then the hoaxes'. A sampled one must meet its requirement by two errors."""
+
+    rates: _Lookup
+    leaks: _Lookup
+    detection: float
+    false_alarm: float
+    ranks: dict[_Place, tuple[float, float]] = field(default_factory=dict)
+    """For each place that was tried: its shortfall, and its leak if it has none."""
+    has_jumps: bool = False
+
+    def _doubted(self, rates: Floats) -> Floats:
+        return np.append(rates[0, 0] + 2 * rates[1, 0], rates[0, 1:] - 2 * rates[1, 1:])
+
+    def _shortfalls(self, place: _Place) -> Floats:
+        alarm, *caught = self._doubted(self.rates([place])[0])
+        return np.append(alarm - self.false_alarm, self.detection - np.array(caught))
+
+    def tried(self, points: Sequence[Sequence[float]] | Floats) -> list[_Place]:
+        places = [tuple(map(float, point)) for point in points]
+        self.rates(places)
+        shortfalls = {place: float(self._shortfalls(place).max()) for place in places}
+        self.ranks |= {place: (short, 0) for place, short in shortfalls.items()}
+        met = [place for place, short in shortfalls.items() if short <= ROUNDING]
+        self.ranks |= {x: (0, leak[0, 0]) for x, leak in zip(met, self.leaks(met), strict=True)}
+        return places
+
+    @property
+    def best(self) -> _Place:
+        """The first, of those that tie."""
+        short, leak = min(self.ranks.values())
+        return next(x for x, (s, y) in self.ranks.items() if s == short and y <= leak + ROUNDING)
+
+    @property
+    def is_met(self) -> bool:
+        return self.ranks[self.best][0] == 0
+
+
+@dataclass
+class RangeSearch(Search):
+    """A scan, local steps from its best places, and more where the figures jump."""
+
+    size: int = 1
+
+    def run(self) -> _Place:
+        first, _ = self.tried([[0] * self.size, [1] * self.size])
+        self.is_exact = not self.rates([first])[0][1].any()
+        self.tried(qmc.Sobol(self.size, scramble=False).random_base2(min(4 + self.size, 8)))
+        self._cross_over()
+        everything = list(range(self.size))
+        for start in self._starts():
+            self._descend(start, everything, 0.1)
+        if self.is_exact:
+            self._through_steps()
+        if not self.is_met:
+            self._least_shortfall()
+        return self.best
+
+    def _one(self, point: Floats) -> _Place:
+        return self.tried(np.clip([point], 0, 1))[0]
+
+    def _cross_over(self) -> None:
+        """A narrow stretch may do, between a rule that is too strict and one that is too lax."""
+        if self.is_met:
+            return
+        places = np.array(list(self.ranks))
+        is_strict = np.array([self._shortfalls(x).argmax() == 0 for x in self.ranks])
+        strict, lax = places[is_strict], places[~is_strict]
+        distances = np.linalg.norm(strict[:, None] - lax, axis=2)
+        for pair in np.argsort(distances, axis=None, kind="stable")[: _STARTS * self.size]:
+            ends = [lax[pair % len(lax)], strict[pair // len(lax)]]
+            for _ in range(24 if self.is_exact else 8):
+                middle = self._one((ends[0] + ends[1]) / 2)
+                if self.ranks[middle][0] == 0:
+                    return
+                ends[int(self._shortfalls(middle).argmax() == 0)] = np.array(middle)
+
+    def _starts(self) -> list[_Place]:
+        found: list[_Place] = []
+        for place in sorted(self.ranks, key=self.ranks.__getitem__):
+            if all(np.abs(np.subtract(place, other)).max() > 0.2 for other in found):
+                found.append(place)
+        return found[: _STARTS if self.is_exact else 1]
+
+    def _margins(self, place: _Place) -> Floats:
+        """In Normal scores, where a rule's rates are nearly straight lines."""
+        wanted = [self.false_alarm, self.detection]
+        scores = ndtri(np.append(wanted, self._doubted(self.rates([place])[0])).clip(0, 1)).clip(
+            -7, 7
+        )
+        return np.append(scores[0] - scores[2], scores[3:] - scores[1])
+
+    def _descend(self, start: _Place, axes: list[int], radius: float) -> None:
+        """Along these axes. It aims a little inside the requirements, so as to end there."""
+
+        def at(x: Floats) -> _Place:
+            point = np.array(start)
+            point[axes] = x
+            return self._one(point)
+
+        (leak,) = self.leaks([start])
+        is_exact = self.is_exact and not leak[1].any()
+        minimize(
+            lambda x: min(self.leaks([at(x)])[0][0, 0], 1e6),
+            np.array(start)[axes],
+            method="COBYQA",
+            bounds=[(0, 1)] * len(axes),
+            constraints=NonlinearConstraint(lambda x: self._margins(at(x)), 2e-5, np.inf),
+            options={
+                "initial_tr_radius": radius,
+                "final_tr_radius": radius * (1e-5 if is_exact else 1e-2),
+                "maxfev": (100 if is_exact else 25) * len(axes),
+            },
+        )
+
+    def _least_shortfall(self) -> None:
+        def slack(x: Floats) -> Floats:
+            return np.asarray(x[-1] - self._shortfalls(self._one(x[:-1])))
+
+        minimize(
+            lambda x: x[-1],
+            np.append(self.best, self.ranks[self.best][0]),
+            method="COBYQA",
+            bounds=[(0, 1)] * (self.size + 1),
+            constraints=NonlinearConstraint(slack, 0, np.inf),
+            options={
+                "initial_tr_radius": 0.05,
+                "maxfev": (60 if self.is_exact else 15) * self.size,
+            },
+        )
+
+    def _moved(self, axis: int, step: float, start: _Place) -> _Place:
+        return self._one(np.add(start, step * np.eye(self.size)[axis]))
+
+    def _figures(self, place: _Place) -> Floats:
+        return np.append(self.leaks([place])[0][0], self._margins(place))
+
+    def _through_steps(self) -> None:
+        """A threshold on a count changes nothing between two whole numbers, and then jumps."""
+        seen = None
+        while seen != (seen := self.best):
+            plateaus = {axis: self._plateau(axis, seen) for axis in range(self.size)}
+            smooth = [axis for axis, ends in plateaus.items() if ends is None]
+            if not self.has_jumps and any(self._jumps(axis, seen) for axis in smooth):
+                self.has_jumps = True
+                self._evolve()
+                self._descend(self.best, smooth, 1e-3)
+            elif steps := {axis: x for axis, x in plateaus.items() if x and x[1] - x[0] < 1}:
+                self._walk(steps, smooth)
+            if self.ranks[self.best] >= tuple(np.subtract(self.ranks[seen], (0, 1e-6))):
+                return
+
+    def _plateau(self, axis: int, start: _Place) -> tuple[float, float] | None:
+        """The stretch about this place on which nothing changes; None if something does."""
+        figures, ends = self.rates([start])[0], []
+
+        def is_alike(step: float) -> bool:
+            return bool((self.rates([self._moved(axis, step, start)])[0] == figures).all())
+
+        ways = [way for way in (-1, 1) if 0 <= start[axis] + way * _NUDGE <= 1]
+        if not any(is_alike(way * _NUDGE) for way in ways):
+            return None
+        for way, room in ((-1, start[axis]), (1, 1 - start[axis])):
+            near, far = 0.0, min(1e-5, room)
+            while near < room and is_alike(way * far):
+                near, far = far, min(4 * far, room)
+            for _ in range(8 * (near < room)):
+                near, far = (
+                    ((near + far) / 2, far)
+                    if is_alike(way * (near + far) / 2)
+                    else (near, (near + far) / 2)
+                )
+            ends.append(start[axis] + way * (near + far) / 2)
+        return (ends[0], ends[1]) if ends[1] - ends[0] < 1 else None
+
+    def _jumps(self, axis: int, start: _Place) -> bool:
+        """Whether the slopes at three places fail to add up to the change between them."""
+        middle = np.clip(start[axis], 0.06, 0.94) - start[axis]
+        values, nudged = (
+            np.array(
+                [
+                    self._figures(self._moved(axis, middle + x + more, start))
+                    for x in (-0.05, 0, 0.05)
+                ]
+            )
+            for more in (0, _NUDGE)
+        )
+        change, slopes = values[2] - values[0], (nudged - values) / _NUDGE
+        is_off = np.abs([1, 4, 1] @ slopes * 0.1 / 6 - change) > 0.05 * np.abs(change) + 1e-3
+        return bool((is_off & (np.abs(values) < 3).all(axis=0))[1:].any() or is_off[0])
+
+    def _walk(self, plateaus: dict[int, tuple[float, float]], smooth: list[int]) -> None:
+        """From plateau to plateau, with the smooth axes set anew on each."""
+        axes, (low, high) = list(plateaus), np.transpose(list(plateaus.values()))
+        widths, centre, visited = high - low, (low + high) / 2, set[_Place]()
+        if not smooth and np.prod(1.5 / widths + 1) <= _LATTICE:
+            self.tried(list(product(*(np.linspace(0, 1, int(1.5 / x) + 2) for x in widths))))
+            return
+        stride = 1
+        while stride:
+            before = self.ranks[start := self.best]
+            for move in _moves(len(axes), stride):
+                point = np.array(start)
+                point[axes] = np.clip(centre + move * widths, 0, 1)
+                if (key := tuple(point[axes].round(9))) not in visited:
+                    visited.add(key)
+                    place = self._one(point)
+                    if smooth:
+                        self._descend(
+                            place, smooth, float(np.clip(widths.max() * stride, 1e-3, 0.1))
+                        )
+                if self.ranks[self.best] < before:
+                    centre, stride = np.array(self.best)[axes], 4 * stride
+                    break
+            stride //= 2
+
+    def _evolve(self) -> None:
+        def costs(points: Floats) -> Floats:
+            ranks = np.array([self.ranks[place] for place in self.tried(points.T)])
+            return np.where(ranks[:, 0] > 0, 1e6 + ranks[:, 0], ranks[:, 1])
+
+        count = 16 + 8 * self.size
+        spread = [x for x in self.ranks if all(value * 256 % 1 == 0 for value in x)]
+        first = [self.best, *sorted(spread, key=self.ranks.__getitem__)[:count]]
+        differential_evolution(
+            costs,
+            [(0, 1)] * self.size,
+            strategy="rand1bin",
+            recombination=0.9,
+            maxiter=40 + 10 * self.size,
+            tol=0,
+            atol=1e-5,
+            seed=0,
+            polish=False,
+            init=np.array(first),
+            updating="deferred",
+            vectorized=True,
+        )
+
+
+def _moves(axes: int, stride: int) -> Iterator[Floats]:
+    """Nearest first. Single steps reach further, since a plateau that will not do may lie between
+    two that will."""
+    reach = 1 if stride > 1 else max(4 // axes, 1)
+    moves = sorted(product(range(-reach, reach + 1), repeat=axes), key=lambda x: np.abs(x).sum())
+    return (stride * np.array(move, float) for move in moves[:80])

@@ -1,0 +1,146 @@
+"""The leak and the rule's rates at each setting that `design` tries, each computed once."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from leakgauge.analysis.leak import Leak
+from leakgauge.analysis.settings import Point, names_used
+from leakgauge.analysis.soundness import Soundness
+from leakgauge.caller import option
+from leakgauge.errors import InputError, shown
+from leakgauge.inference import Estimate
+from leakgauge.model.scenario import Schedule
+from leakgauge.model.world import ancestors_in
+from leakgauge.numerics import Floats
+from leakgauge.parallel.streams import Stream
+from leakgauge.parallel.workers import Workers
+
+_GROUPS = 16
+"""A search sees the least detection in each of so many runs of members, and not in each member."""
+
+
+class Task(NamedTuple):
+    kind: Literal["leak", "rates"]
+    protocol: str
+    n: int
+    point: Point
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Computes a task. A search has fixed draws, from another stream than the result's."""
+
+    leak: Leak
+    draws: int
+    """For the rates, where they are sampled."""
+
+    def _at(self, point: Point) -> Leak:
+        request = self.leak.request
+        study = request.study.with_constants(dict(point))
+        return replace(self.leak, request=replace(request, study=study))
+
+    def with_effort(self, **changes: Any) -> "Judge":
+        request = self.leak.request
+        request = replace(request, effort=replace(request.effort, **changes))
+        return replace(self, leak=replace(self.leak, request=request))
+
+    def soundness(self, protocol: str, point: Point) -> Soundness:
+        leak = self._at(point)
+        request = leak.request
+        effort = replace(request.effort, tolerance=request.tolerance, draws=self.draws)
+        return Soundness(request, protocol, request.scenario(protocol, leak.secrets), effort)
+
+    def __call__(self, task: Task) -> Estimate:
+        """The leak and the total; or the rejections of a genuine item and of each member."""
+        try:
+            if task.kind == "rates":
+                soundness = self.soundness(task.protocol, task.point)
+                return soundness.rejections(task.n, soundness.effort)
+            leak = self._at(task.point)
+            found = leak.after(backend := leak.backend(task.protocol), task.n)
+            notes = backend.warnings_at(Schedule(task.n))
+            return replace(found, warnings=(*notes, *found.warnings))
+        except InputError as error:
+            if not task.point:
+                raise
+            settings = ", ".join(f"{name} = {shown(value)}" for name, value in task.point)
+            advice = f"Or give {option('vary')} only values at which the study can be computed."
+            raise type(error)(f"at {settings}", f"{error} {advice}") from None
+
+    def used(self, protocol: str) -> dict[str, set[str]]:
+        """The names on which each kind of task depends."""
+        request, soundness = self.leak.request, self.soundness(protocol, ())
+        assert soundness.rule
+        of_leak = names_used(request, protocol)
+        others = soundness.rule.accept.names | soundness.hoaxes.names
+        return {"leak": of_leak, "rates": of_leak | ancestors_in(request.worlds(protocol), others)}
+
+
+def _numbers(judge: Judge, task: Task) -> Floats:
+    """[2, numbers]: the means and their errors. An undefined leak counts as the worst."""
+    found = judge(task)
+    both = np.array([found.mean, found.stderr])
+    if task.kind == "leak":
+        return np.nan_to_num(both[:, :1], nan=1e100, posinf=1e100, neginf=-1e100)
+    runs = np.array_split(np.arange(1, len(found.mean)), min(_GROUPS, len(found.mean) - 1))
+    return both[:, [0, *(run[(both[0] - 2 * both[1])[run].argmin()] for run in runs)]]
+
+
+def _alone(judge: Judge, task: Task) -> Floats:
+    with Workers(1) as workers:
+        return _numbers(judge.with_effort(workers=workers), task)
+
+
+@dataclass
+class Trials:
+    judge: Judge
+    on_each: Callable[[], None] = lambda: None
+    known: dict[Task, Floats] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        effort = self.judge.leak.request.effort
+        self.used = {name: self.judge.used(name) for name in self.judge.leak.request.protocols}
+        self._searching = self.judge.with_effort(seed=(*effort.seed, Stream.SEARCH))
+        self._shared, self._workers = (
+            self._searching.with_effort(workers=Workers(1)),
+            effort.workers,
+        )
+
+    def of(self, tasks: Sequence[Task]) -> list[Floats]:
+        tasks = [
+            task._replace(point=tuple(x for x in task.point if x[0] in used[task.kind]))
+            for task in tasks
+            for used in [self.used[task.protocol]]
+        ]
+        new = [task for task in dict.fromkeys(tasks) if task not in self.known]
+        found: Iterator[Floats] = (_numbers(self._searching, task) for task in new)
+        if len(new) > 1 and (self._workers.is_remote or self._is_sampled):
+            found = self._workers.map(_alone, self._shared, new)
+        for task, numbers in zip(new, found, strict=True):
+            self.known[task] = numbers
+            self.on_each()
+        return [self.known[task] for task in tasks]
+
+    @property
+    def _is_sampled(self) -> bool:
+        """Small exact sums are mostly Python, which threads only slow down."""
+        return bool(self.known) and bool(next(reversed(self.known.values()))[1].any())
+
+    def as_json(self) -> str:
+        lines = (json.dumps([*task, numbers.tolist()]) for task, numbers in self.known.items())
+        return "[\n" + ",\n".join(lines) + "\n]"
+
+
+def stored_trials(stored: Mapping[str, Any]) -> Iterator[tuple[Task, Floats]]:
+    for kind, protocol, n, point, given in stored["trials"]:
+        numbers = np.array(given, float)
+        if numbers.shape[:-1] != (2,) or not math.isfinite(numbers.sum()):
+            raise ValueError
+        if (numbers.shape[1] > 1) != (kind == "rates") or not numbers.size:
+            raise ValueError
+        yield Task(kind, protocol, n, tuple(map(tuple, point))), numbers

@@ -1,0 +1,115 @@
+"""The measures that fit the least leaky light, and that judge a light on other outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import entr
+
+from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Scored
+from leakgauge.measures.cases import OverTable, Rows, row_sums
+from leakgauge.measures.joint_test import Test
+from leakgauge.measures.least_light import Fit, Requirements, least_light
+from leakgauge.measures.pass_rates import Rates, Rejections
+from leakgauge.measures.rejection import Rejection
+from leakgauge.numerics import Floats
+
+SETTLING = 0.1
+"""The factor on a fit's numbers. The engine settles them ten times closer than a floor needs."""
+_GAP = 3e-7
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fitted(Estimate):
+    """Its numbers, times `SETTLING`: the light's total, and the shortfall in joint detection."""
+
+    table: Floats
+    fit: Fit | Test | None = None
+    """None for drawn outcomes, which are fitted once there are enough."""
+    readings: Floats | None = None
+    """Each listed outcome's mean of the one reading."""
+
+
+class LeastLight(OverTable[Fitted]):
+    def __init__(self, rows: Rows, asked: Requirements, reading: str | None) -> None:
+        super().__init__(rows)
+        self.asked, self.reading = asked, reading
+
+    def listed(self, scored: Scored, log_weights: Floats) -> Floats:
+        table = self.rows.listed(scored, log_weights)
+        means = scored.means().get(self.reading) if self.reading else None
+        readings = np.full(scored.count, np.nan) if means is None else means[:, 0]
+        return np.vstack([table, readings]).compress(table.any(axis=0), axis=1)
+
+    def summed(self, whole: Floats) -> Fitted | Refusal:
+        if refusal := self.unresolved(whole[:-1].sum(axis=1)):
+            return refusal
+        table, readings = whole[:-1], None if np.isnan(whole[-1]).any() else whole[-1]
+        fit = fitted_to(table, self.asked, _GAP)
+        short = self.asked.detection - fit.detection if isinstance(fit, Test) else 0
+        mean = SETTLING * np.array([0 if isinstance(fit, Test) else fit.total, short])
+        return Fitted.exact(mean, table=table, fit=fit, readings=readings)
+
+    def sampled(self, wholes: Sequence[Floats], draws: int) -> Fitted:
+        """Its error stands for that of any chance that these draws give."""
+        variance = np.full(2, (0.5 * SETTLING) ** 2 / draws)
+        return Fitted(np.zeros(2), variance, MONTE_CARLO, table=wholes[0])
+
+
+def fitted_to(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
+    """Its partition is for likelihoods as they are, whatever each row's weights came to."""
+    sums = row_sums(table)
+    fit = least_light(table / sums, asked, gap)
+    weights = tuple(own / sums[: len(own), 0] for own in fit.partition.weights)
+    return replace(fit, partition=replace(fit.partition, weights=weights))
+
+
+def _figures(asked: Requirements, passes: Floats, doubt: float | None) -> Floats:
+    """The total, the completeness, and each hoax's detection.
+
+    Given the genuine items' mean `doubt` about the light, the total is the most that it can be:
+    that of an inspector whose secret is the whole outcome.
+    """
+    total = asked.total(passes)
+    if doubt is not None:
+        total += max(float(entr(passes[0]) + entr(1 - passes[0])) - doubt, 0)
+    return np.hstack([total, passes[0], 1 - passes[1 : asked.prior_row]])
+
+
+class OwnLight(Rejections):
+    """Those figures for a protocol's own rule."""
+
+    def __init__(
+        self, rows: Rows, rejection: Rejection, asked: Requirements, at_most: bool
+    ) -> None:
+        super().__init__(rows, rejection)
+        self.asked, self.at_most = asked, at_most
+
+    def figures(self, rates: Floats) -> Floats:
+        return _figures(self.asked, 1 - rates[:, 0], 0 if self.at_most else None)
+
+
+class FittedLight(Rates):
+    """The same for a fitted light, and last the fit's bound on the least total."""
+
+    watched = slice(-1)
+
+    def __init__(self, rows: Rows, fit: Fit, asked: Requirements, at_most: bool) -> None:
+        self.rows, self.fit, self.asked, self.at_most = rows, fit, asked, at_most
+
+    def on(self, table: Floats) -> Floats:
+        """The figures, from all listed outcomes."""
+        return self.figures((table @ self._scores(table).T / row_sums(table)).clip(0, 1))
+
+    def scores(self, scored: Scored, table: Floats) -> Floats:
+        return self._scores(table)
+
+    def _scores(self, table: Floats) -> Floats:
+        passes = self.fit.passes[self.fit.partition.cells_of(table)]
+        doubt = entr(passes) + entr(1 - passes)
+        return np.array([passes, doubt, self.fit.bound.weights @ table < 0])
+
+    def figures(self, rates: Floats) -> Floats:
+        passes, doubts, gains = rates.T
+        own = _figures(self.asked, passes, doubts[0] if self.at_most else None)
+        return np.append(own, self.fit.bound.offset + self.fit.bound.weights @ gains)
