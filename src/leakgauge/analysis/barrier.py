@@ -26,7 +26,8 @@ from leakgauge.model.scenario import Schedule, check_rule
 from leakgauge.numerics import distinct
 from leakgauge.parallel.progress import tracked
 from leakgauge.parallel.streams import Stream
-from leakgauge.results.lights import Barrier, Curve, Light
+from leakgauge.results.arrays import Curve
+from leakgauge.results.lights import Barrier, Light
 from leakgauge.results.rows import BarrierRow
 
 _NODES = (33, 65, 129, 257, 513)

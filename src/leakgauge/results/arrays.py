@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from leakgauge.numerics import Floats, Ints, Values
 from leakgauge.results.rows import Value
@@ -28,6 +30,20 @@ class HoaxRange:
     """What each has for every `any` of numbers."""
     best_detection: Floats
     detection: Floats | None
+
+
+class Curve(NamedTuple):
+    """A light's chance of a pass, against the one reading or else against the secret."""
+
+    name: str
+    is_of_reading: bool
+    x: Floats
+    passes: Floats
+
+    def as_steps(self) -> tuple[tuple[float, float], ...]:
+        chances = self.passes.round(6)
+        starts = np.flatnonzero(np.diff(chances, prepend=-1))
+        return tuple(zip(self.x[starts].tolist(), chances[starts].tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,33 +4,17 @@ import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.files.disk import read_bytes, write_whole
-from leakgauge.numerics import Floats
+from leakgauge.results.arrays import Curve
 from leakgauge.results.plots import Panel
 from leakgauge.results.result import RESULT_FORMAT, Result
 from leakgauge.results.rows import BarrierRow
 from leakgauge.results.table import rounded
-
-
-class Curve(NamedTuple):
-    """A light's chance of a pass, against the one reading or else against the secret."""
-
-    name: str
-    is_of_reading: bool
-    x: Floats
-    passes: Floats
-
-    def as_steps(self) -> tuple[tuple[float, float], ...]:
-        chances = self.passes.round(6)
-        starts = np.flatnonzero(np.diff(chances, prepend=-1))
-        return tuple(zip(self.x[starts].tolist(), chances[starts].tolist(), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from leakgauge.results.arrays import HoaxRange, Ranges
+from leakgauge.numerics import Floats
+from leakgauge.results.arrays import Curve, HoaxRange, Ranges
 from leakgauge.results.plots import BLACK, BLUE, Panel, column, errors, grouped
 from leakgauge.results.plots.canvas import legend, plain, style
 from leakgauge.results.rows import BarrierRow, DesignRow
-
-if TYPE_CHECKING:
-    from leakgauge.results.lights import Curve
 
 
 def _frontier(rows: Sequence[Any], name: str, axes: Axes) -> list[tuple[Any, dict[str, Any]]]:
@@ -52,7 +50,7 @@ def _designs(rows: Sequence[DesignRow], leak_name: str, axes: Axes) -> None:
 
 
 def barrier_panels(
-    rows: Sequence[BarrierRow], curves: Sequence["Curve | None"], unit: str
+    rows: Sequence[BarrierRow], curves: Sequence[Curve | None], unit: str
 ) -> list[Panel]:
     panels = Panel.for_each(["secret"], rows, "the least that a light leaks of {}", _floors, unit)
     lights: dict[str, list[tuple[BarrierRow, Curve]]] = {}
@@ -77,7 +75,7 @@ def _floors(rows: Sequence[BarrierRow], unit: str, axes: Axes) -> None:
     legend(axes, below=True)
 
 
-def _lights(lights: Sequence[tuple[BarrierRow, "Curve"]], axes: Axes) -> None:
+def _lights(lights: Sequence[tuple[BarrierRow, Curve]], axes: Axes) -> None:
     for index, (row, curve) in enumerate(lights):
         look = style(index, label=f"detection {row.required_detection:g}")
         look["marker"] = look["marker"] if len(curve.x) <= 30 else None
@@ -108,15 +106,16 @@ def _range(lines: dict[str, HoaxRange], axes: Axes) -> None:
     x, index = np.unique(
         first.numbers[name] if name else range(len(first.names)), return_inverse=True
     )
+
+    def least(chances: Floats) -> Floats:
+        np.minimum.at(found := np.ones(len(x)), index, chances)
+        return found
+
     for place, (label, members) in enumerate(lines.items()):
         look = style(place, markevery=max(len(x) // 10, 1))
-        for chances, own in (
-            (members.best_detection, look | {"label": plain(label, 28)}),
-            (members.detection, look | {"linestyle": "--", "markerfacecolor": "none"}),
-        ):
-            if chances is not None:
-                np.minimum.at(least := np.ones(len(x)), index, chances)
-                axes.plot(x, least, **own)
+        axes.plot(x, least(members.best_detection), label=plain(label, 28), **look)
+        if members.detection is not None:
+            axes.plot(x, least(members.detection), "--", markerfacecolor="none", **look)
     if any(members.detection is not None for members in lines.values()):
         axes.plot([], [], "--", color=BLACK, label="its accept rule")
     if name is None and len(x) <= 8:
