@@ -38,6 +38,7 @@ class Judge:
     leak: Leak
     draws: int
     """For the rates, where they are sampled."""
+    warns: bool = True
 
     def _at(self, point: Point) -> Leak:
         request = self.leak.request
@@ -63,7 +64,7 @@ class Judge:
                 return soundness.rejections(task.n, soundness.effort)
             leak = self._at(task.point)
             found = leak.after(backend := leak.backend(task.protocol), task.n)
-            notes = backend.warnings_at(Schedule(task.n))
+            notes = backend.warnings_at(Schedule(task.n)) if self.warns else ()
             return replace(found, warnings=(*notes, *found.warnings))
         except InputError as error:
             if not task.point:
@@ -105,7 +106,8 @@ class Trials:
     def __post_init__(self) -> None:
         effort = self.judge.leak.request.effort
         self.used = {name: self.judge.used(name) for name in self.judge.leak.request.protocols}
-        self._searching = self.judge.with_effort(seed=(*effort.seed, Stream.SEARCH))
+        quiet = replace(self.judge, warns=False)
+        self._searching = quiet.with_effort(seed=(*effort.seed, Stream.SEARCH))
         self._shared, self._workers = (
             self._searching.with_effort(workers=Workers(1)),
             effort.workers,

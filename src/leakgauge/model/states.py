@@ -33,12 +33,17 @@ def _in_order(world: World, names: Collection[str]) -> list[str]:
     return sorted(wanted, key=lambda name: SCOPES.index(world.variables[name].scope))
 
 
+def multiplying(world: World, names: Collection[str]) -> list[str]:
+    """Those variables whose values multiply the states. A line-up's cases only add to them, so the
+    first case stands for all."""
+    laws = ((name, law) for name, law in world.variables.items() if name in names and name != CASE)
+    return [name for name, law in laws if law.cases is None or 0 in law.cases]
+
+
 def count_states(worlds: Sequence[World], names: Collection[str]) -> int | TooLargeError:
     """About how many states `list_states` gives; or its error, if that is sure without a list."""
     variables, nothing = worlds[0].variables, Frame(worlds[0].space, {})
-    # A line-up's cases add to the states, and do not multiply them, so the first stands for all.
-    cases = {name: variables[name].cases for name in names if name in variables and name != CASE}
-    names = [name for name, own in cases.items() if own is None or 0 in own]
+    names = multiplying(worlds[0], names)
     if any(variables[n].size for n in variables if n in names):
         return _typical_count(worlds, names)
     most = math.prod(len(variables[n].points) for n in variables if n in names)
@@ -164,6 +169,9 @@ def drawn_states(world: World, names: set[str], count: int, rng: Rng) -> Frame:
         law, shares = world.variables[name], (rng.permutation(count) + 0.5) / count
         if isinstance(law, VectorLaw | ContinuousLaw):
             frame = frame.including(name, law.draw(rng, frame))
+            continue
+        if law.cases == ():  # one value in each state
+            frame = frame.including(name, law.branches(frame)[1])
             continue
         first, group = frame.equivalent(law.expressions)
         column = []

@@ -7,7 +7,7 @@ from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference.backend import Backend, Compiler
 from leakgauge.inference.estimate import Refusal
 from leakgauge.model.scenario import TRUTH, Scenario
-from leakgauge.model.states import length_of
+from leakgauge.model.states import length_of, multiplying
 from leakgauge.model.syntax import reference
 
 _WORTH_LISTING = 1e5
@@ -66,6 +66,6 @@ def _shows_hidden_vector(scenario: Scenario) -> bool:
 
 
 def _has_many_states(scenario: Scenario) -> bool:
-    needed, variables = scenario.needed(scenario.worlds), scenario.worlds[TRUTH].variables
-    counts = [len(law.points) for name, law in variables.items() if name in needed]
+    needed, truth = scenario.needed(scenario.worlds), scenario.worlds[TRUTH]
+    counts = [len(truth.variables[name].points) for name in multiplying(truth, needed)]
     return len(counts) > 2 and math.prod(counts) > _WORTH_LISTING
