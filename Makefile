@@ -22,9 +22,9 @@ lowest:
 		$$(grep -o '"[A-Za-z][^" ]*>=[0-9.]*"' pyproject.toml | sed 's/>=/==/; s/"//g')
 	.venv-lowest/bin/pytest -n 2
 
-benchmarks: .venv/.test
-	for name in exact sampling scale patterns continuous stages intervals continuous_intervals \
-		inspections decisions honesty cluster; do \
+benchmarks: .venv/.benchmarks
+	for name in exact sampling scale patterns continuous stages design report intervals \
+		continuous_intervals design_checks inspections decisions honesty cluster; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:
@@ -34,6 +34,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.test .venv/.lint .venv/.benchmarks: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

@@ -194,6 +194,7 @@ def _with_figures(
     row: BarrierRow, found: Estimate, names: tuple[str, ...], asked: Requirements, nats: float
 ) -> BarrierRow:
     """A light's total, completeness and least detection, under these names."""
+    found = found.floored(np.full(len(found.mean), 1e-13))
     places, units = [0, 1, 2 + int(found.mean[2 : 2 + asked.hoaxes].argmin())], [nats, 1, 1]
     values, errors = (
         dict(zip(names, (x[places] / units).tolist(), strict=True))
@@ -230,20 +231,24 @@ class _Search:
             warnings=(),
         )
 
-    def _apart(self, stream: Stream, share: float = 1) -> Effort:
-        seed = (*self.effort.seed, stream)
-        return replace(self.effort, seed=seed, tolerance=share * self.effort.tolerance)
+    @property
+    def _fitting(self) -> Effort:
+        """Draws of their own: 65,536 at the default tolerance, and fewer if each is an integral."""
+        effort, is_costly = self.effort, self.channel.backend.draws_inside
+        draws = np.clip(round(math.log2(0.8 / effort.tolerance**2)) - 3 * is_costly, 11, 24)
+        return replace(
+            effort,
+            seed=(*effort.seed, Stream.FITTING),
+            tolerance=effort.tolerance * (SETTLING if self.is_simulated else 1),
+            draws=1 << int(draws),
+        )
 
     def found(self) -> _Found:
-        channel, (name, kind), *others = (
-            self.channel,
-            *self.channel.backend.kinds.items(),
-            ("", None),
-        )
-        is_one = len(others) == 1 and kind and not (kind.length or kind.text)
-        measure = LeastLight(channel.rows, self.asked, name if is_one else None)
-        effort = self._apart(Stream.FITTING, SETTLING * (1 if self.is_simulated else 0.5))
-        fitted = answer(channel.backend, Query(measure, Schedule(self.n), effort))
+        channel, kinds = self.channel, self.channel.backend.kinds
+        numbers = (name for name, kind in kinds.items() if not (kind.length or kind.text))
+        name = next(numbers, "") if len(kinds) == 1 else ""
+        measure = LeastLight(channel.rows, self.asked, name)
+        fitted = answer(channel.backend, Query(measure, Schedule(self.n), self._fitting))
         if fitted.fit is None and self.is_simulated:
             raise TooLargeError(
                 channel.scenario.where,
@@ -283,7 +288,7 @@ class _Search:
         names = "floor", "completeness", "detection"
         found = found.widened(self.channel.secret.initial_error * np.eye(len(found.mean))[0])
         row = _with_figures(self.row, found, names, self.asked, self.nats)
-        return replace(row, gap=max(float(found.mean[0]) - max(least, 0), 0) / self.nats)
+        return replace(row, gap=max((row.floor or 0) - max(least, 0) / self.nats, 0.0))
 
     def _listed(self, fit: Fit, fitted: Fitted) -> BarrierRow:
         numbers = self._judge(fit).on(fitted.table)

@@ -140,7 +140,7 @@ class _Count:
         if self.tests:  # no joint test beats a member's own
             own = float(self.tests.stderr[0])
             error = max(own, error * bool(joint < self.tests.mean[0]))
-            joint = float(np.minimum(joint, self.tests.mean[0]))
+            joint = float(np.clip(self.tests.mean[0], self.false_alarm, joint))
         for each in found:
             stderr = {**each.row.stderr, "joint_detection": error}
             method = method_of([each.row.method, weakest.method])

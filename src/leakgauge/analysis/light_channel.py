@@ -82,7 +82,8 @@ class LightChannel:
     def takes_nodes(self) -> bool:
         truth, (name, *others) = self.soundness.hoaxes.truth, sorted(self._behind) or [""]
         is_one = self._variables == {name} and not others and not truth.variables[name].size
-        return is_one and not self.secret.is_listed
+        # Beside more, each node would need integrals of its own.
+        return is_one and not self.secret.is_listed and len(self.soundness.scenario.continuous) <= 2
 
     @cached_property
     def _priors(self) -> dict[str, VariableLaw]:

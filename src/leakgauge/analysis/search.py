@@ -106,12 +106,9 @@ class RangeSearch(Search):
         return found[: _STARTS if self.is_exact else 1]
 
     def _margins(self, place: _Place) -> Floats:
-        """In Normal scores, where a rule's rates are nearly straight lines."""
-        wanted = [self.false_alarm, self.detection]
-        scores = ndtri(np.append(wanted, self._doubted(self.rates([place])[0])).clip(0, 1)).clip(
-            -7, 7
-        )
-        return np.append(scores[0] - scores[2], scores[3:] - scores[1])
+        alarm, *caught = _scores(self._doubted(self.rates([place])[0]))
+        most, least = _scores(np.array([self.false_alarm, self.detection]))
+        return np.append(most - alarm, caught - least)
 
     def _descend(self, start: _Place, axes: list[int], radius: float) -> None:
         """Along these axes. It aims a little inside the requirements, so as to end there."""
@@ -155,9 +152,6 @@ class RangeSearch(Search):
     def _moved(self, axis: int, step: float, start: _Place) -> _Place:
         return self._one(np.add(start, step * np.eye(self.size)[axis]))
 
-    def _figures(self, place: _Place) -> Floats:
-        return np.append(self.leaks([place])[0][0], self._margins(place))
-
     def _through_steps(self) -> None:
         """A threshold on a count changes nothing between two whole numbers, and then jumps."""
         seen = None
@@ -198,19 +192,16 @@ class RangeSearch(Search):
 
     def _jumps(self, axis: int, start: _Place) -> bool:
         """Whether the slopes at three places fail to add up to the change between them."""
-        middle = np.clip(start[axis], 0.06, 0.94) - start[axis]
-        values, nudged = (
-            np.array(
-                [
-                    self._figures(self._moved(axis, middle + x + more, start))
-                    for x in (-0.05, 0, 0.05)
-                ]
-            )
-            for more in (0, _NUDGE)
-        )
-        change, slopes = values[2] - values[0], (nudged - values) / _NUDGE
-        is_off = np.abs([1, 4, 1] @ slopes * 0.1 / 6 - change) > 0.05 * np.abs(change) + 1e-3
-        return bool((is_off & (np.abs(values) < 3).all(axis=0))[1:].any() or is_off[0])
+
+        def figures(step: float) -> Floats:
+            place = self._moved(axis, step, start)
+            return np.append(self.leaks([place])[0][0], _scores(self.rates([place])[0][0]))
+
+        steps = np.clip(start[axis], 0.06, 0.94) - start[axis] + np.array([-0.05, 0, 0.05])
+        values, nudged = (np.array([*map(figures, steps + more)]) for more in (0, 1e-5))
+        change, by_slopes = values[2] - values[0], [1, 4, 1] @ (nudged - values) / 1e-5 / 60
+        is_off = np.abs(by_slopes - change) > 0.05 * np.abs(change) + 1e-3
+        return bool(is_off[0] or (is_off & (np.abs(values) < 5).all(axis=0)).any())
 
     def _walk(self, plateaus: dict[int, tuple[float, float]], smooth: list[int]) -> None:
         """From plateau to plateau, with the smooth axes set anew on each."""
@@ -259,6 +250,11 @@ class RangeSearch(Search):
             updating="deferred",
             vectorized=True,
         )
+
+
+def _scores(rates: Floats) -> Floats:
+    """Normal scores, in which a rule's rates are nearly straight lines."""
+    return np.asarray(ndtri(rates.clip(0, 1)).clip(-7, 7))
 
 
 def _moves(axes: int, stride: int) -> Iterator[Floats]:

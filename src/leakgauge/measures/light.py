@@ -31,7 +31,7 @@ class Fitted(Estimate):
 
 
 class LeastLight(OverTable[Fitted]):
-    def __init__(self, rows: Rows, asked: Requirements, reading: str | None) -> None:
+    def __init__(self, rows: Rows, asked: Requirements, reading: str) -> None:
         super().__init__(rows)
         self.asked, self.reading = asked, reading
 
@@ -51,9 +51,7 @@ class LeastLight(OverTable[Fitted]):
         return Fitted.exact(mean, table=table, fit=fit, readings=readings)
 
     def sampled(self, wholes: Sequence[Floats], draws: int) -> Fitted:
-        """Its error stands for that of any chance that these draws give."""
-        variance = np.full(2, (0.5 * SETTLING) ** 2 / draws)
-        return Fitted(np.zeros(2), variance, MONTE_CARLO, table=wholes[0])
+        return Fitted(np.zeros(2), np.zeros(2), MONTE_CARLO, table=wholes[0])
 
 
 def fitted_to(table: Floats, asked: Requirements, gap: float) -> Fit | Test:

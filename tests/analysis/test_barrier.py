@@ -1,0 +1,263 @@
+"""The least leaky light, against brute force, and the rule that is kept."""
+
+import itertools
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import optimize, special, stats
+from studies import ROOT, only, pixels, says, study_of, within_error
+
+import leakgauge as lg
+
+
+def total(passes, channel, truth, prior):
+    """Of each light [..., outcomes]."""
+    a = np.clip(passes @ channel.T, 0, 1)
+    b = (a @ prior)[..., None].clip(0, 1)
+    return (special.rel_entr(a, b) + special.rel_entr(1 - a, 1 - b))[..., truth > 0] @ truth[
+        truth > 0
+    ]
+
+
+def least(channel, truth, prior, hoaxes, detection, rate):
+    """By a general optimiser, over every outcome's chance."""
+    rows = np.vstack([truth @ channel, -np.array(hoaxes)])
+    ends = np.append(1 - rate, np.full(len(hoaxes), detection - 1))
+    return optimize.minimize(
+        total,
+        np.full(channel.shape[1], 0.5),
+        (channel, truth, prior),
+        "SLSQP",
+        bounds=[(1e-10, 1 - 1e-10)] * channel.shape[1],
+        constraints=optimize.LinearConstraint(rows, ends),
+        options={"ftol": 1e-13, "maxiter": 500},
+    ).fun
+
+
+def tabled(channel, truth, prior, hoaxes):
+    """The hoaxes are further values, which neither world allows."""
+    size, zeros = len(channel), [0] * len(hoaxes)
+    return study_of(
+        "categorical(t[s])",
+        range(size + len(hoaxes)),
+        [*truth, *zeros],
+        [*prior, *zeros],
+        constants={"t": np.vstack([channel, hoaxes])},
+        hoaxes={"h": {"s": {"any": range(size, size + len(hoaxes))}}},
+    )
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_no_rule_of_a_generated_study_beats_the_floor(seed):
+    rng = np.random.default_rng(seed)
+    outcomes, values = rng.integers(2, 6), rng.integers(2, 6)
+    channel, hoaxes = (rng.dirichlet([0.4] * outcomes, k) for k in (values, rng.integers(1, 4)))
+    truth, prior = rng.dirichlet([1] * values, 2)
+    truth = truth * (np.arange(values) > seed % 2 - 1)
+    truth, rate = truth / truth.sum(), rng.choice([0.02, 0.1, 0.3])
+    study = tabled(channel, truth, prior, hoaxes)
+    most = only(lg.compare(study, false_alarm=rate)).joint_detection
+    wanted = rng.uniform(rate, most)
+    result = lg.barrier(study, detection=[wanted, min(most + 1e-4, 1)], false_alarm=rate)
+    row, beyond = result.rows
+    assert (beyond.feasible, beyond.floor, beyond.detection) == (False, None, approx(most))
+
+    lights = np.array([*itertools.product(np.linspace(0, 1, 9), repeat=outcomes)])
+    meets = (lights @ (truth @ channel) >= 1 - rate) & (lights @ hoaxes.T <= 1 - wanted).all(axis=1)
+    assert total(lights[meets], channel, truth, prior).min(initial=9) >= row.floor - row.gap - 1e-12
+    assert row.floor == approx(least(channel, truth, prior, hoaxes, wanted, rate), abs=2e-6)
+    assert row.gap < 1e-6
+
+    met = lg.apply(study, result.lights[0], {"x": np.arange(outcomes)})
+    passes = np.array([each.pass_chance for each in met.rows])
+    assert total(passes, channel, truth, prior) == approx(row.floor, abs=1e-9)
+    assert passes @ (truth @ channel) == approx(row.completeness)
+    assert 1 - (hoaxes @ passes).max() == approx(row.detection)
+    assert row.completeness >= 1 - rate - 1e-12
+    assert row.detection >= wanted - 1e-12
+
+
+LEVELS, COUNTS = np.arange(4, 13), np.arange(60)
+CHANNEL = stats.poisson.pmf(COUNTS, LEVELS[:, None])
+TRUTH, FLAT = stats.binom.pmf(range(9), 8, 0.4), np.full(9, 1 / 9)
+HOAXES = stats.poisson.pmf(COUNTS, [[20], [25]])
+RANGE = {"h": {"s": {"any": [20, 25]}}}
+
+
+def counted(output="poisson(s)", **protocol):
+    return study_of(output, LEVELS, TRUTH, "uniform()", protocol, hoaxes=RANGE)
+
+
+def test_the_own_rule_stands_beside_the_floor_and_assumed_plays_no_part():
+    result = lg.barrier(counted(accept="x < 16", assumed={"x": "poisson(2 * s)"}), detection=0.7)
+    row, own = only(result), 1.0 * (COUNTS < 16)
+    assert row.floor == approx(least(CHANNEL, TRUTH, FLAT, HOAXES, 0.7, 0.01), abs=2e-6)
+    assert row.rule_leak == approx(total(own, CHANNEL, TRUTH, FLAT))
+    assert (row.rule_completeness, row.rule_detection) == approx(
+        (TRUTH @ CHANNEL @ own, 1 - HOAXES[0] @ own)
+    )
+    assert "can leak less than" in " ".join(str(result).split())
+    assert len(result.plot().axes) == 2
+
+
+@pytest.mark.parametrize(("detection", "rate"), [(0, 0), (0.01, 0.01), (1, 1), (0.3, 0.5)])
+def test_a_coin_leaks_nothing(detection, rate):
+    row = only(lg.barrier(counted(), detection=detection, false_alarm=rate))
+    assert row.floor == approx(0, abs=1e-6)
+
+
+def test_requirements_that_leave_no_room():
+    study = study_of("s", [0, 1, 2], [0.5, 0.5, 0], "uniform()", hoaxes={"h": {"s": 2}})
+    row = only(lg.barrier(study, detection=1, false_alarm=0))
+    assert (row.floor, row.gap) == (approx(np.log(1.5)), approx(0, abs=1e-6))
+    assert (row.completeness, row.detection) == (1, 1)
+    assert says(row, "has one member")
+
+
+def test_a_secret_that_is_a_formula_has_the_true_channel():
+    study = study_of(
+        "poisson(s)", LEVELS, TRUTH, "uniform()", hoaxes=RANGE, secrets={"high": "s > 6"}
+    )
+    joint = TRUTH * [LEVELS <= 6, LEVELS > 6]
+    channel = joint @ CHANNEL / joint.sum(axis=1)[:, None]
+    expected = least(channel, joint.sum(axis=1), np.array([1, 2]) / 3, HOAXES, 0.8, 0.01)
+    assert only(lg.barrier(study, detection=0.8)).floor == approx(expected, abs=2e-6)
+
+
+def test_values_without_a_row_are_said():
+    truth = [0.5, 0.5, *[0] * 7]
+    study = study_of("poisson(s)", LEVELS, truth, "uniform()", hoaxes=RANGE, secrets={"d": "2 * s"})
+    assert says(only(lg.barrier(study, detection=0.8)), "77.8% of the prior")
+
+
+def test_a_continuous_secret_is_the_limit_of_cells():
+    def floor(values):
+        study = study_of("poisson(s)", values, "normal(7, 1)", "uniform()", hoaxes=RANGE)
+        return only(lg.barrier(study, detection=0.8))
+
+    row = floor({"from": 1, "to": 16})
+    coarse, fine = (floor({"from": 1, "to": 16, "cells": n}).floor for n in (150, 300))
+    assert row.floor == approx((4 * fine - coarse) / 3, abs=3e-6)
+    assert (row.gap < 1e-5, row.method) == (True, "exact")
+
+
+def test_continuous_readings_have_a_closed_form():
+    """With one true value, the light is the Neyman-Pearson test of the prior against the hoax."""
+    study = study_of("normal(s, 1)", [0, 2], 0, "uniform()", hoaxes={"h": {"s": 2}})
+    row = only(lg.barrier(study, detection=0.3))
+    b = (0.99 + 0.7) / 2
+    expected = special.rel_entr(0.99, b) + special.rel_entr(0.01, 1 - b)
+    assert row.floor - row.gap <= expected <= row.floor + 1e-9
+    assert row.gap < 1e-5
+
+
+def test_a_sampled_light_has_honest_figures():
+    study = counted(measurements=2)
+    exact = only(lg.barrier(study, detection=0.95))
+    result = lg.barrier(study, detection=[0.95, 0.99999], method="monte-carlo")
+    row, beyond = result.rows
+    assert row.floor - row.gap - 4 * row.stderr["gap"] <= exact.floor
+    assert exact.floor <= row.floor + 4 * row.stderr["floor"] < exact.floor + 0.05
+    assert not beyond.feasible
+
+    sums = np.arange(90)
+    data = {"item": sums.repeat(2), "x": np.c_[sums // 2, sums - sums // 2].ravel()}
+    passes = np.array([each.pass_chance for each in lg.apply(study, result.lights[0], data).rows])
+    channel = stats.poisson.pmf(sums, 2 * LEVELS[:, None])
+    assert within_error(row, total(passes, channel, TRUTH, FLAT), "floor")
+    assert within_error(row, TRUTH @ channel @ passes, "completeness")
+    assert within_error(row, 1 - stats.poisson.pmf(sums, 40) @ passes, "detection")
+
+
+def test_a_long_pattern_is_bracketed():
+    """Its sum is all that matters, so a small study has the same floor."""
+    hoaxes = {"h": {"v": {"any": ["bernoulli(0.65)", "bernoulli(0.8)"]}}}
+    row = only(lg.barrier(pixels("v", 40, hoaxes=hoaxes), detection=0.9, tolerance=0.01))
+    truth, prior, *others = stats.binom.pmf(range(41), 40, np.c_[[0.3, 0.5, 0.65, 0.8]])
+    small = tabled(np.eye(41), truth, prior, others)
+    expected = only(lg.barrier(small, detection=0.9)).floor
+    assert (
+        row.floor - row.gap - 4 * row.stderr["gap"] < expected < row.floor + 4 * row.stderr["floor"]
+    )
+    assert row.gap < 0.08
+    assert says(row, "the most that each light can leak")
+
+
+def test_a_short_pattern_is_listed():
+    hoaxes = {"h": {"v": {"any": ["bernoulli(0.9)", 1]}}}
+    row = only(lg.barrier(pixels("v", 6, hoaxes=hoaxes), detection=0.8, false_alarm=0.02))
+    truth, prior, *others = stats.binom.pmf(range(7), 6, np.c_[[0.3, 0.5, 0.9, 1]])
+    assert row.floor == approx(least(np.eye(7), truth, prior, others, 0.8, 0.02), abs=2e-6)
+
+
+def test_a_slice_of_a_long_pattern_is_refused_with_a_way_round():
+    study = pixels("poisson(1 + v)", 99, hoaxes={"h": {"v": 1}}, secrets={"top": "v[:50]"})
+    with pytest.raises(lg.TooLargeError, match=r"secrets.top: barrier needs .* threshold"):
+        lg.barrier(study, detection=0.9)
+
+
+def test_a_light_after_stages():
+    outputs = {"t": {"value": "poisson(8)", "scope": "class"}, "x": "poisson(s)"}
+    result = lg.barrier(study := counted(outputs), detection=0.7)
+    assert only(result).floor == approx(only(lg.barrier(counted(), detection=0.7)).floor, abs=1e-6)
+    data = {"item": [1, 2], "t": [7, 7], "x": [6, 30]}
+    good, bad = lg.apply(study, result.lights[0], data).rows
+    assert good.pass_chance > 0.9 > 0.3 > bad.pass_chance
+
+
+def test_a_light_is_saved_and_opens_again(tmp_path):
+    study, path = counted(), tmp_path / "light.json"
+    (light,) = lg.barrier(study, detection=0.8, output=path).lights
+    assert lg.Light.load(path) == light
+    starts, chances = np.transpose(light.by_reading)
+    applied = [row.pass_chance for row in lg.apply(study, path, {"x": COUNTS[:40]}).rows]
+    assert applied == approx(chances[starts.searchsorted(COUNTS[:40], "right") - 1], abs=1e-6)
+
+
+def test_a_stored_light_gives_the_chances_that_it_lists():
+    folder = ROOT / "tests" / "lights"
+    starts, chances = np.transpose(lg.Light.load(folder / "light.json").by_reading)
+    rows = lg.apply(folder / "study.toml", folder / "light.json", {"counts": starts}).rows
+    assert [row.pass_chance for row in rows] == approx(chances, abs=1e-6)
+
+
+def test_what_apply_refuses(tmp_path):
+    study, path = counted(measurements=2), tmp_path / "light.json"
+    (light,) = lg.barrier(study, detection=0.8, output=path).lights
+    stored = json.loads(path.read_text())
+    for words, arguments in {
+        "another study": (counted("poisson(s + 1)"), light, {"x": [1, 2]}),
+        "has 3 measurements, and the light is for 2": (study, light, {"x": [1, 2, 3]}),
+        "no genuine item and no hoax": (study, light, {"x": [1.5, -2]}),
+        "Give one of barrier's lights": (study, None, {"x": [1, 2]}),
+        "does not fit": (study, replace(light, weights=((1.0,),)), {"x": [1, 2]}),
+    }.items():
+        with pytest.raises(lg.InputError, match=words):
+            lg.apply(*arguments)
+    for words, text in {
+        "not a saved light": "[1",
+        "cells do not fit": json.dumps(stored | {"chances": [1]}),
+        "chances input should be a finite": json.dumps(stored | {"chances": [np.nan]}),
+        "newer": json.dumps(stored | {"format": 2}),
+    }.items():
+        path.write_text(text)
+        with pytest.raises(lg.InputError, match=words):
+            lg.Light.load(path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"detection": 95}, "detection: is 95. Give a number from 0 to 1"),
+        ({"detection": []}, "detection: is empty"),
+        ({"detection": [0.5, 0.6], "output": "a.json"}, "holds one light, and there are 2"),
+        ({"detection": 0.5, "output": "a.toml"}, "End it in .json"),
+        ({"detection": 0.5, "study": study_of("s")}, r"hoaxes: .* Add \[hoaxes"),
+    ],
+)
+def test_bad_arguments(arguments, words):
+    with pytest.raises(lg.InputError, match=words):
+        lg.barrier(**{"study": counted(), **arguments})
