@@ -12,7 +12,7 @@ import leakgauge as lg
 STUDY = lg.load(Path(lg.__file__).with_name("examples") / "threshold.toml")
 EDGES = np.linspace(0.1, 0.9, 161)
 T, THIN = (EDGES[1:] + EDGES[:-1]) / 2, np.arange(65, 91) / 100
-TRUTH = np.diff(stats.norm.cdf(EDGES, 0.4, 0.03))
+TRUTH = stats.norm.pdf(T, 0.4, 0.03)
 TRUTH /= TRUTH.sum()
 
 
@@ -30,7 +30,7 @@ def total(passes):
 def by_cvxpy(is_tuned):
     """As the programme reads; or with a variable for each value, and no negligible values."""
     channel, hoaxes = (stats.poisson.pmf(np.arange(320), 200 * x[:, None]) for x in (T, THIN))
-    passes, kept = cp.Variable(320, bounds=[0, 1]), TRUTH > (1e-10 if is_tuned else -1)
+    passes, kept = cp.Variable(320, bounds=[0, 1]), (1e-10 if is_tuned else -1) < TRUTH
     a, b = channel[kept] @ passes, channel.mean(axis=0) @ passes
     conditions = [TRUTH @ channel @ passes >= 0.99, hoaxes @ passes <= 0.05]
     if is_tuned:
@@ -50,7 +50,7 @@ def barrier():
         theirs, floor = timed(lambda: by_cvxpy(is_tuned))  # noqa: B023
         detail = f"{ours:.2f} s, {theirs:.2f} s; floors {row.floor:.6f}, {floor:.6f}"
         report(f"barrier: {name} with Clarabel / ours", theirs / ours, target, detail=detail)
-        assert abs(floor - row.floor) < 1e-4
+        assert abs(floor - row.floor) < 1e-5
 
 
 def design():

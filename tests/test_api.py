@@ -22,6 +22,9 @@ from leakgauge.results import rows
 SELECTION = "protocol secret constants unit seed jobs"
 OPTIONS = f"{SELECTION} executor method tolerance"
 PARAMETERS = {
+    "apply": "study light data header skip separator decimal constants",
+    "barrier": f"study detection false_alarm measurements output {OPTIONS}",
+    "design": f"study vary detection false_alarm measurements output {OPTIONS}",
     "assess": f"study measurements items by_value by_entry by_bin refine lookahead {OPTIONS}",
     "bounds": f"study doubt measurements items {OPTIONS}",
     "budget": f"study limit max items {OPTIONS}",
@@ -37,7 +40,7 @@ PARAMETERS = {
     "simulate": f"study cases measurements items by_case {SELECTION} executor",
     "sweep": f"study vary measurements items output {OPTIONS}",
 }
-CLASSES = "InputError Protocol Result Study SweepInterrupted TooLargeError Variable"
+CLASSES = "InputError Light Protocol Result Study SweepInterrupted TooLargeError Variable"
 SELECT, PRINT = "protocol secret set unit seed jobs", "json csv plot"
 SAMPLE = f"{SELECT} method tolerance scheduler"
 LAYOUT = "header skip separator decimal"
@@ -46,6 +49,9 @@ FLAGS = {
     "simulate": f"{SELECT} {PRINT} scheduler measurements items cases by-case",
     "observe": f"{SELECT} {PRINT} {LAYOUT} actual measurements",
     "compare": f"{SAMPLE} {PRINT} measurements false-alarm lookahead",
+    "design": f"{SAMPLE} {PRINT} measurements vary detection false-alarm output o",
+    "barrier": f"{SAMPLE} {PRINT} measurements detection false-alarm output o",
+    "apply": f"{LAYOUT} set json csv",
     "policy": f"{SAMPLE} {PRINT} measurements items lookahead",
     "bounds": f"{SAMPLE} {PRINT} measurements items doubt",
     "budget": f"{SAMPLE} {PRINT} items limit max",
@@ -68,7 +74,12 @@ FIELDS = {
     rows.PolicyRow: f"{SETTING} strategy first total natural corrective mismatch decisions",
     rows.BudgetRow: "protocol secret items limit max_measurements total",
     rows.CompareRow: """protocol hoax measurements leak completeness detection rule_ceiling
-        false_alarm best_detection pareto total""",
+        false_alarm best_detection pareto total joint_detection hardest""",
+    rows.DesignRow: """protocol measurements required_detection false_alarm feasible settings leak
+        completeness detection""",
+    rows.BarrierRow: """protocol secret measurements required_detection false_alarm feasible floor
+        gap completeness detection rule_leak rule_completeness rule_detection""",
+    rows.VerdictRow: "protocol item measurements pass_chance",
     rows.SimulateRow: f"""{SETTING} learning_mean learning_median entropy_drop_mean
         entropy_drop_median map_error_mean span_mean corr_learning_error corr_entropy_error
         corr_learning_span corr_entropy_span""",

@@ -9,7 +9,7 @@ from studies import assessed, learnt, only, study_of
 import leakgauge as lg
 from leakgauge.analysis.request import opened
 from leakgauge.analysis.rule import Verdicts
-from leakgauge.model.procedure import hoax_of
+from leakgauge.model.hoaxes import Hoaxes
 
 X = np.linspace(-40, 40, 16001)
 STEP = X[1] - X[0]
@@ -97,7 +97,8 @@ def test_a_hoax_takes_a_hidden_count_far_beyond_the_truth():
     study = study_of(outputs, protocol=protocol, hoaxes={"h": {"s": 39}})
     with opened(study, {}) as asked:  # the best test, which compare adds, takes minutes here
         rule = Verdicts(asked.scenario("p"), asked.procedure("p").accept, asked.effort)
-        (caught,) = rule.rejections(hoax_of(study, "h", asked.worlds("p")[0]), [1])
+        hoaxes = Hoaxes(study, "p", asked.worlds("p")[0])
+        (caught,) = rule.rejections(hoaxes.worlds_of(*hoaxes.members)[1], [1])
     counts = np.arange(120)
     expected = stats.poisson.pmf(counts, 40) @ stats.norm.sf(42, counts, 5)
     assert caught.mean[0] == approx(expected, abs=1e-5)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from leakgauge.analysis.barrier import channel_of
 from leakgauge.analysis.fingerprint import fingerprint_if_any
+from leakgauge.analysis.light_channel import LightChannel
 from leakgauge.analysis.observed import ByStage, Observed, by_row, read_items
 from leakgauge.analysis.request import StudyLike, as_study, opened
 from leakgauge.caller import option
@@ -55,7 +55,7 @@ def apply(
         )
     options = {"protocol": light.protocol, "secret": light.secret, "constants": constants}
     with opened(study, options) as request:
-        channel = replace(channel_of(request, light.protocol, light.secret)[0], nodes=light.nodes)
+        channel = replace(LightChannel.of(request, light.protocol, light.secret), nodes=light.nodes)
         if any(len(weights) != channel.rows.count for weights in light.weights):
             raise InputError("light", "does not fit this study. Run 'barrier' again.")
         backend = backend_for(replace(channel.scenario, cover="anything", chooser=None))

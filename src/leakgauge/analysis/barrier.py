@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -14,14 +14,21 @@ from leakgauge.analysis.fingerprint import fingerprint_if_any
 from leakgauge.analysis.light_channel import LightChannel
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.requirements import Detections, checked_detections
-from leakgauge.analysis.soundness import Soundness, check_hoaxes
+from leakgauge.analysis.soundness import check_hoaxes
 from leakgauge.caller import argument, checked_number, option
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.files.disk import check_writable
 from leakgauge.inference import EXACT, Effort, Estimate, Query, answer, method_of
 from leakgauge.measures.joint_test import Test
 from leakgauge.measures.least_light import Fit, Requirements
-from leakgauge.measures.light import SETTLING, Fitted, FittedLight, LeastLight, OwnLight, fitted_to
+from leakgauge.measures.light import (
+    SETTLING,
+    Fitted,
+    FittedLight,
+    LeastLight,
+    OwnLight,
+    fitted_to_draws,
+)
 from leakgauge.model.scenario import Schedule, check_rule
 from leakgauge.numerics import distinct
 from leakgauge.parallel.progress import tracked
@@ -39,6 +46,7 @@ _ONE_MEMBER = (
     "Give it a range with 'any', or the floor may be far too low."
 )
 _WIDE_GAP = "The search for the light stopped early. The gap is the one that was reached."
+_SHORT = "The light has the required detection only to nine decimals."
 _UNSETTLED = (
     "The nodes for the continuous secret reached their limit before the floor had settled. The "
     "gap includes the last change, but may be too small."
@@ -46,6 +54,10 @@ _UNSETTLED = (
 _SIMULATED = (
     "The channel is simulated, so the light is fitted to estimated chances, and is not kept. The "
     "errors are those of the chances."
+)
+_FITTED = (
+    "The light was fitted to some draws, with a margin on its requirements, and judged on others. "
+    "The floor's error includes half of the gap, which a lower tolerance narrows."
 )
 _BORDERLINE = "The best joint detection is within its error of the requirement: a light may exist."
 
@@ -108,16 +120,8 @@ def _check_output(path: Path, rows: int) -> None:
     check_writable(path)
 
 
-def channel_of(request: Request, protocol: str, secret: str) -> tuple[LightChannel, Any]:
-    """And what a row must say of its scenario, given a schedule."""
-    backend = request.backend(protocol, [secret], prefers_listing=True)
-    effort = replace(request.effort, tolerance=min(request.tolerance, request.effort.tolerance))
-    soundness = Soundness(request, protocol, backend.scenario, effort)
-    return LightChannel(soundness, backend.secrets[0]), backend.warnings_at
-
-
 def _counts(request: Request, protocol: str, secret: str) -> Iterator["_Count"]:
-    channel, warnings_at = channel_of(request, protocol, secret)
+    channel = LightChannel.of(request, protocol, secret)
     soundness, hoaxes = channel.soundness, request.study.hoaxes
     channels = [replace(channel, nodes=n) for n in _NODES] if channel.takes_nodes else [channel]
     notes = [*soundness.about_items("barrier"), *(w for h in hoaxes for w in soundness.warnings(h))]
@@ -125,7 +129,7 @@ def _counts(request: Request, protocol: str, secret: str) -> Iterator["_Count"]:
         _ONE_MEMBER.format(hoax) for hoax in hoaxes if len(soundness.hoaxes.places(hoax)) == 1
     ]
     for n in request.counts(protocol, "measurements"):
-        yield _Count(channels, n, [*warnings_at(Schedule(n)), *notes])
+        yield _Count(channels, n, [*channel.assessed.warnings_at(Schedule(n)), *notes])
 
 
 class _Found(NamedTuple):
@@ -255,7 +259,7 @@ class _Search:
                 "barrier needs a channel that is not simulated, or else outcomes that can be "
                 "listed. Use fewer measurements, or reveal the readings behind what is shown.",
             )
-        fit = fitted.fit or fitted_to(fitted.table, self.asked, self.effort.tolerance / 4)
+        fit = fitted.fit or fitted_to_draws(fitted.table, self.asked, self.effort.tolerance / 4)
         if isinstance(fit, Test):
             return _Found(self._without_light(fit, fitted))
         row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit)
@@ -265,8 +269,8 @@ class _Search:
     def _without_light(self, test: Test, fitted: Fitted) -> BarrierRow:
         """A sampled test flatters itself a little, so its detection comes from other draws."""
         rate = self.asked.false_alarm
-        joint = Estimate(np.array([test.detection]), (fitted.stderr[1:] / SETTLING) ** 2, "")
-        joint = replace(joint, method=fitted.method, warnings=fitted.warnings)
+        variance = (fitted.stderr[1:] / SETTLING) ** 2 + test.doubt**2
+        joint = Estimate(np.array([test.detection]), variance, fitted.method, fitted.warnings)
         if fitted.fit is None:
             joint = self.channel.soundness.tests(self.n, np.array([rate]), self.effort)
         detection, error = float(joint.mean[0]), float(joint.stderr[0])
@@ -300,14 +304,17 @@ class _Search:
         is_integrated = any(kind.continuous for kind in self.channel.backend.kinds.values())
         least = fit.least - _SETTLED * (is_integrated or self.channel.backend.draws_inside)
         is_wide = bool(fit.total - least > _PROMISED * self.nats)
-        return self._with(found.warn(*[_WIDE_GAP] * is_wide), least)
+        is_short = bool(numbers[2:-1].min() < self.asked.detection - 1e-12)
+        row = self._with(found.warn(*[_WIDE_GAP] * is_wide, *[_SHORT] * is_short), least)
+        return replace(row, stderr={**row.stderr, "gap": row.stderr["floor"]})
 
     def _sampled(self, fit: Fit) -> BarrierRow:
-        """The light meets its requirements only within the errors. Where it gains by that, the
-        bound lies above its total, and the floor's error takes in the difference."""
+        """The floor's error takes in its distance from the bound, so that two errors cover the
+        least total as well as this light's."""
         found = answer(self.channel.backend, Query(self._judge(fit), Schedule(self.n), self.effort))
-        gain = max(found.mean[-1] - found.mean[0], 0) * np.eye(len(found.mean))[0]
-        row = self._with(found.widened(gain), float(found.mean[-1]))
+        total, least = found.mean[0], max(found.mean[-1], 0)
+        distance = max((total - least) / 2, least - total) * np.eye(len(found.mean))[0]
+        row = self._with(found.widened(distance).warn(_FITTED), float(least))
         return replace(row, stderr={**row.stderr, "gap": float(found.stderr[-1]) / self.nats})
 
     def _curve(self, fit: Fit, fitted: Fitted, reading: str) -> Curve | None:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from leakgauge import limits
+from leakgauge.analysis.request import Request
 from leakgauge.analysis.soundness import Soundness
 from leakgauge.caller import option
 from leakgauge.errors import TooLargeError
@@ -49,9 +50,21 @@ class LightChannel:
     """Its cases are the genuine item, each member, and last an item as the prior has it."""
 
     soundness: Soundness
-    secret: Secret
+    assessed: Backend
+    """That of the truth against the inspector, for the one secret."""
     nodes: int = 0
     """Those that stand for a continuous secret that is one number."""
+
+    @staticmethod
+    def of(request: Request, protocol: str, secret: str) -> "LightChannel":
+        """The tolerance serves both nats and probabilities."""
+        backend = request.backend(protocol, [secret], prefers_listing=True)
+        effort = replace(request.effort, tolerance=min(request.tolerance, request.effort.tolerance))
+        return LightChannel(Soundness(request, protocol, backend.scenario, effort), backend)
+
+    @property
+    def secret(self) -> Secret:
+        return self.assessed.secrets[0]
 
     @property
     def _parts(self) -> list[Expression]:

@@ -33,6 +33,11 @@ class Test:
     dual: Floats
     """The test rejects where dual @ likelihoods is positive."""
 
+    @property
+    def doubt(self) -> float:
+        """How much more another test might detect, where that is worth saying."""
+        return gap if (gap := self.most - self.detection) > 100 * GAP else 0.0
+
 
 def joint_test(table: Floats, rate: float, enough: float = 1, cells: Ints | None = None) -> Test:
     """It stops once it detects `enough`. Given first `cells`, its partition is of no use."""
@@ -40,16 +45,26 @@ def joint_test(table: Floats, rate: float, enough: float = 1, cells: Ints | None
     cells = np.zeros(table.shape[1], int) if cells is None else cells
     for _ in range(_CUTS):
         rejects, detection, dual = _on_cells(by_cell(table, cells), rate)
-        if not rate:  # the dual's price of a false alarm is infinite
-            dual = np.append(-1e100, np.ones(len(table) - 1))
-            most = float(table[1:, table[0] == 0].sum(axis=1).min())
-        else:
-            most = min(most, np.maximum(dual @ table, 0).sum() - dual[0] * rate)
-        test = Test(partition, cells, rejects, detection, max(most, detection), dual)
-        partition, cells = partition.cut(-dual, table, cells)
-        if detection >= min(most - GAP, enough) or cells.max() + 1 == len(rejects):
+        # No test beats the best one against a mixture, which also shows where to cut.
+        (power,), (slope,) = _best_against(dual[1:] @ table[1:], table[0], np.array([rate]))
+        most = min(most, float(power))
+        sharp = np.append(-slope, dual[1:]) if rate else np.append(-1e100, 0 * dual[1:] + 1)
+        test = Test(partition, cells, rejects, detection, max(most, detection), sharp)
+        if detection >= min(most - GAP, enough):
+            break
+        for weights in (sharp, dual):
+            partition, cells = partition.cut(-weights, table, cells)
+        if cells.max() + 1 == len(rejects):
             break
     return test
+
+
+def _best_against(hoax: Floats, genuine: Floats, rates: Floats) -> tuple[Floats, Floats]:
+    """The power at each rate, and the likelihood ratio from which the test rejects."""
+    matters = hoax > 1e-12 * genuine  # the others add nothing, so they need no sorting
+    hoax, genuine = np.append(hoax[matters], 0), np.append(genuine[matters], 1)
+    powers, slopes = Roc(np.log(hoax / genuine), genuine, hoax).at(rates)
+    return powers, np.minimum(slopes, 1e100)
 
 
 def _on_cells(table: Floats, rate: float) -> tuple[Floats, float, Floats]:
@@ -81,18 +96,16 @@ class JointTest(OverTable[Estimate]):
         if refusal := self.unresolved(whole.sum(axis=1)):
             return refusal
         powers, slopes = self._each(whole)
-        detection, _, gap = self._joint(whole, powers[:, 0], slopes[:, 0])
-        errors = np.append(gap * (gap > 100 * GAP), 0 * powers)
+        detection, _, doubt = self._joint(whole, powers[:, 0], slopes[:, 0])
+        errors = np.append(doubt, 0 * powers)
         return Estimate.exact(np.append(detection, powers)).widened(errors)
 
     def _each(self, table: Floats) -> Floats:
         """The powers and the slopes of their curves, [hoaxes, rates]."""
-        logs = np.log(table)
-        rocs = (Roc(logs[k] - logs[0], table[0], table[k]) for k in range(1, len(table)))
-        return np.swapaxes([roc.at(self.rates) for roc in rocs], 0, 1)
+        return np.swapaxes([_best_against(hoax, table[0], self.rates) for hoax in table[1:]], 0, 1)
 
     def _joint(self, table: Floats, powers: Floats, slopes: Floats) -> tuple[float, Floats, float]:
-        """The detection, the dual and the gap. The hardest hoax's test often catches the others."""
+        """The detection, its dual and its doubt. The hardest hoax's test often catches the others."""
         hardest, rate = 1 + int(powers.argmin()), float(self.rates[0])
         order = np.argsort(-table[hardest] / table[0])
         genuine = table[0, order]
@@ -104,7 +117,7 @@ class JointTest(OverTable[Estimate]):
             return float(powers.min()), dual, 0.0
         cells = np.arange(table.shape[1]) if table.size <= _FEW_ENTRIES else None
         test = joint_test(table, rate, cells=cells)
-        return test.detection, test.dual, test.most - test.detection
+        return test.detection, test.dual, test.doubt
 
     def sampled(self, wholes: Sequence[Floats], draws: int) -> Estimate:
         """As in `BestTest`, the errors are those of the dual, which is a plain mean."""

@@ -16,11 +16,11 @@ from scipy.special import rel_entr
 
 from leakgauge.measures.joint_test import GAP, Test, joint_test
 from leakgauge.measures.partition import Partition, by_cell
-from leakgauge.numerics import Floats, Ints, finite_or_zero
+from leakgauge.numerics import Floats, Ints, Mask, finite_or_zero
 
 _CUTS = 80
 _MOST_ENTRIES = 2_000_000
-"""In the table of the cells."""
+"""Values times cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +69,19 @@ def least_light(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
     """To this gap, in nats. Where no light will do, the test that comes nearest."""
     items = slice(asked.prior_row)
     test = joint_test(table[items], asked.false_alarm, enough=(1 + 3 * asked.detection) / 4)
-    if test.detection < asked.detection - GAP:
+    if test.most < asked.detection - 1e-12 or test.detection < asked.detection - 2 * GAP:
         return test
     weights = (np.pad(own, (0, len(table) - len(own))) for own in test.partition.weights)
     partition, cells = Partition(tuple(weights), test.partition.branches), test.cells
     safe, bound, least = 1 - test.rejects[cells], Bound(np.zeros(len(table)), 0.0), 0.0
     best = partition, 1 - test.rejects, asked.total(table @ safe)
+    binding = test.dual[1:] > 0  # most hoaxes are caught along with the hardest
     for _ in range(_CUTS):
         sums = by_cell(table, cells)
-        passes, found = _on_cells(sums, asked)
+        passes, found = _on_cells(sums, asked, binding)
+        missed = np.where(binding, 0, sums[items][1:] @ passes - (1 - asked.detection))
+        added = np.argsort(-missed)[: min((missed > 0).sum(), 1 + binding.sum() // 2)]
+        binding[added] = True
         first = np.unique(cells, return_index=True)[1]
         passes = _within(passes, safe[first], sums[items], asked)
         if (total := asked.total(sums @ passes)) < best[2]:
@@ -85,7 +89,8 @@ def least_light(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
         if (value := found.on(table)) > least:
             bound, least = found, value
         partition, cells = partition.cut(found.weights, table, cells)
-        if best[2] - least <= gap or cells.max() + 1 == len(passes) or sums.size > _MOST_ENTRIES:
+        is_stuck = cells.max() + 1 == len(passes) and not len(added)
+        if best[2] - least <= gap or is_stuck or len(passes) * len(asked.truth) > _MOST_ENTRIES:
             break
     return Fit(*best, bound, min(least, best[2]))
 
@@ -100,17 +105,38 @@ def _within(passes: Floats, safe: Floats, items: Floats, asked: Requirements) ->
     return np.asarray((1 - share) * (1 - rejects) + share * safe)
 
 
-def _on_cells(table: Floats, asked: Requirements) -> tuple[Floats, Bound]:
-    """The unknowns: each cell's chance, b, each a(s), and bounds on the two terms of each KL."""
-    items, values = table[: asked.prior_row], table[asked.prior_row :]
-    cells, count, p = table.shape[1], len(asked.truth), asked.truth
-    signs = np.append(-1, np.ones(asked.hoaxes))
-    limits = np.append(asked.false_alarm - 1, np.full(asked.hoaxes, 1 - asked.detection))
-    linear = np.vstack([values, items * signs[:, None]])
-    linear[np.abs(linear) < 1e-15] = 0
+def _on_cells(table: Floats, asked: Requirements, binding: Mask) -> tuple[Floats, Bound]:
+    """Each cell's chance is `start` + `step` times an unknown from 0 to 1. Those and the
+    requirements are scaled by the errors that are allowed, which may be tiny."""
+    rows, values = np.flatnonzero(np.append(True, binding)), table[asked.prior_row :]
+    allowed = np.where(rows, 1 - asked.detection, asked.false_alarm)
+    errors = table[rows] / (units := np.maximum(allowed, 1e-13))[:, None]
+    start = 1.0 * (errors[0] > errors[1:].max(axis=0))
+    step = (1 - 2 * start) / np.maximum(errors.max(axis=0), 1)
+    signs = np.where(rows, 1, -1)
+    at_start = np.append(errors[0] @ (1 - start), errors[1:] @ start)
+    unknowns, slopes, prices = _solved(
+        (values * step, values @ start), (signs[:, None] * errors * step, 1 - at_start), asked.truth
+    )
+    weights = np.append(np.zeros(asked.prior_row), slopes)
+    weights[rows] = signs * (prices := prices / units)
+    offset = _conjugate(slopes, asked.truth) + prices[0] - prices @ allowed
+    return start + step * unknowns, Bound(weights, offset)
+
+
+def _solved(
+    chances: tuple[Floats, Floats], limits: tuple[Floats, Floats], truth: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The x from 0 to 1 with the least total, where b and the a(s) are chances[0] @ x + chances[1],
+    and limits[0] @ x <= limits[1]. Then the duals of the chances, and of the limits.
+
+    The unknowns are x, the chances, and a bound on each of the two terms of each KL.
+    """
+    linear, count = np.vstack([chances[0], limits[0]]), len(truth)
+    (at, across), (box, cells) = np.nonzero(np.abs(linear) > 1e-15), linear.shape
     eye, term, side = np.arange(cells), np.arange(2 * count), np.repeat([-1.0, 1.0], count)
-    (at, across), box, cones = linear.nonzero(), len(linear), len(linear) + 2 * cells + 3 * term
-    entries: list[tuple[Any, Ints, Ints]] = [
+    cones = box + 2 * cells + 3 * term
+    entries: list[tuple[Any, Ints, Any]] = [
         (linear[at, across], at, across),
         (-1, np.arange(count + 1), cells + np.arange(count + 1)),
         (1, box + eye, eye),
@@ -120,26 +146,21 @@ def _on_cells(table: Floats, asked: Requirements) -> tuple[Floats, Bound]:
         (side, cones + 2, cells),
     ]
     data, rows, columns = np.hstack([np.broadcast_arrays(*each) for each in entries])
-    matrix = sparse.csc_matrix((data, (rows.astype(int), columns.astype(int))))
     ends = np.repeat([[0, 0, 0], [0, 1, 1]], count, axis=0).ravel()
-    solution = _solved(
-        np.hstack([np.zeros(cells + count + 1), p, p]),
-        matrix,
-        np.hstack([np.zeros(count + 1), limits, np.ones(cells), np.zeros(cells), ends]),
-        [clarabel.ZeroConeT(count + 1), clarabel.NonnegativeConeT(len(items) + 2 * cells)]
-        + [clarabel.ExponentialConeT()] * (2 * count),
-    )
-    dual = finite_or_zero(np.array(solution.z))
-    slopes, prices = dual[: count + 1], np.maximum(dual[count + 1 : box], 0)
-    bound = Bound(np.append(prices * signs, slopes), _conjugate(slopes, p) - prices @ limits)
-    return np.clip(finite_or_zero(np.array(solution.x[:cells])), 0, 1), bound
-
-
-def _solved(costs: Floats, matrix: Any, limits: Floats, cones: list[Any]) -> Any:
+    costs = np.hstack([np.zeros(cells + count + 1), truth, truth])
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.direct_solve_method = False, "qdldl"  # one thread, the same digits
-    no_squares = sparse.csc_matrix((len(costs), len(costs)))
-    return clarabel.DefaultSolver(no_squares, costs, matrix, limits, cones, settings).solve()
+    solution = clarabel.DefaultSolver(
+        sparse.csc_matrix((len(costs), len(costs))),
+        costs,
+        sparse.csc_matrix((data, (rows.astype(int), columns.astype(int)))),
+        np.hstack([-chances[1], limits[1], np.ones(cells), np.zeros(cells), ends]),
+        [clarabel.ZeroConeT(count + 1), clarabel.NonnegativeConeT(box - count - 1 + 2 * cells)]
+        + [clarabel.ExponentialConeT()] * (2 * count),
+        settings,
+    ).solve()
+    x, dual = (finite_or_zero(np.array(found)) for found in (solution.x, solution.z))
+    return x[:cells].clip(0, 1), dual[: count + 1], np.maximum(dual[count + 1 : box], 0)
 
 
 def _conjugate(slopes: Floats, truth: Floats) -> float:

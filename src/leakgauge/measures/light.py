@@ -1,5 +1,6 @@
 """The measures that fit the least leaky light, and that judge a light on other outcomes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,8 @@ from leakgauge.numerics import Floats
 SETTLING = 0.1
 """The factor on a fit's numbers. The engine settles them ten times closer than a floor needs."""
 _GAP = 3e-7
+_MARGIN = 1.5
+"""In binomial errors, which overstate those of stratified, weighted draws."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +48,7 @@ class LeastLight(OverTable[Fitted]):
         if refusal := self.unresolved(whole[:-1].sum(axis=1)):
             return refusal
         table, readings = whole[:-1], None if np.isnan(whole[-1]).any() else whole[-1]
-        fit = fitted_to(table, self.asked, _GAP)
+        fit = _fitted_to(table, self.asked, _GAP)
         short = self.asked.detection - fit.detection if isinstance(fit, Test) else 0
         mean = SETTLING * np.array([0 if isinstance(fit, Test) else fit.total, short])
         return Fitted.exact(mean, table=table, fit=fit, readings=readings)
@@ -54,7 +57,23 @@ class LeastLight(OverTable[Fitted]):
         return Fitted(np.zeros(2), np.zeros(2), MONTE_CARLO, table=wholes[0])
 
 
-def fitted_to(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
+def fitted_to_draws(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
+    """If it can, it meets the requirements by a margin, so that it does so on other draws too."""
+    noise = _MARGIN * np.linalg.norm((items := table[: asked.prior_row]) / row_sums(items), axis=1)
+    alarm, miss = (
+        max(rate - error * math.sqrt(rate * (1 - rate)), rate / 2)
+        for rate, error in ((asked.false_alarm, noise[0]), (1 - asked.detection, noise[1:].max()))
+    )
+    fit = _fitted_to(table, replace(asked, false_alarm=alarm, detection=1 - miss), gap)
+    if isinstance(fit, Test):
+        return _fitted_to(table, asked, gap)
+    weights = fit.bound.weights
+    slack = weights[0] * (alarm - asked.false_alarm)
+    slack += weights[1 : asked.prior_row].sum() * (1 - asked.detection - miss)
+    return replace(fit, bound=replace(fit.bound, offset=fit.bound.offset - slack))
+
+
+def _fitted_to(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
     """Its partition is for likelihoods as they are, whatever each row's weights came to."""
     sums = row_sums(table)
     fit = least_light(table / sums, asked, gap)

@@ -112,5 +112,5 @@ def _beside_floor(row: BarrierRow, unit: str) -> str:
     wanted = f"completeness {1 - row.false_alarm:.10g} and detection {row.required_detection:.10g}"
     if row.floor is None or row.gap is None:
         return f"{text}. No light has {wanted}."
-    least = rounded(max(row.floor - row.gap, 0), row.stderr["gap"] or row.stderr["floor"])
+    least = rounded(max(row.floor - row.gap, 0), row.stderr["gap"])
     return f"{text}. No light with {wanted} can leak less than {least}."

@@ -173,7 +173,8 @@ class BarrierRow(Row):
     feasible: bool
     floor: Number = None
     gap: Number = None
-    """No light that meets the requirements leaks less than `floor` - `gap`."""
+    """No light that meets the requirements leaks less than `floor` - `gap`. The standard error of
+    `gap` is that of this bound."""
     completeness: Number = None
     detection: Number = None
     rule_leak: Number = None
