@@ -193,5 +193,5 @@ def test_bad_input(study, vary, words):
 
 
 def test_sweep_takes_no_range():
-    with pytest.raises(lg.InputError, match="continuous range. Add a 'step'"):
+    with pytest.raises(lg.InputError, match=r"continuous range. Add a 'step'"):
         lg.sweep(light(), vary={"cut": span(1, 2)})

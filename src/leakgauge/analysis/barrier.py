@@ -292,7 +292,7 @@ class _Search:
         names = "floor", "completeness", "detection"
         found = found.widened(self.channel.secret.initial_error * np.eye(len(found.mean))[0])
         row = _with_figures(self.row, found, names, self.asked, self.nats)
-        return replace(row, gap=max((row.floor or 0) - max(least, 0) / self.nats, 0.0))
+        return replace(row, gap=max((row.floor or 0) - max(float(least), 0) / self.nats, 0.0))
 
     def _listed(self, fit: Fit, fitted: Fitted) -> BarrierRow:
         numbers = self._judge(fit).on(fitted.table)

@@ -105,7 +105,7 @@ class JointTest(OverTable[Estimate]):
         return np.swapaxes([_best_against(hoax, table[0], self.rates) for hoax in table[1:]], 0, 1)
 
     def _joint(self, table: Floats, powers: Floats, slopes: Floats) -> tuple[float, Floats, float]:
-        """The detection, its dual and its doubt. The hardest hoax's test often catches the others."""
+        """The detection, its dual and its doubt. The hardest hoax's test often does for all."""
         hardest, rate = 1 + int(powers.argmin()), float(self.rates[0])
         order = np.argsort(-table[hardest] / table[0])
         genuine = table[0, order]

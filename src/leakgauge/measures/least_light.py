@@ -112,7 +112,8 @@ def _on_cells(table: Floats, asked: Requirements, binding: Mask) -> tuple[Floats
     allowed = np.where(rows, 1 - asked.detection, asked.false_alarm)
     errors = table[rows] / (units := np.maximum(allowed, 1e-13))[:, None]
     start = 1.0 * (errors[0] > errors[1:].max(axis=0))
-    step = (1 - 2 * start) / np.maximum(errors.max(axis=0), 1)
+    # Twice the room that the errors leave, so that the dual prices them and not the unknown's end.
+    step = (1 - 2 * start) / np.maximum(errors.max(axis=0) / 2, 1)
     signs = np.where(rows, 1, -1)
     at_start = np.append(errors[0] @ (1 - start), errors[1:] @ start)
     unknowns, slopes, prices = _solved(
