@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import leakgauge as lg
 
-STUDY = lg.load(Path(lg.__file__).with_name("examples") / "threshold.toml")
+STUDY = lg.load(Path(lg.__file__).with_name("examples") / "hoax_range.toml")
 EDGES = np.linspace(0.1, 0.9, 161)
 T, THIN = (EDGES[1:] + EDGES[:-1]) / 2, np.arange(65, 91) / 100
 TRUTH = stats.norm.pdf(T, 0.4, 0.03)

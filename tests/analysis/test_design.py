@@ -1,8 +1,6 @@
 """`design`, against sweeps of closed forms."""
 
 import json
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -160,17 +158,6 @@ def test_it_resumes_after_an_interruption(tmp_path, monkeypatch):
         lg.design(light("poisson(flux * s + 1)"), **asked)
     with pytest.raises(lg.InputError, match="another study"):
         lg.sweep(light(), vary=asked["vary"], output=asked["output"])
-
-
-def test_other_processes_give_the_same_digits():
-    asked = {
-        "vary": {"cut": [62, 64, 66]},
-        "detection": 0.9,
-        "method": "monte-carlo",
-        "tolerance": 0.02,
-    }
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        assert lg.design(light(), **asked, executor=pool).rows == lg.design(light(), **asked).rows
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,15 @@ from leakgauge.caller import option, speaking_in_flags
 from leakgauge.parallel.remote import Borrowed
 from leakgauge.parallel.workers import Workers
 
+SETTINGS = {"vary": {"threshold": [24, 28]}}
+LIGHT = {
+    "protocol": "light",
+    "measurements": 5,
+    "detection": 0.5,
+    "method": "monte-carlo",
+    "tolerance": 0.03,
+}
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -34,6 +43,8 @@ def everything(**options):
         lg.assess(stored("template"), measurements=1, **options),
         lg.simulate(stored("counts"), cases=3000, measurements=3, **options),
         lg.sweep(stored("barrier"), vary={"threshold": [20, 30, 40]}, **options),
+        lg.design(stored("barrier"), **SETTINGS, **LIGHT, **options),
+        lg.barrier(stored("barrier"), **LIGHT, **options),
     )
     return [result.to_json() for result in results]
 

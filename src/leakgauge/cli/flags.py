@@ -101,7 +101,9 @@ def arguments(given: dict[str, Any]) -> dict[str, Any]:
         texts = _assignments("--vary", options["vary"])
         options["vary"] = {name: _setting(name, text) for name, text in texts.items()}
     if isinstance(options.get("detection"), list):
-        options["detection"] = _numbers("--detection", ",".join(options["detection"]))
+        options["detection"] = _numbers(
+            "--detection", ",".join(options["detection"]), such_as="0.9,0.95"
+        )
     if "scheduler" in options:
         options["executor"] = options.pop("scheduler")
     if "json" in options:
@@ -127,10 +129,10 @@ def _setting(name: str, text: str) -> list[float] | dict[str, float]:
     with suppress(ValueError):
         low, high = map(float, text.split(":"))
         return {"from": low, "to": high}
-    return _numbers(f"--vary {name}", text)
+    return _numbers(f"--vary {name}", text, " For a continuous range in 'design', write FROM:TO.")
 
 
-def _numbers(flag: str, text: str) -> list[float]:
+def _numbers(flag: str, text: str, advice: str = "", such_as: str = "1,2,5") -> list[float]:
     """A list, or FROM:TO:COUNT with its ends included, computed in decimal."""
     try:
         if ":" not in text:
@@ -142,8 +144,8 @@ def _numbers(flag: str, text: str) -> list[float]:
         pass
     raise InputError(
         flag,
-        f"is {shown(text)}. Write numbers such as 1,2,5, or FROM:TO:COUNT with a COUNT from 2 to "
-        f"{limits.SWEEP_POINTS:,}.",
+        f"is {shown(text)}. Write numbers such as {such_as}, or FROM:TO:COUNT with a COUNT from 2 to "
+        f"{limits.SWEEP_POINTS:,}.{advice}",
     )
 
 
