@@ -313,7 +313,8 @@ class _Search:
         least total as well as this light's."""
         found = answer(self.channel.backend, Query(self._judge(fit), Schedule(self.n), self.effort))
         total, least = found.mean[0], max(found.mean[-1], 0)
-        distance = max((total - least) / 2, least - total) * np.eye(len(found.mean))[0]
+        distance = max((total - least) / 2, least - total) + found.stderr[-1] / 2
+        distance = distance * np.eye(len(found.mean))[0]
         row = self._with(found.widened(distance).warn(_FITTED), float(least))
         return replace(row, stderr={**row.stderr, "gap": float(found.stderr[-1]) / self.nats})
 

@@ -1,6 +1,7 @@
 """Find the point of a unit cube that meets the requirements and leaks least."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -17,6 +18,7 @@ _Lookup = Callable[[Sequence[_Place]], list[Floats]]
 _STARTS = 3
 _NUDGE = 1e-7
 _LATTICE = 2_000
+_STATIONS = 10
 
 
 @dataclass
@@ -71,7 +73,7 @@ class RangeSearch(Search):
         self.tried(qmc.Sobol(self.size, scramble=False).random_base2(min(4 + self.size, 8)))
         self._cross_over()
         everything = list(range(self.size))
-        for start in self._starts():
+        for start in self._apart(self.ranks):
             self._descend(start, everything, 0.1)
         if self.is_exact:
             self._through_steps()
@@ -98,28 +100,33 @@ class RangeSearch(Search):
                     return
                 ends[int(self._shortfalls(middle).argmax() == 0)] = np.array(middle)
 
-    def _starts(self) -> list[_Place]:
+    def _apart(self, places: Iterable[_Place]) -> list[_Place]:
+        """The best few of these that are not near each other."""
         found: list[_Place] = []
-        for place in sorted(self.ranks, key=self.ranks.__getitem__):
+        for place in sorted(places, key=self.ranks.__getitem__):
+            if len(found) == (_STARTS if self.is_exact else 1):
+                break
             if all(np.abs(np.subtract(place, other)).max() > 0.2 for other in found):
                 found.append(place)
-        return found[: _STARTS if self.is_exact else 1]
+        return found
 
     def _margins(self, place: _Place) -> Floats:
         alarm, *caught = _scores(self._doubted(self.rates([place])[0]))
         most, least = _scores(np.array([self.false_alarm, self.detection]))
         return np.append(most - alarm, caught - least)
 
-    def _descend(self, start: _Place, axes: list[int], radius: float) -> None:
-        """Along these axes. It aims a little inside the requirements, so as to end there."""
+    def _descend(self, start: _Place, axes: list[int], radius: float, to: float = 1e-5) -> _Place:
+        """Along these axes, until its steps have shrunk `to` a share of the first. It aims a
+        little inside the requirements, so as to end there. Gives the best place on its way."""
+        met = [start]
 
         def at(x: Floats) -> _Place:
             point = np.array(start)
             point[axes] = x
-            return self._one(point)
+            met.append(self._one(point))
+            return met[-1]
 
-        (leak,) = self.leaks([start])
-        is_exact = self.is_exact and not leak[1].any()
+        is_exact = self.is_exact and not self.leaks([start])[0][1].any()
         minimize(
             lambda x: min(self.leaks([at(x)])[0][0, 0], 1e6),
             np.array(start)[axes],
@@ -128,10 +135,11 @@ class RangeSearch(Search):
             constraints=NonlinearConstraint(lambda x: self._margins(at(x)), 2e-5, np.inf),
             options={
                 "initial_tr_radius": radius,
-                "final_tr_radius": radius * (1e-5 if is_exact else 1e-2),
+                "final_tr_radius": radius * (to if is_exact else 1e-2),
                 "maxfev": (100 if is_exact else 25) * len(axes),
             },
         )
+        return min(met, key=self.ranks.__getitem__)
 
     def _least_shortfall(self) -> None:
         def slack(x: Floats) -> Floats:
@@ -154,18 +162,33 @@ class RangeSearch(Search):
 
     def _through_steps(self) -> None:
         """A threshold on a count changes nothing between two whole numbers, and then jumps."""
-        seen = None
-        while seen != (seen := self.best):
-            plateaus = {axis: self._plateau(axis, seen) for axis in range(self.size)}
-            smooth = [axis for axis, ends in plateaus.items() if ends is None]
-            if not self.has_jumps and any(self._jumps(axis, seen) for axis in smooth):
-                self.has_jumps = True
-                self._evolve()
-                self._descend(self.best, smooth, 1e-3)
-            elif steps := {axis: x for axis, x in plateaus.items() if x and x[1] - x[0] < 1}:
-                self._walk(steps, smooth)
-            if self.ranks[self.best] >= tuple(np.subtract(self.ranks[seen], (0, 1e-6))):
-                return
+        plateaus = [self._plateau(axis, self.best) for axis in range(self.size)]
+        smooth = [axis for axis, ends in enumerate(plateaus) if ends is None]
+        if any(self._jumps(axis, self.best) for axis in smooth):
+            self.has_jumps = True
+            self._evolve()
+            self._descend(self.best, smooth, 1e-3)
+        widths = {axis: ends[1] - ends[0] for axis, ends in enumerate(plateaus) if ends}
+        if not widths:
+            return
+        if not smooth and math.prod(1.5 / x + 1 for x in widths.values()) <= _LATTICE:
+            counts = (int(1.5 / width) + 2 for width in widths.values())
+            self.tried(list(product(*(np.linspace(0, 1, count) for count in counts))))
+        places = [x for axis in widths for x in self._along(axis, smooth)] if smooth else self.ranks
+        for start in self._apart(places):
+            self._walk(start, list(widths), smooth)
+
+    def _along(self, axis: int, smooth: list[int]) -> list[_Place]:
+        """The best places at some values of a stepped axis, each found from those before it."""
+        found = [start := self.best]
+        for way in (-1, 1):
+            last, step = np.array(start), way * np.eye(self.size)[axis] / _STATIONS
+            while 0 < last[axis] + way * _NUDGE < 1:
+                found.append(place := self._descend(self._one(last + step), smooth, 0.05, 1e-2))
+                last, step = np.array(place), place - last
+                if self.ranks[place][0] > 0.3:  # it has left all that might do behind
+                    break
+        return found
 
     def _plateau(self, axis: int, start: _Place) -> tuple[float, float] | None:
         """The stretch about this place on which nothing changes; None if something does."""
@@ -191,40 +214,38 @@ class RangeSearch(Search):
         return (ends[0], ends[1]) if ends[1] - ends[0] < 1 else None
 
     def _jumps(self, axis: int, start: _Place) -> bool:
-        """Whether the slopes at three places fail to add up to the change between them."""
+        """Whether the slopes fail to add up to the change, however closely one looks."""
 
-        def figures(step: float) -> Floats:
-            place = self._moved(axis, step, start)
-            return np.append(self.leaks([place])[0][0], _scores(self.rates([place])[0][0]))
+        def figures(x: float) -> Floats:
+            place = self._moved(axis, x - start[axis], start)
+            return np.append(self.leaks([place])[0][0], self.rates([place])[0][0])
 
-        steps = np.clip(start[axis], 0.06, 0.94) - start[axis] + np.array([-0.05, 0, 0.05])
-        values, nudged = (np.array([*map(figures, steps + more)]) for more in (0, 1e-5))
-        change, by_slopes = values[2] - values[0], [1, 4, 1] @ (nudged - values) / 1e-5 / 60
-        is_off = np.abs(by_slopes - change) > 0.05 * np.abs(change) + 1e-3
-        return bool(is_off[0] or (is_off & (np.abs(values) < 5).all(axis=0)).any())
+        def unexplained(low: float, high: float) -> float:
+            slopes = sum(figures(x + 1e-6) - figures(x) for x in (low, high)) / 1e-6
+            return float(np.abs(figures(high) - figures(low) - slopes * (high - low) / 2).max())
 
-    def _walk(self, plateaus: dict[int, tuple[float, float]], smooth: list[int]) -> None:
+        ends = tuple(np.clip(start[axis], 0.06, 0.94) + np.array([-0.05, 0.05]))
+        while (gap := unexplained(*ends)) > 1e-4 and ends[1] - ends[0] > 1e-4:
+            middle = sum(ends) / 2
+            ends = max((ends[0], middle), (middle, ends[1]), key=lambda half: unexplained(*half))
+        return gap > 1e-4
+
+    def _walk(self, start: _Place, axes: list[int], smooth: list[int]) -> None:
         """From plateau to plateau, with the smooth axes set anew on each."""
-        axes, (low, high) = list(plateaus), np.transpose(list(plateaus.values()))
-        widths, centre, visited = high - low, (low + high) / 2, set[_Place]()
-        if not smooth and np.prod(1.5 / widths + 1) <= _LATTICE:
-            self.tried(list(product(*(np.linspace(0, 1, int(1.5 / x) + 2) for x in widths))))
-            return
-        stride = 1
+        ends = [self._plateau(axis, start) or (start[axis], start[axis]) for axis in axes]
+        centre, widths = np.mean(ends, axis=1), np.diff(ends)[:, 0]
+        best, stride, visited = start, 1, set[_Place]()
         while stride:
-            before = self.ranks[start := self.best]
             for move in _moves(len(axes), stride):
-                point = np.array(start)
+                point = np.array(best)
                 point[axes] = np.clip(centre + move * widths, 0, 1)
-                if (key := tuple(point[axes].round(9))) not in visited:
-                    visited.add(key)
-                    place = self._one(point)
-                    if smooth:
-                        self._descend(
-                            place, smooth, float(np.clip(widths.max() * stride, 1e-3, 0.1))
-                        )
-                if self.ranks[self.best] < before:
-                    centre, stride = np.array(self.best)[axes], 4 * stride
+                if (key := tuple(point[axes].round(9))) in visited:
+                    continue
+                visited.add(key)
+                place, radius = self._one(point), np.clip(widths.max() * stride, 1e-3, 0.1)
+                place = self._descend(place, smooth, radius, 1e-3) if smooth else place
+                if self.ranks[place] < self.ranks[best]:
+                    best, centre, stride = place, point[axes], 4 * stride
                     break
             stride //= 2
 

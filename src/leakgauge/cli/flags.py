@@ -144,8 +144,8 @@ def _numbers(flag: str, text: str, advice: str = "", such_as: str = "1,2,5") -> 
         pass
     raise InputError(
         flag,
-        f"is {shown(text)}. Write numbers such as {such_as}, or FROM:TO:COUNT with a COUNT from 2 to "
-        f"{limits.SWEEP_POINTS:,}.{advice}",
+        f"is {shown(text)}. Write numbers such as {such_as}, or FROM:TO:COUNT with a COUNT "
+        f"from 2 to {limits.SWEEP_POINTS:,}.{advice}",
     )
 
 
