@@ -6,7 +6,7 @@ from leakgauge.measures.leak import leak_of
 from leakgauge.page.findings import Findings
 from leakgauge.results.plots.averages import counted
 from leakgauge.results.rows import AssessRow, CompareRow
-from leakgauge.results.table import rounded
+from leakgauge.results.digits import rounded
 
 
 def sentences(findings: Findings) -> list[str]:

@@ -1,10 +1,10 @@
-"""Rows as a table for people: values rounded to their error, and warnings as numbered notes."""
+"""Rows as a table for people: the digits that matter, and warnings as numbered notes."""
 
 import html
 import math
 import textwrap
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 from rich.cells import cell_len
@@ -12,9 +12,15 @@ from rich.cells import cell_len
 from leakgauge import limits
 from leakgauge.caller import in_terminal
 from leakgauge.numerics import label_of
+from leakgauge.results.digits import chance, rounded
 from leakgauge.results.rows import BudgetRow, Row
 
-_AS_TYPED = {"value", "most_at", "map", "actual", "item", "limit"}
+_AS_TYPED = {"value", "most_at", "map", "actual", "item"}
+_AS_TYPED |= {"limit", "required_detection", "false_alarm", "doubt"}
+_DETECTIONS = {"detection", "rule_ceiling", "best_detection", "joint_detection"}
+_CHANCES = {*_DETECTIONS, "completeness", "probability", "p_value", "bayes_risk", "guess_risk"}
+_COMPARED_ROWS = 30
+"""A longer table is a curve or a map, in which a row is compared only with the two beside it."""
 
 
 def printable(text: str) -> str:
@@ -27,19 +33,6 @@ def printable(text: str) -> str:
     )
 
 
-def rounded(value: float | None, error: float = 0.0) -> str:
-    if value is None:
-        return "-"
-    if not math.isfinite(value) or (value == 0 and not error):
-        return f"{value + 0.0:g}"
-    if error <= 1e-9 * abs(value):
-        return f"{value:.4f}" if 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
-    places = max(0, -math.floor(math.log10(error / 2.95)))
-    if places > 6:
-        return f"{value:.6g} ± {error:.1e}"
-    return f"{round(value, places) + 0.0:.{places}f} ± {error:.{places}f}"
-
-
 def _columns(row: Row, omitted: Collection[str]) -> list[str]:
     """The fields in their order, but with `settings` first, `entry` early and `method` last."""
     left_out = {*omitted, *row.unshown, "stderr", "warnings"}
@@ -49,7 +42,33 @@ def _columns(row: Row, omitted: Collection[str]) -> list[str]:
     return sorted(names, key=lambda name: (name != "settings", name == "method"))
 
 
-def _cell(row: Row, name: str) -> str:
+def _bars(row: Row, name: str) -> list[float]:
+    """What the row itself requires of this field."""
+    if name == "completeness":
+        rate = getattr(row, "false_alarm", None)
+        return [] if rate is None else [1 - rate]
+    bar = getattr(row, "required_detection" if name in _DETECTIONS else "limit", None)
+    return [] if bar is None else [bar]
+
+
+def _cells(rows: Sequence[Row], names: list[str]) -> Iterator[list[str]]:
+    for place, row in enumerate(rows):
+        near = rows if len(rows) <= _COMPARED_ROWS else rows[max(place - 1, 0) : place + 2]
+        beside = [getattr(row, name) for name in names if name not in _AS_TYPED]
+        yield [
+            _cell(row, name, [*beside, *(getattr(other, name) for other in near)]) for name in names
+        ]
+
+
+def _aligned(column: Sequence[str]) -> Sequence[str]:
+    """Padded so that the decimal points line up."""
+    if any("±" in cell for cell in column):
+        return column
+    tails = [len(cell) - cell.index(".") if "." in cell[1:-1] else 0 for cell in column]
+    return [cell + " " * (max(tails) - tail) for cell, tail in zip(column, tails, strict=True)]
+
+
+def _cell(row: Row, name: str, others: Sequence[object] = ()) -> str:
     value = getattr(row, name)
     if isinstance(value, Mapping):
         texts = (
@@ -59,7 +78,9 @@ def _cell(row: Row, name: str) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float) and (name not in _AS_TYPED or row.stderr.get(name)):
-        return rounded(value, row.stderr.get(name, 0.0))
+        rivals = (other for other in others if isinstance(other, float))
+        form = chance if name in _CHANCES else rounded
+        return form(value, row.stderr.get(name, 0.0), rivals, _bars(row, name))
     if value is None:
         judged = isinstance(row, BudgetRow) and row.total not in (None, -math.inf)
         return "not reached" if judged else "-"
@@ -85,28 +106,37 @@ class TextTable:
         names = _columns(rows[0], omitted)
         if "items" in names and all(getattr(row, "items", 1) == 1 for row in rows):
             names.remove("items")
-        if "leak" in names and all(_cell(row, "leak") == _cell(row, "total") for row in rows):
+        if {"leak", "total"} <= {*names} and all(
+            leak == total for leak, total in _cells(rows, ["leak", "total"])
+        ):
             names.remove("total")
+        if "hardest" in names and not any(getattr(row, "hardest", None) for row in rows):
+            names.remove("hardest")
         groups = dict.fromkeys(row.warnings for row in rows)
         warnings = list(dict.fromkeys(warning for group in groups for warning in group))
         number = {warning: place for place, warning in enumerate(numbered or warnings, 1)}
         notes = [f"[{place}] {printable(warning)}" for warning, place in number.items()]
         listed = rows if len(rows) <= limits.PRINTED_ROWS else [*rows[:50], *rows[-50:]]
         cells = [
-            [*(_cell(row, name) for name in names), ",".join(str(number[w]) for w in row.warnings)]
-            for row in listed
+            [*own, ",".join(str(number[w]) for w in row.warnings)]
+            for row, own in zip(listed, _cells(listed, names), strict=True)
         ]
         if len(listed) < len(rows):
             cells.insert(50, ["..."] * len(names) + [""])
             whole = "--csv and --json" if in_terminal() else "to_csv() and to_json()"
             notes.append(f"{len(rows) - 100:,} rows are left out here. {whole} have all.")
-        numeric = [not isinstance(getattr(rows[0], name), str | Mapping | bool) for name in names]
+        numeric = [
+            not any(isinstance(getattr(row, name), str | Mapping | bool) for row in listed)
+            for name in names
+        ]
         if not warnings:
             return TextTable(names, [row[:-1] for row in cells], numeric, notes)
         return TextTable([*names, "notes"], cells, [*numeric, False], notes)
 
     def as_text(self) -> str:
-        table = [self.header, *self.cells]
+        columns = zip(zip(*self.cells, strict=True), self.numeric, strict=True)
+        padded = (_aligned(column) if is_numeric else column for column, is_numeric in columns)
+        table = [self.header, *map(list, zip(*padded, strict=True))]
         widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
         table.insert(1, ["-" * width for width in widths])
         lines = [
