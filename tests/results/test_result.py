@@ -14,8 +14,8 @@ def test_a_result_is_frozen_and_the_same_in_every_form():
     totals = [row.total for row in result.rows]
     assert list(result.to_pandas()["total"]) == totals
     assert [row["total"] for row in json.loads(result.to_json())["results"]] == totals
-    assert f"{totals[0]:.4f}" in repr(result)
-    assert f"{totals[0]:.4f}" in result._repr_html_()
+    assert f"{totals[0]:.2f} " in repr(result)
+    assert f">{totals[0]:.2f}<" in result._repr_html_()
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.rows[0].total = 0
 

@@ -16,7 +16,7 @@ def rounded(
     rivals: Iterable[float] = (),
     bars: Iterable[float] = (),
 ) -> str:
-    """It does not look like one of its `rivals`, or on the wrong side of a bar that it must clear."""
+    """It looks like none of its `rivals`, and stays on its own side of each of the `bars`."""
     if value is None:
         return "-"
     if not math.isfinite(value) or (value == 0 and not error):

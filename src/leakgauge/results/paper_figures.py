@@ -6,18 +6,27 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from leakgauge.results.details import Simulation
 from leakgauge.results.plots import BLUE, GREEN, GREY, RED, Panel, column
-from leakgauge.results.plots.canvas import figure_of, label_point, legend
-from leakgauge.results.plots.inspections import MEASURES
+from leakgauge.results.plots.canvas import figure_of, label_point, legend, log_beyond
+from leakgauge.results.plots.charts.inspections import MEASURES
 
 _AGAINST = {"map_error": ("MAP error", "error"), "span": ("30% span", "span")}
+_LINEAR_TO = 10
 _MOMENTS = ((1, BLUE, "o"), (10, GREEN, "s"), (100, RED, "^"))
 _LOOKS: dict[str, dict[str, Any]] = {
     "learning": {"color": BLUE, "linestyle": "-", "label": MEASURES["learning"]},
     "entropy_drop": {"color": RED, "linestyle": "--", "label": MEASURES["entropy_drop"]},
 }
+
+
+def _as_printed(measure: str, unit: str, panel: Panel, axes: Axes) -> None:
+    """On the paper's linear axes."""
+    panel.draw(axes)
+    axes.set(xscale="linear", yscale="linear", ylabel=f"{measure} ({unit})")
+    axes.autoscale_view()
 
 
 def _scatter(result: Simulation[Any], measure: str, against: str, axes: Axes) -> None:
@@ -58,15 +67,33 @@ def _correlations(result: Simulation[Any], against: str, axes: Axes) -> None:
     legend(axes, loc="upper right")
 
 
+def _compare(pair: tuple[Axes, Axes]) -> None:
+    """The two measures share a range. A deep fall in one must not flatten the other."""
+    ends = np.array([axes.dataLim.intervaly for axes in pair])
+    for axes in pair:
+        if ends.min() < -2 * _LINEAR_TO:
+            log_beyond(axes, _LINEAR_TO)
+            axes.yaxis.set_major_locator(FixedLocator([-1000, -300, -100, -30, -10, -5, 0, 5, 10]))
+        axes.update_datalim([(0, ends.min()), (0, ends.max())], updatex=False)
+        axes.autoscale(axis="y")
+
+
 def _lettered(title: str, panels: list[Panel]) -> Figure:
     lettered = [Panel(f"{'ABCDEF'[n]}. {name}", draw) for n, (name, draw) in enumerate(panels)]
-    return figure_of(lettered, title, columns=2)
+    figure = figure_of(lettered, title, columns=2)
+    for pair in zip(figure.axes[::2], figure.axes[1::2], strict=True):
+        if all(axes.get_ylabel().endswith("(bits)") for axes in pair):
+            _compare(pair)
+    return figure
 
 
 def paper_figures(open_count: Simulation[Any], misjudged: Simulation[Any]) -> list[Figure]:
     def over_time(result: Simulation[Any]) -> list[Panel]:
         pairs = zip(MEASURES.values(), result._panels(), strict=True)
-        return [Panel(name.capitalize(), panel.draw) for name, panel in pairs]
+        return [
+            Panel(name.capitalize(), partial(_as_printed, name, result.unit, panel))
+            for name, panel in pairs
+        ]
 
     def each_case(result: Simulation[Any], against: str) -> list[Panel]:
         return [

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which survives colour blindness; markers and dashes repeat the message.
 BLUE, RED, GREEN, BLACK, GREY = "#0072B2", "#D55E00", "#009E73", "#000000", "#999999"
+_COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", BLACK)
+_MARKERS = "os^DvPX*"
 _T = TypeVar("_T")
 
 
@@ -27,6 +29,11 @@ class Panel(NamedTuple):
         """One for each group of rows with equal fields `names`, which fill the title in."""
         groups = grouped(rows, *names).items()
         return [Panel(title.format(*key), partial(draw, group, *more)) for key, group in groups]
+
+
+def style(index: int, **changes: Any) -> dict[str, Any]:
+    colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+    return {"color": colour, "marker": marker, "markersize": 4, **changes}
 
 
 def grouped(rows: Iterable[_T], *names: str) -> dict[tuple[Any, ...], list[_T]]:

@@ -13,22 +13,22 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.container import BarContainer
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
-from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.text import Annotation, Text
+from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatter
 
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable, write_whole
-from leakgauge.numerics import Floats, Values, label_of
+from leakgauge.numerics import Values, label_of
 from leakgauge.process import own_warning_filters
-from leakgauge.results.plots import BLACK, BLUE, GREEN, RED, Panel, column, errors
+from leakgauge.results.plots import Panel, column, errors
+from leakgauge.results.plots import style as style
+from leakgauge.results.plots.charts.labels import free_box
 from leakgauge.results.table import printable
 
-_COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", BLACK)
-_MARKERS = "os^DvPX*"
 _BELOW = {"loc": "upper center", "bbox_to_anchor": (0.47, -0.2), "ncols": 2, "borderpad": 0}
 _drawing = threading.RLock()
 
@@ -56,11 +56,6 @@ def plain(text: object, width: int = 44) -> str:
     return " " * text.startswith("_") + "\n".join(lines).replace("$", r"\$")
 
 
-def style(index: int, **changes: Any) -> dict[str, Any]:
-    colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
-    return {"color": colour, "marker": marker, "markersize": 4, **changes}
-
-
 def line(axes: Axes, x: Values, rows: Sequence[Any], name: str, **look: Any) -> None:
     y, half = column(rows, name), errors(rows, name)
     axes.plot(x, y, **look)
@@ -68,14 +63,35 @@ def line(axes: Axes, x: Values, rows: Sequence[Any], name: str, **look: Any) -> 
         axes.fill_between(x, y - half, y + half, color=look["color"], alpha=0.2, linewidth=0)
 
 
-def bars(
-    axes: Axes, x: Any, heights: Floats, half: Floats, width: float, **look: Any
-) -> BarContainer:
-    return axes.bar(x, heights, width, yerr=half if half.any() else None, **look)
+class _Label(Annotation):
+    """It finds its place when it is drawn, since only then is the layout known."""
+
+    wanted: tuple[float, float]
+
+    def draw(self, renderer: RendererBase) -> None:
+        axes, pixels = self.axes, renderer.points_to_pixels(1.0)
+        assert isinstance(axes, Axes)
+        assert isinstance(pixels, float)
+        labels = [text for text in axes.texts if isinstance(text, _Label)]
+        earlier = [text for text in labels[: labels.index(self)] if text.get_alpha() != 0]
+        points = axes.transData.transform([text.xy for text in labels])
+        taken = [tuple(text.get_window_extent(renderer).extents) for text in earlier]
+        taken += [(*(point - 3 * pixels), *(point + 3 * pixels)) for point in points]
+        self.xyann = self.wanted
+        own, frame = self.get_window_extent(renderer), axes.bbox.padded(6 * pixels)
+        point, size = points[labels.index(self)], [own.width, own.height]
+        box = free_box(point, size, 4 * pixels, tuple(frame.extents), taken, tuple(own.extents))
+        self.set_alpha(None if box else 0)
+        if box:
+            self.xyann = tuple(self.wanted + (np.array(box[:2]) - own.p0) / pixels)
+            super().draw(renderer)
 
 
 def label_point(axes: Axes, text: str, point: Any, offset: tuple[int, int], **look: Any) -> None:
-    axes.annotate(text, point, xytext=offset, textcoords="offset points", **look)
+    """At that offset, or as near as is free of other labels and their points."""
+    label = _Label(text, point, offset, textcoords="offset points", in_layout=False, **look)
+    label.wanted = offset
+    axes.add_artist(label).set_clip_on(False)
 
 
 def count_axis(axes: Axes, counts: Values, name: str) -> None:
@@ -88,17 +104,11 @@ def count_axis(axes: Axes, counts: Values, name: str) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
 
 
-def value_axis(axes: Axes, values: Sequence[float | str], name: str) -> Values:
-    """Where to draw each value of a secret: labels are spaced evenly."""
-    axes.set_xlabel(plain(name))
-    if not isinstance(values[0], str) and len(values) > 8:
-        return np.array(values)
-    step = math.ceil(len(values) / 8)
-    labels = [plain(value, 14) for value in values[::step]]
-    tilt = 30 * (sum(map(len, labels)) > 36)
-    places = range(0, len(values), step)
-    axes.set_xticks(places, labels, rotation=tilt, ha="right" if tilt else "center")
-    return np.arange(len(values))
+def log_beyond(axes: Axes, linear_to: float) -> None:
+    """For amounts of either sign: y is linear near 0, and logarithmic further out."""
+    axes.set_yscale("symlog", linthresh=linear_to)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: Formatter.fix_minus(f"{y:,.12g}")))
+    axes.set_ylabel(f"{axes.get_ylabel()}, log beyond ±{linear_to:g}")
 
 
 def legend(axes: Axes, below: bool = False, **options: Any) -> None:
@@ -123,9 +133,24 @@ def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = No
         axes.set_axisbelow(True)
         axes.set_title(plain(panel.title, 52), fontsize=10, loc="left")
         panel.draw(axes)
+    _share_ranges(figure.axes)
     if title:
         figure.suptitle(plain(title, 50 * columns), fontsize=11, fontweight="bold")
     return figure
+
+
+def _share_ranges(panels: Sequence[Axes]) -> None:
+    """Axes that bear the same label are compared. One whose range was set by hand keeps it."""
+    for side in "xy":
+        groups: dict[tuple[str, str], list[Axes]] = {}
+        for axes in panels:
+            label, scale = (getattr(axes, f"get_{side}{name}")() for name in ("label", "scale"))
+            if label and axes.has_data() and getattr(axes, f"get_autoscale{side}_on")():
+                groups.setdefault((label, scale), []).append(axes)
+        for group in groups.values():
+            ends = [getattr(axes, f"get_{side}bound")() for axes in group]
+            for axes in group:
+                getattr(axes, f"set_{side}bound")(np.min(ends), np.max(ends))
 
 
 def _lacks_letters(figure: Figure) -> bool:

@@ -1,35 +1,32 @@
-"""Panels for `simulate` and `observe`, and for the assumptions."""
+"""Panels for `simulate` and `observe`."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from leakgauge import limits
-from leakgauge.results.arrays import (
-    AnyDistributions,
-    ContinuousDistributions,
-    PatternDistributions,
-    Trajectories,
+from leakgauge.results.arrays import AnyDistributions, PatternDistributions, Trajectories
+from leakgauge.results.plots import BLACK, BLUE, GREY, RED, Panel, grouped
+from leakgauge.results.plots.canvas import count_axis, legend, log_beyond, plain
+from leakgauge.results.plots.charts.beliefs import belief_chart
+from leakgauge.results.plots.charts.inspections import (
+    MEASURES,
+    history_chart,
+    prior_level,
+    spread_charts,
 )
-from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, Panel, column, grouped
-from leakgauge.results.plots.canvas import count_axis, legend, value_axis
-from leakgauge.results.plots.densities import draw_densities
-from leakgauge.results.plots.patterns import draw_pattern
+from leakgauge.results.plots.charts.scales import scales_of
+from leakgauge.results.plots.painting import panels_of
+from leakgauge.results.plots.patterns import draw_posterior
 from leakgauge.results.rows import ObserveRow
 
-MEASURES = {"learning": "learning", "entropy_drop": "entropy drop"}
-_LOOKS = {
-    "learning": (BLUE, "-", "o"),
-    "class_learning": (GREEN, "-.", "^"),
-    "entropy_drop": (RED, "--", "s"),
-}
 
-
-def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None:
+def draw_cases(
+    found: Trajectories, measure: str, amount: str, linear_to: float, axes: Axes
+) -> None:
     values = getattr(found, measure)
     if np.isnan(values).all():
         axes.text(0.5, 0.5, "not known", ha="center", color=GREY, transform=axes.transAxes)
@@ -51,72 +48,43 @@ def draw_cases(found: Trajectories, measure: str, unit: str, axes: Axes) -> None
     with np.errstate(invalid="ignore"):
         bold(values.mean(axis=0), color=BLUE, label="mean")
         bold(np.median(values, axis=0), color=RED, linestyle="--", label="median")
-    if measure == "learning":
-        level, label = found.initial_inaccuracy, "the prior's KL divergence"
-    else:
-        level, label = found.prior_entropy, "the prior's entropy"
+    level, label = prior_level(found, measure)
     if np.isfinite(level):
         axes.axhline(level, color=BLACK, linestyle="-.", linewidth=1, label=label)
+    count_axis(axes, steps, found.step_name)
+    axes.set_ylabel(plain(amount))
+    if linear_to < np.inf:
+        log_beyond(axes, linear_to)
     axes.autoscale_view()
-    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
-    axes.set(xlabel=found.step_name, ylabel=f"{MEASURES[measure]} ({unit})")
     legend(axes, below=True)
 
 
 def simulation_panels(
     trajectories: Mapping[tuple[str, str], Trajectories], unit: str
 ) -> list[Panel]:
-    return [
-        Panel(f"{protocol}: {secret}, {name}", partial(draw_cases, found, measure, unit))
-        for (protocol, secret), found in trajectories.items()
-        for measure, name in MEASURES.items()
-    ]
-
-
-def draw_distributions(name: str, found: AnyDistributions, axes: Axes) -> None:
-    if isinstance(found, PatternDistributions):
-        return draw_pattern(name, found, axes)
-    if isinstance(found, ContinuousDistributions):
-        return draw_densities(name, found, axes)
-    x = value_axis(axes, found.values, name)
-    curves = [("prior", found.prior, RED, "--"), ("truth", found.truth, GREEN, "-.")]
-    curves += [("posterior", found.posterior, BLUE, "-")] if found.posterior is not None else []
-    for place, (label, chances, colour, dashes) in enumerate(curves):
-        if len(x) <= 8:
-            width, hatch = 0.8 / len(curves), ("//", "", "..")[place]
-            beside = x + width * (place - (len(curves) - 1) / 2)
-            axes.bar(beside, chances, width, color=colour, hatch=hatch, ec="white", label=label)
-        else:
-            axes.step(x, chances, where="mid", color=colour, linestyle=dashes, label=label)
-    if found.actual is not None:
-        actual = x[found.values.index(found.actual)]
-        axes.axvline(actual, color=BLACK, linestyle=":", label="actual value")
-    axes.set(ylabel="probability", ylim=(0, None))
-    legend(axes)
+    """All panels of a secret bear one label, and so share a range."""
+    charts = spread_charts(trajectories, unit)
+    turns = {c.y.label: y.linear_to for c, (_, y) in zip(charts, scales_of(charts), strict=True)}
+    panels = []
+    for (protocol, secret), found in trajectories.items():
+        amount = f"{unit} about {secret}"
+        for measure, name in MEASURES.items():
+            draw = partial(draw_cases, found, measure, amount, turns.get(amount, np.inf))
+            panels.append(Panel(f"{protocol}: {secret}, {name}", draw))
+    return panels
 
 
 def observation_panels(
     rows: Sequence[ObserveRow], distributions: Mapping[str, AnyDistributions], unit: str
 ) -> list[Panel]:
-    panels = []
-    for (secret,), group in grouped(rows, "secret").items():
+    groups, panels = grouped(rows, "secret").values(), []
+    histories = panels_of([history_chart(group, unit) for group in groups])
+    for group, history in zip(groups, histories, strict=True):
+        secret, found = group[0].secret, distributions[group[0].secret]
         several = group[0].item != group[-1].item
         title = f"beliefs about {secret}" + f", after item {group[-1].item}" * several
-        panels += [
-            Panel(title, partial(draw_distributions, secret, distributions[secret])),
-            Panel(f"learning about {secret}", partial(_history, group, several, unit)),
-        ]
+        if isinstance(found, PatternDistributions) and found.shape and found.posterior is not None:
+            panels += [Panel(title, partial(draw_posterior, secret, found)), history]
+        else:
+            panels += [*panels_of([belief_chart(title, secret, found)]), history]
     return panels
-
-
-def _history(rows: Sequence[ObserveRow], several: bool, unit: str, axes: Axes) -> None:
-    added = (b.measurements - a.measurements * (a.item == b.item) for a, b in pairwise(rows))
-    steps = np.cumsum([rows[0].measurements, *added])
-    for name, (colour, dashes, marker) in _LOOKS.items():
-        if np.isfinite(values := column(rows, name)).any():
-            pattern = dashes + marker * (len(rows) <= 40)
-            label = name.replace("_", " ")
-            axes.plot(steps, values, pattern, color=colour, markersize=4, label=label)
-    count_axis(axes, steps, "measurements, over all items" if several else "measurements")
-    axes.set_ylabel(f"learning ({unit})")
-    legend(axes)
