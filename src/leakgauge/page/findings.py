@@ -1,13 +1,14 @@
 """Run the analyses that apply to a study, for its report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from leakgauge import limits
 from leakgauge.analysis.assess import assess
+from leakgauge.analysis.barrier import barrier
 from leakgauge.analysis.bounds import bounds
 from leakgauge.analysis.compare import compare
 from leakgauge.analysis.distributions import distributions_of
@@ -15,6 +16,9 @@ from leakgauge.analysis.policy import policy
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
+from leakgauge.measures.utility import secrets_in_utility
+from leakgauge.page.candidates import Candidate, Requirements, Shortlist
+from leakgauge.page.leaks import Leak, utility_leak, worst, worst_leak
 from leakgauge.results.arrays import AnyDistributions, Distributions
 from leakgauge.results.details import Comparison, Simulation
 from leakgauge.results.plots import grouped
@@ -27,12 +31,32 @@ _CASES, _COSTLY_CASES = 200, 32
 _R = TypeVar("_R")
 
 
+class Floor(NamedTuple):
+    """No light on a candidate's readings that meets both rates leaks less than `least`."""
+
+    candidate: Candidate
+    least: float = 0.0
+    error: float = 0.0
+    gap: float = 0.0
+    """One was found that leaks this much more."""
+
+    @property
+    def is_reached(self) -> bool:
+        """A leak of 0 needs no search."""
+        return Leak.of(self.candidate.assessed) == (0, 0, False)
+
+
 @dataclass
 class Findings:
     """Sections other than `assessed` are for each protocol's whole campaign: its largest counts."""
 
     request: Request
     assessed: Result[AssessRow]
+    required: Requirements
+    by_utility: bool
+    candidates: list[Candidate] = field(default_factory=list)
+    floors: list[Floor] = field(default_factory=list)
+    barriers: list[Result[Any]] = field(default_factory=list)
     cases: int = _CASES
     distributions: dict[str, AnyDistributions] = field(default_factory=dict)
     by_value: list[Result[ValueRow]] = field(default_factory=list)
@@ -46,10 +70,15 @@ class Findings:
         rows = grouped(self.assessed.rows, "protocol", "secret")[protocol, secret]
         return max(rows, key=lambda row: (row.items, row.measurements))
 
+    def of_one_item(self, candidate: Candidate) -> AssessRow | None:
+        rows = grouped(self.assessed.rows, "protocol", "secret", "measurements", "items")
+        key = candidate.protocol, candidate.assessed.secret, candidate.measurements, 1
+        return rows[key][0] if key in rows else None
+
     @property
     def results(self) -> list[Result[Any]]:
         others = (self.policies, self.by_value, self.bounded, self.compared, self.simulated)
-        return [self.assessed, *(result for results in others for result in results)]
+        return [self.assessed, *(r for results in (*others, self.barriers) for r in results)]
 
     def attempt(self, section: str, compute: Callable[..., _R], **options: Any) -> list[_R]:
         try:
@@ -59,10 +88,14 @@ class Findings:
             return []
 
 
-def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str, Any]) -> Findings:
+def find(
+    request: Request, doubt: float, required: Requirements, given: Mapping[str, Any]
+) -> Findings:
     study, measurements, items = request.study, request.measurements, request.items
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
-    findings = Findings(request, assess(study, measurements=measurements, items=items, **options))
+    assessed = assess(study, measurements=measurements, items=items, **options)
+    is_chosen = len(request.secrets) == 1 and bool(options.get("secret"))
+    findings = Findings(request, assessed, required, study.utility is not None and not is_chosen)
     if any(request.scenario(protocol).continuous for protocol in request.protocols):
         findings.cases = _COSTLY_CASES
     few = []
@@ -101,9 +134,58 @@ def find(request: Request, doubt: float, false_alarm: float, given: Mapping[str,
             f"The simulation of {protocol}", simulate, cases=findings.cases, **steps, **own
         )
     if study.hoaxes:
-        if study.utility is None:
-            options["secret"] = request.secrets[0]
-        findings.compared = findings.attempt(
-            "Detection", compare, measurements=measurements, false_alarm=false_alarm, **options
-        )
+        own = options | {"measurements": measurements, "false_alarm": required.false_alarm}
+        own |= {} if findings.by_utility else {"secret": request.secrets[0]}
+        findings.compared = findings.attempt("Detection", compare, **own)
+    findings.candidates = [*_candidates(findings, options)]
+    for candidate in _with_floors(findings.candidates):
+        findings.floors += _floor(findings, candidate, options)
     return findings
+
+
+def _candidates(findings: Findings, options: Mapping[str, Any]) -> Iterator[Candidate]:
+    """`compare` judges one item. A campaign leaks more, so the leak is that of its most items."""
+    request, rows = findings.request, findings.assessed.rows
+    if findings.by_utility and (more := {*secrets_in_utility(request.study)} - {*request.secrets}):
+        counts: dict[str, Any] = {"measurements": request.measurements, "items": request.items}
+        rows += assess(request.study, **{**options, **counts, "secret": sorted(more)}).rows
+    compared = (row for result in findings.compared for row in result.rows)
+    hoaxes = grouped(compared, "protocol", "measurements")
+    for key, group in grouped(rows, "protocol", "measurements").items():
+        last = [row for row in group if row.items == max(other.items for other in group)]
+        chosen = [row for row in last if row.secret in request.secrets]
+        leak = utility_leak(request, last) if findings.by_utility else worst_leak(chosen)
+        yield Candidate(worst(chosen), leak, hoaxes.get(key, []), findings.required)
+
+
+def _with_floors(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """A floor is costly, so only the leader has one, and another protocol that tells more."""
+    first = Shortlist.of(candidates).first
+    if first and Floor(first).is_reached:
+        return [first]
+    telling = [candidate for candidate in candidates if candidate.telling]
+    most = max(telling, key=lambda c: (round(c.joint or 0, 6), c.leak.rank), default=None)
+    return [
+        *filter(None, [first, None if first and most and most.protocol == first.protocol else most])
+    ]
+
+
+def _floor(findings: Findings, candidate: Candidate, options: Mapping[str, Any]) -> list[Floor]:
+    if Floor(candidate).is_reached:
+        return [Floor(candidate)]
+    own = {**options, "protocol": candidate.protocol, "secret": candidate.assessed.secret}
+    found = findings.attempt(
+        f"The floor for {candidate.protocol}",
+        barrier,
+        detection=findings.required.detection,
+        false_alarm=findings.required.false_alarm,
+        measurements=candidate.measurements,
+        **own,
+    )
+    findings.barriers += found
+    rows = (row for result in found for row in result.rows)
+    return [
+        Floor(candidate, max(row.floor - row.gap, 0), row.stderr.get("floor", 0.0), row.gap)
+        for row in rows
+        if row.floor is not None and row.gap is not None
+    ]

@@ -1,62 +1,69 @@
-"""The answer, in sentences made from the results."""
+"""What the protocols leak, in sentences, whatever they detect."""
 
 import math
+from collections.abc import Sequence
 
-from leakgauge.measures.leak import leak_of
+from leakgauge.analysis.request import Request
+from leakgauge.page.candidates import by_leak
 from leakgauge.page.findings import Findings
-from leakgauge.results.plots.averages import counted
-from leakgauge.results.rows import AssessRow, CompareRow
+from leakgauge.page.leaks import Leak
+from leakgauge.page.words import joined, leak_number
 from leakgauge.results.digits import rounded
+from leakgauge.results.plots.charts import counted
+from leakgauge.results.rows import AssessRow
 
 
-def sentences(findings: Findings) -> list[str]:
-    request, found = findings.request, []
-    quietest, is_misled = {}, False
-    for secret in request.secrets:
-        rows = sorted((findings.campaign(name, secret) for name in request.protocols), key=_rank)
-        found.append(_verdict(rows, request.unit))
-        found += [_caveat(row, request.unit) for row in rows if _is_below_natural(row)]
-        quietest[secret] = rows[0]
-        is_misled |= any(map(_is_below_natural, rows))
-    chosen = quietest[request.secrets[0]]
-    rivals = [findings.campaign(name, chosen.secret) for name in request.protocols]
-    if len({(row.measurements, row.items) for row in rivals}) > 1:
+def ranking_by_leak(findings: Findings) -> list[str]:
+    """Each protocol is judged at its largest counts."""
+    request = findings.request
+    ranked = [
+        sorted((findings.campaign(name, secret) for name in request.protocols), key=_rank)
+        for secret in request.secrets
+    ]
+    found, chosen = [_verdict(rows, request.unit) for rows in ranked], ranked[0][0]
+    found += caveats(findings)
+    if len({(row.measurements, row.items) for row in ranked[0]}) > 1:
         found.append(
             "The protocols do not all measure equally often. Each is judged at its largest count."
         )
-    if len(rivals) > 1 and not is_misled and all(row.utility is not None for row in rivals):
-        chosen = min(rivals, key=lambda row: row.utility or 0.0)
+    last = {(row.protocol, row.measurements) for row in ranked[0]}
+    rivals = by_leak(findings.candidates, lambda c: (c.protocol, c.measurements) in last)
+    is_sure = all(c.leak.value is not None and not c.leak.is_misled for c in rivals)
+    if findings.by_utility and len(rivals) > 1 and is_sure:
+        tied = [f"“{c.protocol}”" for c in rivals if c.leak.ties(rivals[0].leak)]
         found.append(
-            f"By the owner's utility, which weighs the secrets together, “{chosen.protocol}” is "
-            f"the most private, at {rounded(chosen.utility, chosen.stderr['utility'])}."
+            f"By the owner's utility, which weighs the secrets together, {joined(tied)} "
+            f"{'is' if len(tied) == 1 else 'tie as'} the most private, at "
+            f"{leak_number(findings, rivals[0])}."
         )
-    found += _detects(findings, chosen.protocol)
-    return [*found, _meaning(chosen, request.unit, request.nats)]
+        chosen = findings.campaign(rivals[0].protocol, chosen.secret)
+    return [*found, meaning(chosen, request)]
+
+
+def caveats(findings: Findings) -> list[str]:
+    """For each protocol and secret, at the largest counts at which the inspector is misled."""
+    rows = sorted(findings.assessed.rows, key=lambda row: (row.items, row.measurements))
+    misled = {(row.protocol, row.secret): row for row in rows if _is_below_natural(row)}
+    return [_caveat(row, findings.request.unit) for row in misled.values()]
 
 
 def _rank(row: AssessRow) -> tuple[float, bool]:
-    return round(_leak(row), 10), _is_below_natural(row)
-
-
-def _leak(row: AssessRow) -> float:
-    return leak_of(row.total, row.natural).value
-
-
-def _error(row: AssessRow) -> float:
-    return row.stderr[leak_of(row.total, row.natural).term.field]
+    return Leak.of(row).rank, _is_below_natural(row)
 
 
 def _is_below_natural(row: AssessRow) -> bool:
-    return leak_of(row.total, row.natural, row.stderr["total"]).is_misled
+    return Leak.of(row).is_misled
 
 
-def _amount(row: AssessRow, unit: str) -> str:
-    return f"{rounded(_leak(row), _error(row))} {unit} after {counted(row.measurements, row.items)}"
+def _amount(row: AssessRow, unit: str, rivals: Sequence[AssessRow] = ()) -> str:
+    value, error, _ = Leak.of(row)
+    number = rounded(value, error, (Leak.of(other).rank for other in rivals))
+    return f"{number} {unit} after {counted(row.measurements, row.items)}"
 
 
 def _verdict(rows: list[AssessRow], unit: str) -> str:
     """`rows` are in order of leak. Misleading the inspector does not make a protocol the winner."""
-    least, amount = rows[0], _amount(rows[0], unit)
+    least, amount = rows[0], _amount(rows[0], unit, rows)
     if len(rows) == 1:
         return f"About {least.secret}, the protocol “{least.protocol}” leaks {amount}."
     if not _is_below_natural(least):
@@ -72,64 +79,27 @@ def _verdict(rows: list[AssessRow], unit: str) -> str:
 
 def _ranking(rows: list[AssessRow], unit: str) -> str:
     least, most = rows[0], rows[-1]
-    text = f"“{least.protocol}” leaks least about {least.secret}: {_amount(least, unit)}."
-    tied = [
-        row
-        for row in rows
-        if _leak(row) - _leak(least) <= 1e-10 + 2 * math.hypot(_error(row), _error(least))
-    ]
+    text = f"“{least.protocol}” leaks least about {least.secret}: {_amount(least, unit, rows)}."
+    tied = [row for row in rows if Leak.of(row).ties(Leak.of(least))]
     if others := [f"“{row.protocol}”" for row in tied[1:] if not _is_below_natural(row)]:
         text += f" Within the error, so does {' and '.join(others)}."
     if most not in tied:
-        text += f" “{most.protocol}” leaks most: {_amount(most, unit)}."
+        text += f" “{most.protocol}” leaks most: {_amount(most, unit, rows)}."
     return text
 
 
 def _caveat(row: AssessRow, unit: str) -> str:
-    total = f"only {rounded(row.total, row.stderr['total'])} {unit}"
+    total = f"only {rounded(row.total, row.stderr['total'], bars=[row.natural or 0])} {unit}"
     return (
         f"Under “{row.protocol}” the inspector's model is wrong, and the total for {row.secret} is "
         f"{'undefined' if row.total is None else total}. Its leak is counted as "
-        f"{rounded(_leak(row), _error(row))} {unit}, its natural learning: the least that an "
+        f"{_amount(row, unit)}, its natural learning: the least that an "
         "inspector with a mended model would learn."
     )
 
 
-def _percent(row: CompareRow, name: str) -> str:
-    share, error = getattr(row, name), row.stderr[name]
-    if error >= 0.0005:
-        return f"{100 * share:.1f} ± {100 * error:.1f}%"
-    if 0.9995 <= share < 1 or 0 < share < 0.0005:
-        return "over 99.9%" if share > 0.5 else "under 0.1%"
-    return f"{100 * share:.1f}%"
-
-
-def _detects(findings: Findings, protocol: str) -> list[str]:
-    if not findings.compared:
-        cause = (
-            "Detection could not be computed"
-            if findings.request.study.hoaxes
-            else "The study describes no hoax"
-        )
-        return [f"{cause}, so this page does not say whether a protocol can catch a cheat."]
-    rows = [row for row in findings.compared[0].rows if row.protocol == protocol]
-    found = []
-    for row in (row for row in rows if row.measurements == max(r.measurements for r in rows)):
-        text = (
-            f"After {counted(row.measurements, 1)} of one item, “{protocol}” can catch the hoax "
-            f"“{row.hoax}” at best {_percent(row, 'best_detection')} "
-            f"of the time, if {100 * row.false_alarm:g}% of genuine items may be rejected."
-        )
-        if row.detection is not None and row.completeness is not None:
-            text += (
-                f" Its own rule catches {_percent(row, 'detection')}, "
-                f"and passes {_percent(row, 'completeness')} of genuine items."
-            )
-        found.append(text)
-    return found
-
-
-def _meaning(row: AssessRow, unit: str, nats: float) -> str:
+def meaning(row: AssessRow, request: Request) -> str:
+    unit, leak = request.unit, Leak.of(row).rank
     one = "One bit doubles" if unit == "bits" else "One nat multiplies by 2.72"
     text = (
         f"{one} the probability that the inspector gives to the true value of {row.secret}, "
@@ -138,9 +108,9 @@ def _meaning(row: AssessRow, unit: str, nats: float) -> str:
     where = f"Under “{row.protocol}”"
     if _is_below_natural(row):
         where += ", for an inspector whose model and prior are both true"
-    if _leak(row) == 0:
+    if leak == 0:
         return f"{text} {where}, that probability does not rise at all."
-    power = _leak(row) * nats / math.log(10)
+    power = leak * request.nats / math.log(10)
     factor = (
         f"10 to the power {power:,.0f}"
         if power > 6
@@ -150,5 +120,5 @@ def _meaning(row: AssessRow, unit: str, nats: float) -> str:
     if _is_below_natural(row):  # `remaining` is the misled inspector's, not this one's
         return text
     if row.total is not None and row.remaining is not None and math.isfinite(row.total):
-        text += f" Knowing the value exactly would be {row.total + row.remaining:.2f} {unit}."
+        text += f" Knowing the value exactly would be {rounded(row.total + row.remaining)} {unit}."
     return text
