@@ -46,8 +46,8 @@ def test_the_page_is_small_in_order_and_needs_no_matplotlib(tmp_path):
     headings = ["Recommendation", "The protocols compared", "Assumptions", "Warnings", "Details"]
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == headings
     assert page.index("<details") > page.index('id="warnings"')
-    assert '"headline">No protocol qualifies as it stands.<' in page
-    assert "A better rule on the readings of “open” with 5 measurements would qualify" in page
+    assert '"headline">No protocol qualifies.<' in page
+    assert "The nearest is “open” with 5 measurements" in page
 
 
 def test_excluded_protocols_are_nowhere_on_the_page():

@@ -22,7 +22,7 @@ from leakgauge.page.recommendation import recommendation
 from leakgauge.results.plots.charts import Chart
 from leakgauge.results.plots.charts.averages import policy_charts, term_charts, value_charts
 from leakgauge.results.plots.charts.beliefs import belief_chart
-from leakgauge.results.plots.charts.decisions import bounds_charts, comparison_charts
+from leakgauge.results.plots.charts.decisions import bounds_charts, comparison_charts, range_charts
 from leakgauge.results.plots.charts.inspections import spread_charts
 from leakgauge.results.result import Result
 from leakgauge.results.table import TextTable, printable
@@ -93,6 +93,7 @@ def _details(findings: Findings, warnings: Sequence[str]) -> dict[str, Any]:
         chart
         for result in findings.compared
         for chart in comparison_charts(result.rows, result.curves, result.leak_name)
+        + range_charts(result.ranges)
     ]
     cases = {key: x for result in findings.simulated for key, x in result.trajectories.items()}
     return {

@@ -177,9 +177,10 @@ def _no_rule(findings: Findings) -> Iterator[str]:
     elif all(candidate.joint is not None for candidate in candidates):
         best = max(candidates, key=lambda candidate: candidate.joint or 0)
         yield (
-            "No rule on any of these readings would qualify. The best test does most with "
-            f"{named(best)}, and catches {percent(best, best.hoaxes[0], 'joint_detection')} of the "
-            "hoax that it catches least. Measure more often, or in another way."
+            "No rule on any of these readings would qualify, so there is no floor to aim for. The "
+            f"readings of {named(best)} tell most, and no one test on them catches more than "
+            f"{percent(best, best.hoaxes[0], 'joint_detection')} of every hoax. Measure more often, "
+            "or in another way."
         )
 
 

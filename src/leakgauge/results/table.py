@@ -18,7 +18,8 @@ from leakgauge.results.rows import BudgetRow, Row
 _AS_TYPED = {"value", "most_at", "map", "actual", "item"}
 _AS_TYPED |= {"limit", "required_detection", "false_alarm", "doubt"}
 _DETECTIONS = {"detection", "rule_ceiling", "best_detection", "joint_detection"}
-_CHANCES = {*_DETECTIONS, "completeness", "probability", "p_value", "bayes_risk", "guess_risk"}
+_CHANCES = {*_DETECTIONS, "completeness", "rule_completeness", "rule_detection", "pass_chance"}
+_CHANCES |= {"probability", "p_value", "bayes_risk", "guess_risk"}
 _COMPARED_ROWS = 30
 """A longer table is a curve or a map, in which a row is compared only with the two beside it."""
 

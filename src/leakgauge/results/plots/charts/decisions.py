@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakgauge.results.arrays import LearningCurve, Rocs, Searches
+from leakgauge.results.arrays import HoaxRange, LearningCurve, Ranges, Rocs, Searches
 from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, column, errors, grouped
 from leakgauge.results.plots.charts import ZERO, Axis, Chart, Level, Look, Series
 from leakgauge.results.rows import BoundsRow, BudgetRow, CompareRow, EstimateRow
@@ -58,6 +58,38 @@ def _roc(rows: Sequence[CompareRow], curves: Rocs) -> Chart:
     marks.append(Series(rates, rates, Look(GREY, ":"), "chance"))
     axes = Axis("false-alarm rate", "log"), Axis("detection", "chance")
     return Chart(f"hoax {rows[0].hoax}: the best test's ROC", *axes, marks)
+
+
+def range_charts(ranges: Ranges) -> list[Chart]:
+    """Each protocol at its most measurements, or one protocol at each of its counts."""
+    most = {protocol: n for protocol, _, n in sorted(ranges)}
+    by_hoax: dict[str, dict[str, HoaxRange]] = {}
+    for (protocol, hoax, n), members in ranges.items():
+        if len(most) == 1 or n == most[protocol]:
+            by_hoax.setdefault(hoax, {})[f"{protocol}, n = {n:,}"] = members
+    return [_range(hoax, lines) for hoax, lines in by_hoax.items()]
+
+
+def _range(hoax: str, lines: dict[str, HoaxRange]) -> Chart:
+    """Along the `any` of numbers that has most values, with the least over the others."""
+    first, marks = next(iter(lines.values())), []
+    name = max(first.numbers, key=lambda key: len({*first.numbers[key]}), default=None)
+    places = np.array(first.numbers[name] if name else range(len(first.names)), float)
+    x, index = np.unique(places, return_inverse=True)
+    for place, (label, members) in enumerate(lines.items()):
+        for chances, look, text in (
+            (members.best_detection, Look.nth(place), label),
+            (members.detection, Look.nth(place, dashes="--", is_hollow=True), ""),
+        ):
+            if chances is not None:
+                np.minimum.at(least := np.ones(len(x)), index, chances)
+                marks.append(Series(x, least, look, text))
+    if any(members.detection is not None for members in lines.values()):
+        marks.append(Series.key(Look(BLACK, "--"), "its accept rule"))
+    others = "; the least over the rest" * (len(x) < len(index))
+    axis = Axis(name + others) if name else Axis("member", names=tuple(first.names))
+    title = f"hoax {hoax}: detection across its range"
+    return Chart(title, axis, Axis("best detection", "chance"), marks)
 
 
 def bounds_charts(rows: Sequence[BoundsRow], unit: str) -> list[Chart]:
