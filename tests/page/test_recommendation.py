@@ -58,7 +58,7 @@ def test_the_quietest_of_those_that_qualify_wins_and_not_the_quietest():
     assert "“blind”" not in rest
     # The alarm alone meets both rates, and tells nothing.
     assert "“blurred” with 1 measurement is 0 bits about s" in rest
-    assert f"leaks {bits(0.1):.3f} bits more than that" in rest
+    assert f"leaks {bits(0.1):.3f} bits more than the floor" in rest
 
 
 def test_each_requirement_counts():
@@ -159,6 +159,18 @@ def test_the_utility_gives_no_credit_for_misleading_either():
         assert f"at least {10 * bits(0.2):.2f} by the utility" in answer(weighed, **options)[1]
 
 
+def test_it_gives_the_floor_that_barrier_finds():
+    asked = {"protocol": "window", "measurements": 5, "detection": 0.8, "false_alarm": 0.02}
+    (row,) = lg.barrier(EXAMPLES / "tradeoff.toml", **asked).rows
+    leak = lg.compare(EXAMPLES / "tradeoff.toml", protocol="window", measurements=5).rows[0].leak
+    _, rest = answer(EXAMPLES / "tradeoff.toml", **asked)
+    floor, above = re.search(
+        r"The floor .* is ([\d.]+) bits.* leaks ([\d.]+) bits more", rest
+    ).groups()
+    assert row.floor - 0.01 < float(floor) <= row.floor
+    assert float(above) == pytest.approx(leak - row.floor, abs=1e-3)
+
+
 def test_a_floor_that_is_refused_is_only_left_out(monkeypatch):
     def refuse(*_, **__):
         raise lg.TooLargeError("barrier", "is too large.")
@@ -168,6 +180,16 @@ def test_a_floor_that_is_refused_is_only_left_out(monkeypatch):
     assert "Use “p”" in page
     assert "The floor for p is left out" in page
     assert "The floor for the readings" not in page
+
+
+def test_a_floor_that_needs_nested_integrals_is_left_to_barrier(monkeypatch):
+    monkeypatch.delattr(findings, "barrier")
+    x = lg.Variable(
+        values={"from": -math.inf, "to": math.inf}, truth="normal(0, 1)", prior="normal(0, 1)"
+    )
+    smooth = study({"p": protocol("normal(s + y, 1)")}, {"y": x})
+    page = lg.report(smooth, detection=0.5, false_alarm=0.2, method="monte-carlo", tolerance=0.05)
+    assert "may take many minutes" in page
 
 
 @pytest.mark.parametrize("bad", [{"detection": 95}, {"limit": -1}, {"limit": "1"}])

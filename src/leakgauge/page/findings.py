@@ -16,6 +16,7 @@ from leakgauge.analysis.policy import policy
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
+from leakgauge.inference import EXACT
 from leakgauge.measures.utility import secrets_in_utility
 from leakgauge.page.candidates import Candidate, Requirements, Shortlist
 from leakgauge.page.leaks import Leak, utility_leak, worst, worst_leak
@@ -28,6 +29,10 @@ from leakgauge.results.rows import AssessRow, BoundsRow, SimulateRow, ValueRow
 
 _CASES, _COSTLY_CASES = 200, 32
 """Simulated inspections; fewer where each step draws integrals of its own."""
+_COSTLY_FLOOR = (
+    "Each sampled outcome needs integrals of its own, so it may take many minutes. "
+    "'barrier' finds it."
+)
 _R = TypeVar("_R")
 
 
@@ -173,9 +178,13 @@ def _with_floors(candidates: Sequence[Candidate]) -> list[Candidate]:
 def _floor(findings: Findings, candidate: Candidate, options: Mapping[str, Any]) -> list[Floor]:
     if Floor(candidate).is_reached:
         return [Floor(candidate)]
+    section, is_sampled = f"The floor for {candidate.protocol}", candidate.assessed.method != EXACT
+    if is_sampled and findings.request.scenario(candidate.protocol).continuous:
+        findings.left_out.append(f"{section} is left out. {_COSTLY_FLOOR}")
+        return []
     own = {**options, "protocol": candidate.protocol, "secret": candidate.assessed.secret}
     found = findings.attempt(
-        f"The floor for {candidate.protocol}",
+        section,
         barrier,
         detection=findings.required.detection,
         false_alarm=findings.required.false_alarm,

@@ -99,15 +99,12 @@ def figure(findings: Findings) -> Chart:
         y = Axis("detection of the hardest hoax", "chance")
         for index, group in enumerate(groups):
             marks += _detections(group, index, is_numbered)
-        marks += [
-            Series.key(Look(GREY, "", "o", size=8, is_hollow=True), "the best test"),
-            Series.key(Look(GREY, "", "o", size=5), "its own rule, if false alarms are few enough"),
-            Level(
-                required.detection,
-                Look(BLACK, "--", width=1),
-                f"{as_typed(required.detection)} required",
-            ),
-        ]
+        marks.append(Series.key(Look(GREY, "", "o", size=8, is_hollow=True), "the best test"))
+        if any(candidate.has_rule for candidate in findings.candidates):
+            label = "its own rule, if false alarms are few enough"
+            marks.append(Series.key(Look(GREY, "", "o", size=5), label))
+        label = f"{as_typed(required.detection)} required"
+        marks.append(Level(required.detection, Look(BLACK, "--", width=1), label))
     else:
         title, y = "The leak of each protocol", Axis("", names=tuple(g[0].protocol for g in groups))
         for index, group in enumerate(groups):
@@ -119,9 +116,11 @@ def figure(findings: Findings) -> Chart:
             )
     if required.limit is not None:
         marks.append(Level(required.limit, Look(BLACK, "-.", width=1), "leak limit", "x"))
-    if findings.floors and not findings.by_utility and len(findings.request.secrets) == 1:
-        least = min(floor.least for floor in findings.floors)
-        marks.append(Level(least, Look(BLACK, ":", width=1), "floor", "x"))
+    if not findings.by_utility and len(findings.request.secrets) == 1:  # the floor's own axis
+        for candidate, least, *_ in findings.floors:
+            index = [group[0].protocol for group in groups].index(candidate.protocol)
+            look = Look.nth(index, dashes=":", marker="")
+            marks.append(Level(least, look, f"floor for {candidate.protocol}", "x"))
     return Chart(title + ". Numbers count measurements." * is_numbered, x, y, marks)
 
 

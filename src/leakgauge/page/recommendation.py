@@ -24,7 +24,7 @@ def recommendation(findings: Findings) -> list[str]:
     found += _borderline(findings, shortlist)
     found += _better_rule(findings, shortlist)
     found += _hardest(shortlist.first or shown)
-    found += [_floor(findings, floor) for floor in findings.floors]
+    found += [_floor(findings, floor, floor is findings.floors[0]) for floor in findings.floors]
     found += caveats(findings)
     if leading:
         found.append(meaning(shown.assessed, findings.request))
@@ -160,7 +160,7 @@ def _better_rule(findings: Findings, shortlist: Shortlist) -> Iterator[str]:
     verb = "would qualify" if first.with_best_rule is Standing.MEETS else "would be borderline"
     yield (
         f"A {'better ' * first.has_rule}rule on the readings of {named(first)} {verb}: the best "
-        f"test catches {percent(first, first.hoaxes[0], 'joint_detection')} or more of every hoax, "
+        f"test catches {percent(first, first.hoaxes[0], 'joint_detection')} of its hardest hoax, "
         f"and the readings leak {leak_amount(findings, first)}."
     )
     if others := [c for c in others if c.with_best_rule is first.with_best_rule]:
@@ -179,8 +179,8 @@ def _no_rule(findings: Findings) -> Iterator[str]:
         yield (
             "No rule on any of these readings would qualify, so there is no floor to aim for. The "
             f"readings of {named(best)} tell most, and no one test on them catches more than "
-            f"{percent(best, best.hoaxes[0], 'joint_detection')} of every hoax. Measure more often, "
-            "or in another way."
+            f"{percent(best, best.hoaxes[0], 'joint_detection')} of every hoax. "
+            "Measure more often, or in another way."
         )
 
 
@@ -205,23 +205,29 @@ def _is_tied(one: CompareRow, other: CompareRow, field: str) -> bool:
     return bool(abs(getattr(one, field) - getattr(other, field)) <= margin)
 
 
-def _floor(findings: Findings, floor: Floor) -> str:
+def _floor(findings: Findings, floor: Floor, is_first: bool) -> str:
     candidate, unit = floor.candidate, findings.request.unit
-    secret = candidate.assessed.secret
+    secret, name = candidate.assessed.secret, f"“{candidate.protocol}”"
     if floor.is_reached:
         return f"{named(candidate)} leaks nothing about {secret}, so it is at the floor."
     least = rounded(floor.least, floor.error) if floor.error else rounded_down(floor.least)
+    least += f" {unit} about {secret}"
+    if not is_first:
+        return f"For the readings of {named(candidate)}, which tell most, the floor is {least}."
     text = (
-        f"The floor for the readings of {named(candidate)} is {least} {unit} about {secret}: no "
-        "pass-or-fail light on them, shown once for one item, meets both rates and leaks less."
+        f"The floor for the readings of {named(candidate)} is {least}: no pass-or-fail light on "
+        "them, shown once for one item, meets both rates and leaks less."
     )
     if (row := findings.of_one_item(candidate)) is None:
         return text
     own, of_one = Leak.of(row), " for one item" * (candidate.assessed.items > 1)
-    if own.ties(Leak(floor.least, floor.error + floor.gap / 2, False)):
-        return f"{text} Within the errors, the protocol is at the floor{of_one}."
+    if own.ties(Leak(floor.least, floor.error, False)):
+        return f"{text} Within the errors, {name} is at the floor{of_one}."
     if own.rank < floor.least:
         return text
     above = rounded(own.rank - floor.least, math.hypot(own.error, floor.error))
-    at_least = "at least " * own.is_misled
-    return f"{text} The protocol leaks {at_least}{above} {unit} more than that{of_one}."
+    # The true floor may lie a gap higher.
+    up_to = "up to " if floor.gap > max(1e-3 * (own.rank - floor.least), floor.error) else ""
+    if own.is_misled:
+        return f"{text} Even its natural learning{of_one} is {up_to}{above} {unit} above the floor."
+    return f"{text} {name} leaks {up_to}{above} {unit} more than the floor{of_one}."

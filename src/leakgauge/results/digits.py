@@ -66,7 +66,7 @@ def rounded_down(value: float) -> str:
 
 def _significant(value: float, digits: int) -> str:
     power = int(f"{value:.{digits - 1}e}".partition("e")[2] or 0)
-    if -4 < power < 9:
+    if -5 < power < 9:
         return f"{value:.{max(0, digits - 1 - power)}f}"
     return f"{value:.{digits - 1}e}"
 

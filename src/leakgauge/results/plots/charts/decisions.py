@@ -35,7 +35,7 @@ def _trade_off(rows: Sequence[CompareRow], leak_name: str) -> Chart:
         + "; numbers count measurements" * is_numbered,
         Axis(leak_name),
         Axis(f"best detection at {100 * rows[0].false_alarm:g}% false alarms", "chance"),
-        marks,
+        [replace(ZERO, axis="x"), *marks],
     )
 
 
