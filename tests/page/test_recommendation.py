@@ -90,7 +90,7 @@ def test_one_test_must_catch_every_hoax():
     both = study({"p": lg.Protocol(outputs={"x": reading})}, {"luck": luck}, hoaxes=hoaxes)
     headline, rest = answer(both)
     assert headline == "No protocol qualifies."
-    assert "catches 50.0%" in rest
+    assert "catches more than 50.0%" in rest
 
 
 def test_it_names_the_hardest_hoax_and_its_member():

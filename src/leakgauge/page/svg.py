@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from rich.cells import cell_len
@@ -107,7 +108,8 @@ def _columns(chart: Chart, frame: _Frame) -> list[tuple[float, list[str]]]:
         return [(place, [text]) for place, text in ticks]
     room = (frame.right - frame.left) / (len(ticks) + 0.2) / _LETTER
     step = math.ceil(min(max(cell_len(text) for _, text in ticks) + 0.4, 9) / room)
-    return [(place, _wrapped(text, int(room * step))) for place, text in ticks[::step]]
+    spaced = step if step == 1 else math.ceil(1.3 * step)
+    return [(place, _wrapped(text, int(room * step))) for place, text in ticks[::spaced]]
 
 
 def _grid(
@@ -217,6 +219,10 @@ def _tags(chart: Chart, frame: _Frame) -> Iterator[str]:
         if not mark.look.dashes
         for x, y in zip(frame.across(mark.x), frame.down(mark.y), strict=True)
     ]
+    rules: list[Box] = []
+    for level in (mark for mark in chart.marks if isinstance(mark, Level) and mark.label):
+        x, y = float(frame.across(level.value)), -float(frame.down(level.value))
+        rules.append((0, y, WIDTH, y) if level.axis == "y" else (x, -frame.bottom, x, 0))
     inside = frame.left + 1, 1 - frame.bottom, WIDTH, 8 - frame.top
     for mark in series:
         is_bar = isinstance(mark, Bars)
@@ -225,7 +231,8 @@ def _tags(chart: Chart, frame: _Frame) -> Iterator[str]:
             x, y = float(frame.across(mark.x[place])), -float(frame.down(heights[place]))
             half = _width(tag) / 2
             over = (x - half, y + 2, x + half, y + 2 + _LINE) if is_bar else None
-            if box := free_box((x, y), (2 * half, _LINE), 6, inside, taken, over):
+            find = partial(free_box, (x, y), (2 * half, _LINE), 6, inside, wanted=over)
+            if box := find(taken + rules) or find(taken):
                 taken.append(box)
                 colour = f' fill="{mark.look.colour}"'
                 yield _text([tag], box[0] + half, -box[1] - 2.5, more=colour)

@@ -40,6 +40,8 @@ def percent(candidate: Candidate, row: CompareRow, field: str) -> str:
     value, error = getattr(row, field), row.stderr.get(field, 0.0)
     if value is not None and 0 < value < min(1e-4, bar) - 2 * error:
         return "<0.01%"
+    if value == 1 and not error and bar < 0.999999:  # a sum may reach 1 by rounding alone
+        return ">99.9999%"
     return chance(value, error, bars=[bar], percent=True)
 
 
