@@ -89,7 +89,7 @@ def _ranking(rows: list[AssessRow], unit: str) -> str:
 
 
 def _caveat(row: AssessRow, unit: str) -> str:
-    total = f"only {rounded(row.total, row.stderr['total'], bars=[row.natural or 0])} {unit}"
+    total = f"only {rounded(row.total, row.stderr['total'], [row.natural or 0])} {unit}"
     return (
         f"Under “{row.protocol}” the inspector's model is wrong, and the total for {row.secret} is "
         f"{'undefined' if row.total is None else total}. Its leak is counted as "

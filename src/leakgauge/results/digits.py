@@ -16,14 +16,13 @@ def rounded(
     rivals: Iterable[float] = (),
     bars: Iterable[float] = (),
 ) -> str:
-    """It looks like none of its `rivals`, and stays on its own side of each of the `bars`."""
+    """It looks like none of its `rivals`, and over one of the `bars` just if it is."""
     if value is None:
         return "-"
     if not math.isfinite(value) or (value == 0 and not error):
         return f"{value + 0.0:g}"
     if error > 1e-9 * abs(value):
         return _with_error(value, error)
-    rivals = [x for x in rivals if abs(x - value) > _DISTINCT * abs(value)]
     return _fewest(value, _DIGITS, rivals, bars)
 
 
@@ -35,7 +34,8 @@ def chance(
     *,
     percent: bool = False,
 ) -> str:
-    """The same for a probability. Near 1, two digits of what it lacks are shown too."""
+    """The same for a probability, which must reach its `bars`. Near 1, two digits of what it lacks
+    are shown too."""
     whole = 100 if percent else 1
     if value is None:
         return "-"
@@ -43,16 +43,14 @@ def chance(
     lack, shown = 1 - value, whole * value
     if error > 1e-9 * abs(value):
         text = _with_error(shown, whole * error, whole if 0 < lack < 1 else None)
-    elif lack == 0:
-        text = str(whole)
-    elif not 0 < lack < 0.1:
-        text = rounded(shown, 0.0, rivals, bars)
-    elif lack < _NEAREST_TO_ONE and all(bar <= whole * (1 - _NEAREST_TO_ONE) for bar in bars):
+    elif lack == 0 or value <= 0:
+        text = f"{shown + 0.0:g}"
+    elif 0 < lack < _NEAREST_TO_ONE and all(bar <= whole * (1 - _NEAREST_TO_ONE) for bar in bars):
         text = f">{whole * (1 - _NEAREST_TO_ONE):.6g}"
-    else:
-        rivals = [x for x in rivals if abs(x - shown) > _DISTINCT * shown]
-        digits = 1 - math.floor(math.log10(lack))
-        text = _fewest(shown, digits, rivals, [*bars, whole])
+    else:  # negated, to fall short of a bar is to be over it
+        digits = 1 - math.floor(math.log10(lack) + 1e-6) if 0 < lack < 0.1 else 0
+        negated = ([-x for x in rivals], [-x for x in (*bars, whole)])
+        text = _fewest(-shown, max(digits, _DIGITS), *negated).removeprefix("-")
     return text + "%" * percent
 
 
@@ -71,13 +69,15 @@ def _significant(value: float, digits: int) -> str:
     return f"{value:.{digits - 1}e}"
 
 
-def _fewest(value: float, digits: int, rivals: list[float], bars: Iterable[float]) -> str:
-    bars = [bar for bar in bars if abs(bar - value) > 1e-12 * abs(value)]
+def _fewest(value: float, digits: int, rivals: Iterable[float], bars: Iterable[float]) -> str:
+    """As shown, it is over the same `bars` as in truth."""
+    rivals = [x for x in rivals if abs(x - value) > _DISTINCT * abs(value)]
+    slack, bars = 1e-12 * abs(value), list(bars)
 
     def is_clear(digits: int) -> bool:
-        text = _significant(value, digits)
-        sides = ((float(text) - bar) / (value - bar) > 1e-3 for bar in bars)
-        return all(sides) and all(float(_significant(x, digits)) != float(text) for x in rivals)
+        shown = float(_significant(value, digits))
+        sides = ((shown > bar + slack) == (value > bar + slack) for bar in bars)
+        return all(sides) and all(float(_significant(x, digits)) != shown for x in rivals)
 
     return _significant(value, _first(is_clear, digits))
 

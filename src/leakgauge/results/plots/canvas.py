@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.text import Annotation, Text
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from leakgauge import limits
 from leakgauge.errors import InputError
@@ -29,7 +30,7 @@ from leakgauge.results.plots import style as style
 from leakgauge.results.plots.charts.labels import free_box
 from leakgauge.results.table import printable
 
-_BELOW = {"loc": "upper center", "bbox_to_anchor": (0.47, -0.2), "ncols": 2, "borderpad": 0}
+_BELOW = {"loc": "upper center", "bbox_to_anchor": (0.47, 0), "ncols": 2, "borderpad": 0}
 _drawing = threading.RLock()
 
 
@@ -78,9 +79,10 @@ class _Label(Annotation):
         taken = [tuple(text.get_window_extent(renderer).extents) for text in earlier]
         taken += [(*(point - 3 * pixels), *(point + 3 * pixels)) for point in points]
         self.xyann = self.wanted
-        own, frame = self.get_window_extent(renderer), axes.bbox.padded(6 * pixels)
+        own = self.get_window_extent(renderer)
+        frame = axes.bbox.extents + np.array([1, 1, 8, 6]) * pixels  # two sides have no spine
         point, size = points[labels.index(self)], [own.width, own.height]
-        box = free_box(point, size, 4 * pixels, tuple(frame.extents), taken, tuple(own.extents))
+        box = free_box(point, size, 4 * pixels, tuple(frame), taken, tuple(own.extents))
         self.set_alpha(None if box else 0)
         if box:
             self.xyann = tuple(self.wanted + (np.array(box[:2]) - own.p0) / pixels)
@@ -112,7 +114,9 @@ def log_beyond(axes: Axes, linear_to: float) -> None:
 
 
 def legend(axes: Axes, below: bool = False, **options: Any) -> None:
-    options = _BELOW if below else options
+    if below:  # by a fixed distance, since a long legend leaves the axes short
+        down = ScaledTranslation(0, -0.5, axes.figure.dpi_scale_trans)
+        options = {**_BELOW, "bbox_transform": axes.transAxes + down}
     if 0 < len(axes.get_legend_handles_labels()[0]) <= 12:
         axes.legend(fontsize=8, framealpha=0.85, edgecolor="none", **options)
 

@@ -56,7 +56,7 @@ def linear_to(values: Floats, is_from_zero: bool = False) -> float:
         not is_from_zero and bool((values > 0).all()) and sizes.min(initial=1) > top / 1e12
     )
     sizes = np.unique(sizes[sizes > top * (0 if is_positive else _NEGLIGIBLE)])
-    if not sizes.size or top < 30 * sizes[0] or sizes[(len(sizes) - 1) // 3] > top / 10:
+    if not sizes.size or top < 30 * sizes[0] or sizes[(len(sizes) - 1) // 4] > top / 10:
         return math.inf
     # Values of both signs pass through 0 by chance, so their smallest says nothing.
     least = sizes[(len(sizes) - 1) // 3] if (values < 0).any() else sizes[0]
