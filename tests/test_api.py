@@ -36,7 +36,7 @@ PARAMETERS = {
     "observe": f"study data actual header skip separator decimal measurements {SELECTION}",
     "paper": "folder cases seed",
     "policy": f"study measurements items lookahead {OPTIONS}",
-    "report": f"study output measurements items doubt false_alarm {OPTIONS}",
+    "report": f"study output measurements items doubt false_alarm detection limit {OPTIONS}",
     "simulate": f"study cases measurements items by_case {SELECTION} executor",
     "sweep": f"study vary measurements items output {OPTIONS}",
 }
@@ -57,7 +57,7 @@ FLAGS = {
     "budget": f"{SAMPLE} {PRINT} items limit max",
     "sweep": f"{SAMPLE} {PRINT} measurements items vary output o",
     "estimate": f"{PRINT} {LAYOUT} secret observed bins unit seed jobs wide",
-    "report": f"{SAMPLE} measurements items doubt false-alarm output o",
+    "report": f"{SAMPLE} measurements items doubt false-alarm detection limit output o",
     "example": "json csv",
     "paper": "json csv cases seed",
 }

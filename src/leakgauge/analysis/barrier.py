@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,7 @@ from leakgauge.errors import InputError, TooLargeError
 from leakgauge.files.disk import check_writable
 from leakgauge.inference import EXACT, Effort, Estimate, Query, answer, method_of
 from leakgauge.measures.joint_test import Test
-from leakgauge.measures.least_light import Fit, Requirements
+from leakgauge.measures.least_light import Fit, Programme
 from leakgauge.measures.light import (
     SETTLING,
     Fitted,
@@ -48,8 +49,8 @@ _ONE_MEMBER = (
 _WIDE_GAP = "The search for the light stopped early. The gap is the one that was reached."
 _SHORT = "The light has the required detection only to nine decimals."
 _UNSETTLED = (
-    "The nodes for the continuous secret reached their limit before the floor had settled. The "
-    "gap includes the last change, but may be too small."
+    "The nodes for the continuous secret reached their limit before the figures had settled. "
+    "The gap and the errors include the last change, but may be too small."
 )
 _SIMULATED = (
     "The channel is simulated, so the light is fitted to estimated chances, and is not kept. The "
@@ -123,7 +124,7 @@ def _check_output(path: Path, rows: int) -> None:
 def _counts(request: Request, protocol: str, secret: str) -> Iterator["_Count"]:
     channel = LightChannel.of(request, protocol, secret)
     soundness, hoaxes = channel.soundness, request.study.hoaxes
-    channels = [replace(channel, nodes=n) for n in _NODES] if channel.takes_nodes else [channel]
+    channels = [*(replace(channel, nodes=n) for n in _NODES if channel.takes_nodes), channel]
     notes = [*soundness.about_items("barrier"), *(w for h in hoaxes for w in soundness.warnings(h))]
     notes += [
         _ONE_MEMBER.format(hoax) for hoax in hoaxes if len(soundness.hoaxes.places(hoax)) == 1
@@ -140,22 +141,28 @@ class _Found(NamedTuple):
 
 @dataclass
 class _Count:
-    """One protocol and secret after n measurements. `channels` have more and more nodes."""
+    """One protocol and secret after n measurements. `channels` have ever more nodes, then none."""
 
     channels: list[LightChannel]
     n: int
     notes: list[str]
 
     def light(self, detection: float, false_alarm: float) -> _Found:
-        before = None
-        for channel in self.channels:
-            asked = channel.requirements(detection, false_alarm)
-            found = _Search(channel, asked, self.n).found()
-            if before and (settled := _if_settled(before, found.row, channel is self.channels[-1])):
-                found = found._replace(row=settled)
-                break
-            before = found.row
-        row = self._with_own_rule(found.row, channel, asked)
+        """If the nodes are too many, the channel without any gives what can be had."""
+        *on_nodes, plain = self.channels
+        with suppress(TooLargeError):
+            rows: list[BarrierRow] = []
+            for channel in on_nodes:
+                found = self._on(channel, detection, false_alarm)
+                if rows and (row := _if_settled(rows[-1], found.row, channel is on_nodes[-1])):
+                    return found._replace(row=row)
+                rows.append(found.row)
+        return self._on(plain, detection, false_alarm)
+
+    def _on(self, channel: LightChannel, detection: float, false_alarm: float) -> _Found:
+        programme = channel.programme(detection, false_alarm)
+        found = _Search(channel, programme, self.n).found()
+        row = self._with_own_rule(found.row, channel, programme)
         warnings = tuple(dict.fromkeys([*self.notes, *channel.warnings, *row.warnings]))
         return found._replace(row=replace(row, warnings=warnings))
 
@@ -164,7 +171,7 @@ class _Count:
         return {}
 
     def _with_own_rule(
-        self, row: BarrierRow, channel: LightChannel, asked: Requirements
+        self, row: BarrierRow, channel: LightChannel, programme: Programme
     ) -> BarrierRow:
         soundness = channel.soundness
         if not (rule := soundness.rule):
@@ -173,33 +180,39 @@ class _Count:
             if channel not in self._own:
                 check_rule(rule.accept, soundness.hoaxes.truth, self.n)
                 backend, rejection = rule.by_case(channel.scenario)
-                measure = OwnLight(channel.rows, rejection, asked, channel.is_at_most)
+                measure = OwnLight(channel.rows, rejection, programme, channel.is_at_most)
                 found = answer(backend, Query(measure, Schedule(self.n), soundness.effort))
                 self._own[channel] = rule.finished(found, backend)
         except InputError as error:
             note = f"The protocol's own rule could not be judged: {error}"
             return replace(row, warnings=(*row.warnings, note))
         names = "rule_leak", "rule_completeness", "rule_detection"
-        return _with_figures(row, self._own[channel], names, asked, soundness.request.nats)
+        return _with_figures(row, self._own[channel], names, programme, soundness.request.nats)
 
 
 def _if_settled(before: BarrierRow, row: BarrierRow, is_last: bool) -> BarrierRow | None:
-    name = "floor" if before.feasible and row.feasible else "detection"
-    change = abs(getattr(row, name) - getattr(before, name))
-    beyond = max(change - 2 * math.hypot(row.stderr[name], before.stderr[name]), 0)
-    is_settled = beyond < _SETTLED and before.feasible == row.feasible
-    if not (is_settled or is_last):
-        return None
-    gap = None if row.gap is None else row.gap + beyond
-    return replace(row, gap=gap, warnings=(*row.warnings, *[_UNSETTLED] * (not is_settled)))
+    """What moved between the last two sets of nodes goes into the gap, or into the errors."""
+    names = ["rule_leak", "rule_completeness", "floor" if row.feasible else "detection"]
+    moved = {
+        name: abs(new - old) - 2 * math.hypot(row.stderr[name], before.stderr[name])
+        for name in names
+        if (new := getattr(row, name)) is not None and (old := getattr(before, name)) is not None
+    }
+    unsettled = {name: change for name, change in moved.items() if change > _SETTLED}
+    if unsettled or before.feasible != row.feasible:
+        if not is_last:
+            return None
+        stderr = {name: math.hypot(row.stderr[name], x) for name, x in unsettled.items()}
+        row = replace(row, stderr={**row.stderr, **stderr}, warnings=(*row.warnings, _UNSETTLED))
+    return replace(row, gap=None if row.gap is None else row.gap + max(moved.get("floor", 0), 0))
 
 
 def _with_figures(
-    row: BarrierRow, found: Estimate, names: tuple[str, ...], asked: Requirements, nats: float
+    row: BarrierRow, found: Estimate, names: tuple[str, ...], programme: Programme, nats: float
 ) -> BarrierRow:
     """A light's total, completeness and least detection, under these names."""
     found = found.floored(np.full(len(found.mean), 1e-13))
-    places, units = [0, 1, 2 + int(found.mean[2 : 2 + asked.hoaxes].argmin())], [nats, 1, 1]
+    places, units = [0, 1, 2 + int(found.mean[2 : 2 + programme.hoaxes].argmin())], [nats, 1, 1]
     values, errors = (
         dict(zip(names, (x[places] / units).tolist(), strict=True))
         for x in (found.mean, found.stderr)
@@ -216,7 +229,7 @@ def _with_figures(
 @dataclass
 class _Search:
     channel: LightChannel
-    asked: Requirements
+    programme: Programme
     n: int
 
     def __post_init__(self) -> None:
@@ -227,8 +240,8 @@ class _Search:
             protocol=soundness.protocol,
             secret=self.channel.secret.name,
             measurements=self.n,
-            required_detection=self.asked.detection,
-            false_alarm=self.asked.false_alarm,
+            required_detection=self.programme.detection,
+            false_alarm=self.programme.false_alarm,
             feasible=True,
             method=EXACT,
             stderr={"floor": 0.0, "gap": 0.0},
@@ -239,7 +252,7 @@ class _Search:
     def _fitting(self) -> Effort:
         """Draws of their own: 65,536 at the default tolerance, and fewer if each is an integral."""
         effort, is_costly = self.effort, self.channel.backend.draws_inside
-        draws = np.clip(round(math.log2(0.8 / effort.tolerance**2)) - 3 * is_costly, 11, 24)
+        draws = np.clip(round(math.log2(0.8 / effort.tolerance**2)) - 4 * is_costly, 11, 24)
         return replace(
             effort,
             seed=(*effort.seed, Stream.FITTING),
@@ -251,7 +264,7 @@ class _Search:
         channel, kinds = self.channel, self.channel.backend.kinds
         numbers = (name for name, kind in kinds.items() if not (kind.length or kind.text))
         name = next(numbers, "") if len(kinds) == 1 else ""
-        measure = LeastLight(channel.rows, self.asked, name)
+        measure = LeastLight(channel.rows, self.programme, name)
         fitted = answer(channel.backend, Query(measure, Schedule(self.n), self._fitting))
         if fitted.fit is None and self.is_simulated:
             raise TooLargeError(
@@ -259,7 +272,7 @@ class _Search:
                 "barrier needs a channel that is not simulated, or else outcomes that can be "
                 "listed. Use fewer measurements, or reveal the readings behind what is shown.",
             )
-        fit = fitted.fit or fitted_to_draws(fitted.table, self.asked, self.effort.tolerance / 4)
+        fit = fitted.fit or fitted_to_draws(fitted.table, self.programme, self.effort.tolerance / 4)
         if isinstance(fit, Test):
             return _Found(self._without_light(fit, fitted))
         row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit)
@@ -268,13 +281,13 @@ class _Search:
 
     def _without_light(self, test: Test, fitted: Fitted) -> BarrierRow:
         """A sampled test flatters itself a little, so its detection comes from other draws."""
-        rate = self.asked.false_alarm
+        rate = self.programme.false_alarm
         variance = (fitted.stderr[1:] / SETTLING) ** 2 + test.doubt**2
         joint = Estimate(np.array([test.detection]), variance, fitted.method, fitted.warnings)
         if fitted.fit is None:
             joint = self.channel.soundness.tests(self.n, np.array([rate]), self.effort)
         detection, error = float(joint.mean[0]), float(joint.stderr[0])
-        is_near = error and detection + 2 * error > self.asked.detection
+        is_near = error and detection + 2 * error > self.programme.detection
         return replace(
             self.row,
             feasible=False,
@@ -286,12 +299,12 @@ class _Search:
         )
 
     def _judge(self, fit: Fit) -> FittedLight:
-        return FittedLight(self.channel.rows, fit, self.asked, self.channel.is_at_most)
+        return FittedLight(self.channel.rows, fit, self.programme, self.channel.is_at_most)
 
     def _with(self, found: Estimate, least: float) -> BarrierRow:
         names = "floor", "completeness", "detection"
         found = found.widened(self.channel.secret.initial_error * np.eye(len(found.mean))[0])
-        row = _with_figures(self.row, found, names, self.asked, self.nats)
+        row = _with_figures(self.row, found, names, self.programme, self.nats)
         return replace(row, gap=max((row.floor or 0) - max(float(least), 0) / self.nats, 0.0))
 
     def _listed(self, fit: Fit, fitted: Fitted) -> BarrierRow:
@@ -304,14 +317,16 @@ class _Search:
         is_integrated = any(kind.continuous for kind in self.channel.backend.kinds.values())
         least = fit.least - _SETTLED * (is_integrated or self.channel.backend.draws_inside)
         is_wide = bool(fit.total - least > _PROMISED * self.nats)
-        is_short = bool(numbers[2:-1].min() < self.asked.detection - 1e-12)
+        is_short = bool(numbers[2:-1].min() < self.programme.detection - 1e-12)
         row = self._with(found.warn(*[_WIDE_GAP] * is_wide, *[_SHORT] * is_short), least)
         return replace(row, stderr={**row.stderr, "gap": row.stderr["floor"]})
 
     def _sampled(self, fit: Fit) -> BarrierRow:
         """The floor's error takes in its distance from the bound, so that two errors cover the
         least total as well as this light's."""
-        found = answer(self.channel.backend, Query(self._judge(fit), Schedule(self.n), self.effort))
+        backend = self.channel.backend
+        effort = replace(self.effort, draws=self._fitting.draws * backend.draws_inside)
+        found = answer(backend, Query(self._judge(fit), Schedule(self.n), effort))
         total, least = found.mean[0], max(found.mean[-1], 0)
         distance = max((total - least) / 2, least - total) + found.stderr[-1] / 2
         distance = distance * np.eye(len(found.mean))[0]
@@ -322,11 +337,11 @@ class _Search:
         """Against the one reading, if that is all that the light uses; else against the secret."""
         passes, x = fit.passes[fit.partition.cells_of(fitted.table)], fitted.readings
         if x is not None and len(order := distinct([x], len(x))[0]) == len(x):
-            order = order[fitted.table[: self.asked.prior_row + 1, order].max(axis=0) > 1e-12]
+            order = order[fitted.table[: self.programme.prior_row + 1, order].max(axis=0) > 1e-12]
             return Curve(reading, True, x[order], passes[order])
         if (numbers := self.channel.numbers) is None:
             return None
-        values = fitted.table[self.asked.prior_row + 1 :]
+        values = fitted.table[self.programme.prior_row + 1 :]
         return Curve(self.row.secret, False, numbers, values @ passes / values.sum(axis=1))
 
     def _light(self, fit: Fit, curve: Curve | None) -> Light:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from leakgauge.analysis.leak import Leak
+from leakgauge.analysis.objective import Objective
 from leakgauge.analysis.request import Counts, Options, StudyLike, opened
 from leakgauge.analysis.rule import FalseAlarms, with_rule
 from leakgauge.analysis.soundness import Soundness, check_hoaxes, least_of, one_by_one
@@ -35,7 +35,7 @@ def compare(
     lookahead: bool = False,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Leak, completeness and detection for one item, and the best detection at `false_alarm`.
+    """Objective, completeness and detection for one item, and the best detection at `false_alarm`.
 
     With `lookahead`, an inspector who has `choices` plans all steps, and not only the next.
     """
@@ -43,19 +43,23 @@ def compare(
     with opened(study, options, measurements=measurements) as request:
         request = request.looking_ahead(lookahead)
         check_hoaxes(request)
-        leak = Leak.of(request, bool(options.get("secret")))
-        found = [each for name in request.protocols for each in _judged(leak, name, false_alarm)]
+        objective = Objective.of(request, bool(options.get("secret")))
+        found = [
+            each for name in request.protocols for each in _judged(objective, name, false_alarm)
+        ]
         rows, tolerance = [each.row for each in found], request.tolerance
         keyed = {(x.row.protocol, x.row.hoax, x.row.measurements): x for x in found}
         integrated = any(request.worlds(name)[0].space.continuous for name in request.protocols)
         accuracy = _INTEGRATED_TO if integrated else _SUMMED_TO
-        caption = f"{leak.in_words} best_detection is at a false-alarm rate of {false_alarm:g}."
+        caption = (
+            f"{objective.in_words} best_detection is at a false-alarm rate of {false_alarm:g}."
+        )
         beaten = (any(_beats(other, row, tolerance, accuracy) for other in rows) for row in rows)
         return Comparison(
             rows=tuple(replace(row, pareto=not by) for row, by in zip(rows, beaten, strict=True)),
             curves={key: (ROC_RATES, each.curve) for key, each in keyed.items()},
             ranges={key: each.members for key, each in keyed.items() if each.members},
-            leak_name=leak.label,
+            leak_name=objective.label,
             **request.result_fields(caption),
         )
 
@@ -82,13 +86,13 @@ class _Judged(NamedTuple):
     members: HoaxRange | None
 
 
-def _judged(leak: Leak, protocol: str, false_alarm: float) -> list[_Judged]:
+def _judged(objective: Objective, protocol: str, false_alarm: float) -> list[_Judged]:
     """By hoax, and then by count."""
-    request, backend = leak.request, leak.backend(protocol)
+    request, backend = objective.request, objective.backend(protocol)
     effort = replace(request.effort, tolerance=request.tolerance)
     soundness = Soundness(request, protocol, backend.scenario, effort)
     counts, by_count = request.counts(protocol, "measurements"), []
-    leaks = [leak.after(backend, n) for n in counts]
+    leaks = [objective.after(backend, n) for n in counts]
     alarms = soundness.rule.false_alarms(counts) if soundness.rule else [None] * len(counts)
     for n, own, alarm in zip(counts, leaks, alarms, strict=True):
         notes = [*backend.warnings_at(Schedule(n)), *soundness.about_items("compare")]

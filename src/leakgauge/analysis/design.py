@@ -11,7 +11,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.analysis.checkpoint import Checkpoint
-from leakgauge.analysis.leak import Leak
+from leakgauge.analysis.objective import Objective
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.requirements import Detections, checked_detections
 from leakgauge.analysis.search import ROUNDING, RangeSearch, Search
@@ -60,9 +60,9 @@ def design(
         lists, ranges = axes_of(request.study, vary, options.get("constants") or {})
         _check_size(lists, ranges)
         request, notes = _with_rules(request, bool(options.get("protocol")))
-        leak = Leak.of(request, bool(options.get("secret")))
-        judge, effort = Judge(leak, _draws(request, detections, false_alarm)), request.effort
-        asked = ["design", leak.by_utility, leak.secrets, request.unit, judge.draws]
+        objective = Objective.of(request, bool(options.get("secret")))
+        judge, effort = Judge(objective, _draws(request, detections, false_alarm)), request.effort
+        asked = ["design", objective.by_utility, objective.secrets, request.unit, judge.draws]
         checkpoint = Checkpoint(
             output, "design", request.study, [*asked, effort.method, effort.tolerance, effort.seed]
         )
@@ -75,8 +75,10 @@ def design(
         ]
 
         def result() -> Design:
-            caption = f"{leak.in_words} The false-alarm rate is at most {false_alarm:g}."
-            return Design(rows=tuple(rows), leak_name=leak.label, **request.result_fields(caption))
+            caption = f"{objective.in_words} The false-alarm rate is at most {false_alarm:g}."
+            return Design(
+                rows=tuple(rows), leak_name=objective.label, **request.result_fields(caption)
+            )
 
         def text() -> str:
             return f'{result().to_json()[:-1]}, "trials": {trials.as_json()}}}'
@@ -184,7 +186,14 @@ class _Problem:
         for some in slices(len(combinations), 1 if self.ranges else 256):
             among.tried([self._searched(x) if self.ranges else x for x in combinations[some]])
             self.done = some.stop / len(combinations)
-        return named([among.best])[0]
+        (short, leak), best = among.ranks[among.best], among.best
+        for digits in range(2, 10) if self.ranges else ():  # the fewest that cost next to nothing
+            own = zip(best[len(self.lists) :], self.ranges.values(), strict=True)
+            values = (min(max(float(f"{x:.{digits}g}"), ends.low), ends.high) for x, ends in own)
+            (plain,) = among.tried([[*best[: len(self.lists)], *values]])
+            if among.ranks[plain][0] <= short * (1 + 1e-6) and among.ranks[plain][1] <= leak + 2e-5:
+                return named([plain])[0]
+        return named([best])[0]
 
     def row(self, notes: Sequence[str]) -> DesignRow:
         """Its figures come from other draws than the search's, and from more."""

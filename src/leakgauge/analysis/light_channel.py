@@ -1,6 +1,5 @@
 """The likelihoods by which a light is chosen and judged, as one line-up."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +14,7 @@ from leakgauge.caller import option
 from leakgauge.errors import TooLargeError
 from leakgauge.inference import Backend, Secret, backend_for
 from leakgauge.measures.cases import Rows
-from leakgauge.measures.least_light import Requirements
+from leakgauge.measures.least_light import Programme
 from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
 from leakgauge.model.lineup import Case, lined_up
@@ -53,7 +52,8 @@ class LightChannel:
     assessed: Backend
     """That of the truth against the inspector, for the one secret."""
     nodes: int = 0
-    """Those that stand for a continuous secret that is one number."""
+    """Those that stand for the truth of a continuous secret that is one number. The engine
+    integrates the prior and the hoaxes, which need no row for each value."""
 
     @staticmethod
     def of(request: Request, protocol: str, secret: str) -> "LightChannel":
@@ -137,7 +137,8 @@ class LightChannel:
             )
         truth, cases = hoaxes.open_to_tampering, [Case(), *hoaxes.members, Case(self._priors)]
         if self.nodes:
-            truth, cases = _on_nodes(truth, cases, min(self._variables), self.nodes)
+            own = {n: _on_nodes(truth.variables[n], truth, self.nodes) for n in self._variables}
+            cases = [Case({**own, **case.laws}, case.constants) for case in cases]
         shares = np.hstack([0.4, np.full(len(cases) - 2, 0.3 / (len(cases) - 2)), 0.3])
         world, parts = lined_up(truth, cases, shares), [reference(CASE, "hoaxes")]
         for part in self._parts if self.secret.is_listed or self.nodes else ():
@@ -191,7 +192,7 @@ class LightChannel:
 
     @cached_property
     def rows(self) -> Rows:
-        """In the order of `Requirements`."""
+        """In the order of `Programme`."""
         cases, kept = self.backend.secrets[0].parts[0].astype(int), self._values[0]
         places = np.arange(len(cases))
         blocks: list[Any] = [sparse.csr_array((self._within_case, (cases, places)))]
@@ -200,9 +201,9 @@ class LightChannel:
         blocks.append(sparse.eye_array(len(cases), format="csr")[kept])
         return Rows((mixing := sparse.vstack(blocks, format="csr")).shape[0], mixing)
 
-    def requirements(self, detection: float, false_alarm: float) -> Requirements:
+    def programme(self, detection: float, false_alarm: float) -> Programme:
         hoaxes = len(self.soundness.hoaxes.members)
-        return Requirements(detection, false_alarm, hoaxes, self._values[1])
+        return Programme(detection, false_alarm, hoaxes, self._values[1])
 
     @property
     def numbers(self) -> Floats | None:
@@ -218,26 +219,14 @@ class LightChannel:
         return found
 
 
-def _on_nodes(truth: World, cases: list[Case], name: str, count: int) -> tuple[World, list[Case]]:
-    """Nodes evenly spaced in Normal scores sum a smooth function with an error that falls fast.
-    The other cases get more, since only the truth's have a row each."""
-
-    def listed(law: VariableLaw, count: int) -> VariableLaw:
-        assert isinstance(law, ContinuousLaw)
-        if not (law.has_density and law.names.isdisjoint(truth.variables)):
-            return law
-        scores, frame = np.linspace(-6.5, 6.5, count), Frame(truth.space, {})
-        points, index = np.unique(law.density(frame).at(scores[:, None]), return_inverse=True)
-        weights = np.bincount(index.ravel(), np.exp(-(scores**2) / 2))
-        chances = (weights / weights.sum()).tolist()
-        return VariableLaw(name, law.where, law.scope, points, points, chances)
-
-    def changed(laws: Mapping[str, VariableLaw]) -> dict[str, VariableLaw]:
-        return {**laws, name: listed(laws[name], 4 * count) if name in laws else true}
-
-    true = listed(truth.variables[name], count)
-    cases = [Case(changed(case.laws), case.constants) for case in cases]
-    laws = (case.laws[name] for case in cases)
-    if not any(isinstance(x, ContinuousLaw) and not isinstance(x.given, float) for x in laws):
-        truth = truth.with_variables({name: true})
-    return truth, cases
+def _on_nodes(law: VariableLaw, truth: World, count: int) -> VariableLaw:
+    """Nodes evenly spaced in Normal scores sum a smooth function with an error that falls fast."""
+    assert isinstance(law, ContinuousLaw)
+    if not law.has_density:
+        return law
+    scores, frame = np.linspace(-6.5, 6.5, count), Frame(truth.space, {})
+    points, index = np.unique(law.density(frame).at(scores[:, None]), return_inverse=True)
+    weights = np.bincount(index.ravel(), np.exp(-(scores**2) / 2))
+    return VariableLaw(
+        law.name, law.where, law.scope, points, points, (weights / weights.sum()).tolist()
+    )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.optimize import NonlinearConstraint, differential_evolution, minimize
@@ -70,12 +71,16 @@ class RangeSearch(Search):
     def run(self) -> _Place:
         first, _ = self.tried([[0] * self.size, [1] * self.size])
         self.is_exact = not self.rates([first])[0][1].any()
-        self.tried(qmc.Sobol(self.size, scramble=False).random_base2(min(4 + self.size, 8)))
+        points = qmc.Sobol(self.size, scramble=False).random_base2(min(4 + self.size, 8))
+        self._scanned = self.tried(points)
         self._cross_over()
         everything = list(range(self.size))
-        for start in self._apart(self.ranks):
-            self._descend(start, everything, 0.1)
+        ends = [self._descend(start, everything, 0.1, 1e-2) for start in self._apart(self.ranks)]
         if self.is_exact:
+            ends += [self._descend(start, everything, 0.1, 1e-2) for start in self._near_misses()]
+            for end in self._apart(ends)[:2]:
+                if self.ranks[end] <= (self.ranks[self.best][0], self.ranks[self.best][1] + 0.05):
+                    self._descend(end, everything, 0.003, 1e-3)
             self._through_steps()
         if not self.is_met:
             self._least_shortfall()
@@ -100,22 +105,31 @@ class RangeSearch(Search):
                     return
                 ends[int(self._shortfalls(middle).argmax() == 0)] = np.array(middle)
 
-    def _apart(self, places: Iterable[_Place]) -> list[_Place]:
+    def _apart(
+        self, places: Iterable[_Place], key: Callable[[_Place], Any] | None = None
+    ) -> list[_Place]:
         """The best few of these that are not near each other."""
         found: list[_Place] = []
-        for place in sorted(places, key=self.ranks.__getitem__):
+        for place in sorted(places, key=key or self.ranks.__getitem__):
             if len(found) == (_STARTS if self.is_exact else 1):
                 break
             if all(np.abs(np.subtract(place, other)).max() > 0.2 for other in found):
                 found.append(place)
         return found
 
+    def _near_misses(self) -> list[_Place]:
+        """The best often lies where the requirements pinch, too narrow for the scan to meet."""
+        places = [x for x in self._scanned if self.ranks[x][0] > 0]
+        places = sorted(places, key=lambda x: -self._margins(x).min())[: len(self._scanned) // 4]
+        leaks = dict(zip(places, self.leaks(places), strict=True))
+        return self._apart(places, lambda place: leaks[place][0, 0])
+
     def _margins(self, place: _Place) -> Floats:
         alarm, *caught = _scores(self._doubted(self.rates([place])[0]))
         most, least = _scores(np.array([self.false_alarm, self.detection]))
         return np.append(most - alarm, caught - least)
 
-    def _descend(self, start: _Place, axes: list[int], radius: float, to: float = 1e-5) -> _Place:
+    def _descend(self, start: _Place, axes: list[int], radius: float, to: float) -> _Place:
         """Along these axes, until its steps have shrunk `to` a share of the first. It aims a
         little inside the requirements, so as to end there. Gives the best place on its way."""
         met = [start]
@@ -126,7 +140,6 @@ class RangeSearch(Search):
             met.append(self._one(point))
             return met[-1]
 
-        is_exact = self.is_exact and not self.leaks([start])[0][1].any()
         minimize(
             lambda x: min(self.leaks([at(x)])[0][0, 0], 1e6),
             np.array(start)[axes],
@@ -135,8 +148,8 @@ class RangeSearch(Search):
             constraints=NonlinearConstraint(lambda x: self._margins(at(x)), 2e-5, np.inf),
             options={
                 "initial_tr_radius": radius,
-                "final_tr_radius": radius * (to if is_exact else 1e-2),
-                "maxfev": (100 if is_exact else 25) * len(axes),
+                "final_tr_radius": radius * to,
+                "maxfev": (100 if self.is_exact else 25) * len(axes),
             },
         )
         return min(met, key=self.ranks.__getitem__)
@@ -167,14 +180,16 @@ class RangeSearch(Search):
         if any(self._jumps(axis, self.best) for axis in smooth):
             self.has_jumps = True
             self._evolve()
-            self._descend(self.best, smooth, 1e-3)
+            self._descend(self.best, smooth, 1e-3, 1e-3)
         widths = {axis: ends[1] - ends[0] for axis, ends in enumerate(plateaus) if ends}
         if not widths:
             return
         if not smooth and math.prod(1.5 / x + 1 for x in widths.values()) <= _LATTICE:
             counts = (int(1.5 / width) + 2 for width in widths.values())
             self.tried(list(product(*(np.linspace(0, 1, count) for count in counts))))
-        places = [x for axis in widths for x in self._along(axis, smooth)] if smooth else self.ranks
+        places = [self.best] if smooth else list(self.ranks)
+        for axis in widths if smooth and not self.has_jumps else ():
+            places += self._along(axis, smooth)
         for start in self._apart(places):
             self._walk(start, list(widths), smooth)
 
@@ -255,8 +270,7 @@ class RangeSearch(Search):
             return np.where(ranks[:, 0] > 0, 1e6 + ranks[:, 0], ranks[:, 1])
 
         count = 16 + 8 * self.size
-        spread = [x for x in self.ranks if all(value * 256 % 1 == 0 for value in x)]
-        first = [self.best, *sorted(spread, key=self.ranks.__getitem__)[:count]]
+        first = [self.best, *sorted(self._scanned, key=self.ranks.__getitem__)[:count]]
         differential_evolution(
             costs,
             [(0, 1)] * self.size,

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from leakgauge.analysis.leak import Leak
+from leakgauge.analysis.objective import Objective
 from leakgauge.analysis.settings import Point, names_used
 from leakgauge.analysis.soundness import Soundness
 from leakgauge.caller import option
@@ -35,26 +35,26 @@ class Task(NamedTuple):
 class Judge:
     """Computes a task. A search has fixed draws, from another stream than the result's."""
 
-    leak: Leak
+    objective: Objective
     draws: int
     """For the rates, where they are sampled."""
     warns: bool = True
 
-    def _at(self, point: Point) -> Leak:
-        request = self.leak.request
+    def _at(self, point: Point) -> Objective:
+        request = self.objective.request
         study = request.study.with_constants(dict(point))
-        return replace(self.leak, request=replace(request, study=study))
+        return replace(self.objective, request=replace(request, study=study))
 
     def with_effort(self, **changes: Any) -> "Judge":
-        request = self.leak.request
+        request = self.objective.request
         request = replace(request, effort=replace(request.effort, **changes))
-        return replace(self, leak=replace(self.leak, request=request))
+        return replace(self, objective=replace(self.objective, request=request))
 
     def soundness(self, protocol: str, point: Point) -> Soundness:
-        leak = self._at(point)
-        request = leak.request
+        objective = self._at(point)
+        request = objective.request
         effort = replace(request.effort, tolerance=request.tolerance, draws=self.draws)
-        return Soundness(request, protocol, request.scenario(protocol, leak.secrets), effort)
+        return Soundness(request, protocol, request.scenario(protocol, objective.secrets), effort)
 
     def __call__(self, task: Task) -> Estimate:
         """The leak and the total; or the rejections of a genuine item and of each member."""
@@ -62,8 +62,8 @@ class Judge:
             if task.kind == "rates":
                 soundness = self.soundness(task.protocol, task.point)
                 return soundness.rejections(task.n, soundness.effort)
-            leak = self._at(task.point)
-            found = leak.after(backend := leak.backend(task.protocol), task.n)
+            objective = self._at(task.point)
+            found = objective.after(backend := objective.backend(task.protocol), task.n)
             notes = backend.warnings_at(Schedule(task.n)) if self.warns else ()
             return replace(found, warnings=(*notes, *found.warnings))
         except InputError as error:
@@ -75,7 +75,7 @@ class Judge:
 
     def used(self, protocol: str) -> dict[str, set[str]]:
         """The names on which each kind of task depends."""
-        request, soundness = self.leak.request, self.soundness(protocol, ())
+        request, soundness = self.objective.request, self.soundness(protocol, ())
         assert soundness.rule
         of_leak = names_used(request, protocol)
         others = soundness.rule.accept.names | soundness.hoaxes.names
@@ -104,8 +104,8 @@ class Trials:
     known: dict[Task, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        effort = self.judge.leak.request.effort
-        self.used = {name: self.judge.used(name) for name in self.judge.leak.request.protocols}
+        effort = self.judge.objective.request.effort
+        self.used = {name: self.judge.used(name) for name in self.judge.objective.request.protocols}
         quiet = replace(self.judge, warns=False)
         self._searching = quiet.with_effort(seed=(*effort.seed, Stream.SEARCH))
         self._shared, self._workers = (

@@ -187,6 +187,8 @@ _command(
     "Write one HTML page to hand over.",
     flag("-o,--output FILE", Path, "The page to write.", Path("report.html")),
     flag("--doubt D", float, "As in 'bounds'.", 0.1),
+    flag("--detection X", float, "To qualify, a rule must catch every hoax this often.", 0.95),
+    flag("--limit X", float | None, "To qualify, a protocol may leak at most this much."),
     f.FALSE_ALARM,
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING],
     instead=_report,

@@ -24,8 +24,8 @@ _MOST_ENTRIES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Requirements:
-    """They are put to rows: the genuine item, the hoaxes, the prior's mixture, then the values."""
+class Programme:
+    """Its rows: the genuine item, the hoaxes, the prior's mixture, then the values."""
 
     detection: float
     false_alarm: float
@@ -65,51 +65,51 @@ class Fit:
     least: float
 
 
-def least_light(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
+def least_light(table: Floats, programme: Programme, gap: float) -> Fit | Test:
     """To this gap, in nats. Where no light will do, the test that comes nearest."""
-    items = slice(asked.prior_row)
-    test = joint_test(table[items], asked.false_alarm, enough=(1 + 3 * asked.detection) / 4)
-    if test.most < asked.detection - 1e-12 or test.detection < asked.detection - 2 * GAP:
+    items = slice(programme.prior_row)
+    test = joint_test(table[items], programme.false_alarm, enough=(1 + 3 * programme.detection) / 4)
+    if test.most < programme.detection - 1e-12 or test.detection < programme.detection - 2 * GAP:
         return test
     weights = (np.pad(own, (0, len(table) - len(own))) for own in test.partition.weights)
     partition, cells = Partition(tuple(weights), test.partition.branches), test.cells
     safe, bound, least = 1 - test.rejects[cells], Bound(np.zeros(len(table)), 0.0), 0.0
-    best = partition, 1 - test.rejects, asked.total(table @ safe)
+    best = partition, 1 - test.rejects, programme.total(table @ safe)
     binding = test.dual[1:] > 0  # most hoaxes are caught along with the hardest
     for _ in range(_CUTS):
         sums = by_cell(table, cells)
-        passes, found = _on_cells(sums, asked, binding)
-        missed = np.where(binding, 0, sums[items][1:] @ passes - (1 - asked.detection))
+        passes, found = _on_cells(sums, programme, binding)
+        missed = np.where(binding, 0, sums[items][1:] @ passes - (1 - programme.detection))
         added = np.argsort(-missed)[: min((missed > 0).sum(), 1 + binding.sum() // 2)]
         binding[added] = True
         first = np.unique(cells, return_index=True)[1]
-        passes = _within(passes, safe[first], sums[items], asked)
-        if (total := asked.total(sums @ passes)) < best[2]:
+        passes = _within(passes, safe[first], sums[items], programme)
+        if (total := programme.total(sums @ passes)) < best[2]:
             best = partition, passes, total
         if (value := found.on(table)) > least:
             bound, least = found, value
         partition, cells = partition.cut(found.weights, table, cells)
         is_stuck = cells.max() + 1 == len(passes) and not len(added)
-        if best[2] - least <= gap or is_stuck or len(passes) * len(asked.truth) > _MOST_ENTRIES:
+        if best[2] - least <= gap or is_stuck or len(passes) * len(programme.truth) > _MOST_ENTRIES:
             break
     return Fit(*best, bound, min(least, best[2]))
 
 
-def _within(passes: Floats, safe: Floats, items: Floats, asked: Requirements) -> Floats:
+def _within(passes: Floats, safe: Floats, items: Floats, programme: Programme) -> Floats:
     """A solver meets its conditions only nearly. A little of a `safe` light meets them fully."""
-    rejects, most = 1 - passes, asked.false_alarm * (1 - 1e-12)
+    rejects, most = 1 - passes, programme.false_alarm * (1 - 1e-12)
     rejects[items[0] > 0] *= min(1, most / max(items[0] @ rejects, 1e-300))
     own, of_safe = items[1:] @ rejects, items[1:] @ (1 - safe)
-    short = np.maximum(asked.detection + 1e-13 - own, 0)
+    short = np.maximum(programme.detection + 1e-13 - own, 0)
     share = min((short / np.maximum(of_safe - own, 1e-300)).max(), 1)
     return np.asarray((1 - share) * (1 - rejects) + share * safe)
 
 
-def _on_cells(table: Floats, asked: Requirements, binding: Mask) -> tuple[Floats, Bound]:
+def _on_cells(table: Floats, programme: Programme, binding: Mask) -> tuple[Floats, Bound]:
     """Each cell's chance is `start` + `step` times an unknown from 0 to 1. Those and the
     requirements are scaled by the errors that are allowed, which may be tiny."""
-    rows, values = np.flatnonzero(np.append(True, binding)), table[asked.prior_row :]
-    allowed = np.where(rows, 1 - asked.detection, asked.false_alarm)
+    rows, values = np.flatnonzero(np.append(True, binding)), table[programme.prior_row :]
+    allowed = np.where(rows, 1 - programme.detection, programme.false_alarm)
     errors = table[rows] / (units := np.maximum(allowed, 1e-13))[:, None]
     start = 1.0 * (errors[0] > errors[1:].max(axis=0))
     # Twice the room that the errors leave, so that the dual prices them and not the unknown's end.
@@ -117,11 +117,13 @@ def _on_cells(table: Floats, asked: Requirements, binding: Mask) -> tuple[Floats
     signs = np.where(rows, 1, -1)
     at_start = np.append(errors[0] @ (1 - start), errors[1:] @ start)
     unknowns, slopes, prices = _solved(
-        (values * step, values @ start), (signs[:, None] * errors * step, 1 - at_start), asked.truth
+        (values * step, values @ start),
+        (signs[:, None] * errors * step, 1 - at_start),
+        programme.truth,
     )
-    weights = np.append(np.zeros(asked.prior_row), slopes)
+    weights = np.append(np.zeros(programme.prior_row), slopes)
     weights[rows] = signs * (prices := prices / units)
-    offset = _conjugate(slopes, asked.truth) + prices[0] - prices @ allowed
+    offset = _conjugate(slopes, programme.truth) + prices[0] - prices @ allowed
     return start + step * unknowns, Bound(weights, offset)
 
 

@@ -10,7 +10,7 @@ from scipy.special import entr
 from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Scored
 from leakgauge.measures.cases import OverTable, Rows, row_sums
 from leakgauge.measures.joint_test import Test
-from leakgauge.measures.least_light import Fit, Requirements, least_light
+from leakgauge.measures.least_light import Fit, Programme, least_light
 from leakgauge.measures.pass_rates import Rates, Rejections
 from leakgauge.measures.rejection import Rejection
 from leakgauge.numerics import Floats
@@ -34,9 +34,9 @@ class Fitted(Estimate):
 
 
 class LeastLight(OverTable[Fitted]):
-    def __init__(self, rows: Rows, asked: Requirements, reading: str) -> None:
+    def __init__(self, rows: Rows, programme: Programme, reading: str) -> None:
         super().__init__(rows)
-        self.asked, self.reading = asked, reading
+        self.programme, self.reading = programme, reading
 
     def listed(self, scored: Scored, log_weights: Floats) -> Floats:
         table = self.rows.listed(scored, log_weights)
@@ -48,8 +48,8 @@ class LeastLight(OverTable[Fitted]):
         if refusal := self.unresolved(whole[:-1].sum(axis=1)):
             return refusal
         table, readings = whole[:-1], None if np.isnan(whole[-1]).any() else whole[-1]
-        fit = _fitted_to(table, self.asked, _GAP)
-        short = self.asked.detection - fit.detection if isinstance(fit, Test) else 0
+        fit = _fitted_to(table, self.programme, _GAP)
+        short = self.programme.detection - fit.detection if isinstance(fit, Test) else 0
         mean = SETTLING * np.array([0 if isinstance(fit, Test) else fit.total, short])
         return Fitted.exact(mean, table=table, fit=fit, readings=readings)
 
@@ -57,53 +57,58 @@ class LeastLight(OverTable[Fitted]):
         return Fitted(np.zeros(2), np.zeros(2), MONTE_CARLO, table=wholes[0])
 
 
-def fitted_to_draws(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
+def fitted_to_draws(table: Floats, programme: Programme, gap: float) -> Fit | Test:
     """If it can, it meets the requirements by a margin, so that it does so on other draws too."""
-    noise = _MARGIN * np.linalg.norm((items := table[: asked.prior_row]) / row_sums(items), axis=1)
+    noise = _MARGIN * np.linalg.norm(
+        (items := table[: programme.prior_row]) / row_sums(items), axis=1
+    )
     alarm, miss = (
         max(rate - error * math.sqrt(rate * (1 - rate)), rate / 2)
-        for rate, error in ((asked.false_alarm, noise[0]), (1 - asked.detection, noise[1:].max()))
+        for rate, error in (
+            (programme.false_alarm, noise[0]),
+            (1 - programme.detection, noise[1:].max()),
+        )
     )
-    fit = _fitted_to(table, replace(asked, false_alarm=alarm, detection=1 - miss), gap)
+    fit = _fitted_to(table, replace(programme, false_alarm=alarm, detection=1 - miss), gap)
     if isinstance(fit, Test):
-        return _fitted_to(table, asked, gap)
+        return _fitted_to(table, programme, gap)
     weights = fit.bound.weights
-    slack = weights[0] * (alarm - asked.false_alarm)
-    slack += weights[1 : asked.prior_row].sum() * (1 - asked.detection - miss)
+    slack = weights[0] * (alarm - programme.false_alarm)
+    slack += weights[1 : programme.prior_row].sum() * (1 - programme.detection - miss)
     return replace(fit, bound=replace(fit.bound, offset=fit.bound.offset - slack))
 
 
-def _fitted_to(table: Floats, asked: Requirements, gap: float) -> Fit | Test:
+def _fitted_to(table: Floats, programme: Programme, gap: float) -> Fit | Test:
     """Its partition is for likelihoods as they are, whatever each row's weights came to."""
     sums = row_sums(table)
-    fit = least_light(table / sums, asked, gap)
+    fit = least_light(table / sums, programme, gap)
     weights = tuple(own / sums[: len(own), 0] for own in fit.partition.weights)
     return replace(fit, partition=replace(fit.partition, weights=weights))
 
 
-def _figures(asked: Requirements, passes: Floats, doubt: float | None) -> Floats:
+def _figures(programme: Programme, passes: Floats, doubt: float | None) -> Floats:
     """The total, the completeness, and each hoax's detection.
 
     Given the genuine items' mean `doubt` about the light, the total is the most that it can be:
     that of an inspector whose secret is the whole outcome.
     """
-    total = asked.total(passes)
+    total = programme.total(passes)
     if doubt is not None:
         total += max(float(entr(passes[0]) + entr(1 - passes[0])) - doubt, 0)
-    return np.hstack([total, passes[0], 1 - passes[1 : asked.prior_row]])
+    return np.hstack([total, passes[0], 1 - passes[1 : programme.prior_row]])
 
 
 class OwnLight(Rejections):
     """Those figures for a protocol's own rule."""
 
     def __init__(
-        self, rows: Rows, rejection: Rejection, asked: Requirements, at_most: bool
+        self, rows: Rows, rejection: Rejection, programme: Programme, at_most: bool
     ) -> None:
         super().__init__(rows, rejection)
-        self.asked, self.at_most = asked, at_most
+        self.programme, self.at_most = programme, at_most
 
     def figures(self, rates: Floats) -> Floats:
-        return _figures(self.asked, 1 - rates[:, 0], 0 if self.at_most else None)
+        return _figures(self.programme, 1 - rates[:, 0], 0 if self.at_most else None)
 
 
 class FittedLight(Rates):
@@ -111,8 +116,8 @@ class FittedLight(Rates):
 
     watched = slice(-1)
 
-    def __init__(self, rows: Rows, fit: Fit, asked: Requirements, at_most: bool) -> None:
-        self.rows, self.fit, self.asked, self.at_most = rows, fit, asked, at_most
+    def __init__(self, rows: Rows, fit: Fit, programme: Programme, at_most: bool) -> None:
+        self.rows, self.fit, self.programme, self.at_most = rows, fit, programme, at_most
 
     def on(self, table: Floats) -> Floats:
         """The figures, from all listed outcomes."""
@@ -128,5 +133,5 @@ class FittedLight(Rates):
 
     def figures(self, rates: Floats) -> Floats:
         passes, doubts, gains = rates.T
-        own = _figures(self.asked, passes, doubts[0] if self.at_most else None)
+        own = _figures(self.programme, passes, doubts[0] if self.at_most else None)
         return np.append(own, self.fit.bound.offset + self.fit.bound.weights @ gains)

@@ -194,7 +194,7 @@ def _floor(findings: Findings, candidate: Candidate, options: Mapping[str, Any])
     findings.barriers += found
     rows = (row for result in found for row in result.rows)
     return [
-        Floor(candidate, max(row.floor - row.gap, 0), row.stderr.get("floor", 0.0), row.gap)
+        Floor(candidate, max(row.floor - row.gap, 0), row.stderr["gap"], row.gap)
         for row in rows
         if row.floor is not None and row.gap is not None
     ]

@@ -74,10 +74,8 @@ class Comparison(Result[rows.CompareRow]):
 
     def _panels(self) -> list[Panel]:
         from leakgauge.results.plots.decisions import comparison_panels
-        from leakgauge.results.plots.designs import range_panels
 
-        own = comparison_panels(self.rows, self.curves, self.leak_name)
-        return own + range_panels(self.ranges)
+        return comparison_panels(self.rows, self.curves, self.ranges, self.leak_name)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -85,7 +83,7 @@ class Design(Result[rows.DesignRow]):
     leak_name: str
 
     def _panels(self) -> list[Panel]:
-        from leakgauge.results.plots.designs import design_panels
+        from leakgauge.results.plots.decisions import design_panels
 
         return design_panels(self.rows, self.leak_name)
 

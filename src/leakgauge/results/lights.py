@@ -11,10 +11,10 @@ from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.files.disk import read_bytes, write_whole
 from leakgauge.results.arrays import Curve
+from leakgauge.results.digits import chance, rounded, rounded_down
 from leakgauge.results.plots import Panel
 from leakgauge.results.result import RESULT_FORMAT, Result
 from leakgauge.results.rows import BarrierRow
-from leakgauge.results.table import rounded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ class Barrier(Result[BarrierRow]):
     curves: tuple[Curve | None, ...]
 
     def _panels(self) -> list[Panel]:
-        from leakgauge.results.plots.designs import barrier_panels
+        from leakgauge.results.plots.decisions import barrier_panels
 
         return barrier_panels(self.rows, self.curves, self.unit)
 
@@ -95,13 +95,13 @@ def _beside_floor(row: BarrierRow, unit: str) -> str:
     assert row.rule_completeness is not None
     assert row.rule_detection is not None
 
-    def figure(name: str) -> str:
-        return rounded(getattr(row, name), row.stderr[name])
-
+    errors = row.stderr
+    leak = rounded(row.rule_leak, errors["rule_leak"])
+    passes = chance(row.rule_completeness, errors["rule_completeness"], bars=[1 - row.false_alarm])
+    catches = chance(row.rule_detection, errors["rule_detection"], bars=[row.required_detection])
     text = (
-        f"{row.protocol}, n = {row.measurements:,}: as a light, its own rule leaks "
-        f"{figure('rule_leak')} {unit} about {row.secret}, with completeness "
-        f"{figure('rule_completeness')} and detection {figure('rule_detection')}"
+        f"{row.protocol}, n = {row.measurements:,}: as a light, its own rule leaks {leak} {unit} "
+        f"about {row.secret}, with completeness {passes} and detection {catches}"
     )
     shortfalls = {
         "rule_completeness": 1 - row.false_alarm - row.rule_completeness,
@@ -112,5 +112,6 @@ def _beside_floor(row: BarrierRow, unit: str) -> str:
     wanted = f"completeness {1 - row.false_alarm:.10g} and detection {row.required_detection:.10g}"
     if row.floor is None or row.gap is None:
         return f"{text}. No light has {wanted}."
-    least = rounded(max(row.floor - row.gap, 0), row.stderr["gap"])
-    return f"{text}. No light with {wanted} can leak less than {least}."
+    least, error = max(row.floor - row.gap, 0), row.stderr["gap"]
+    shown = rounded(least, error) if error else rounded_down(least)
+    return f"{text}. No light with {wanted} can leak less than {shown} {unit}."

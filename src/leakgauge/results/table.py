@@ -13,7 +13,7 @@ from leakgauge import limits
 from leakgauge.caller import in_terminal
 from leakgauge.numerics import label_of
 from leakgauge.results.digits import chance, rounded
-from leakgauge.results.rows import BudgetRow, Row
+from leakgauge.results.rows import BudgetRow, DesignRow, Row
 
 _AS_TYPED = {"value", "most_at", "map", "actual", "item"}
 _AS_TYPED |= {"limit", "required_detection", "false_alarm", "doubt"}
@@ -72,8 +72,9 @@ def _aligned(column: Sequence[str]) -> Sequence[str]:
 def _cell(row: Row, name: str, others: Sequence[object] = ()) -> str:
     value = getattr(row, name)
     if isinstance(value, Mapping):
+        digits = 12 if isinstance(row, DesignRow) else 6  # a design may lie on the edge
         texts = (
-            f"{key}={x}" if isinstance(x, str) else f"{key}={x:.6g}" for key, x in value.items()
+            f"{k}={x}" if isinstance(x, str) else f"{k}={x:.{digits}g}" for k, x in value.items()
         )
         return printable(" ".join(texts))
     if isinstance(value, bool):

@@ -24,7 +24,7 @@ _MISLED = (
 
 
 @dataclass(frozen=True)
-class Leak:
+class Objective:
     request: Request
     by_utility: bool
 
