@@ -261,3 +261,47 @@ def test_what_apply_refuses(tmp_path):
 def test_bad_arguments(arguments, words):
     with pytest.raises(lg.InputError, match=words):
         lg.barrier(**{"study": counted(), **arguments})
+
+
+@pytest.mark.parametrize(("family", "n"), [("normal", 1), ("normal", 3), ("laplace", 1)])
+def test_a_light_on_a_continuous_reading_has_the_figures_of_its_row(family, n):
+    levels, truth = np.array([39, 40, 41]), np.array([0.3, 0.4, 0.3])
+    hoaxes, protocol = {"h": {"s": {"any": [36, 44]}}}, {"measurements": n}
+    study = study_of(f"{family}(s, 1)", levels, truth, "uniform()", protocol, hoaxes=hoaxes)
+    result = lg.barrier(study, detection=0.7, false_alarm=0.05)
+    row, (starts, chances) = only(result), np.transpose(result.lights[0].by_reading)
+    law = stats.norm if family == "normal" else stats.laplace
+    edges = np.hstack([-np.inf, starts[1:], np.inf])
+    masses = np.diff(law.cdf(edges, np.c_[[*levels, 36, 44]], n**-0.5))
+    assert total(chances, masses[:3], truth, np.full(3, 1 / 3)) == approx(row.floor, abs=3e-6)
+    assert truth @ masses[:3] @ chances == approx(row.completeness, abs=3e-6)
+    assert 1 - (masses[3:] @ chances).max() == approx(row.detection, abs=3e-6)
+    data = {"item": np.repeat(range(len(starts)), n), "x": np.repeat(starts + 1e-9, n)}
+    assert [x.pass_chance for x in lg.apply(study, result.lights[0], data).rows] == approx(chances)
+
+
+def test_a_light_on_two_continuous_readings_is_judged_on_draws():
+    study = counted({"x": "normal(s, 2)", "y": "poisson(s)"})
+    assert only(lg.barrier(study, detection=0.9, tolerance=0.02)).method == "monte-carlo"
+
+
+def test_a_narrow_truth_under_a_wide_continuous_prior():
+    """The prior must be resolved where the hoaxes and the rule's edges lie, not only as a whole."""
+    hoaxes, protocol = {"h": {"s": {"any": [36, 44]}}}, {"accept": "x > 760 and x < 840"}
+    study = study_of(
+        "poisson(20 * s)",
+        {"from": 0, "to": 200},
+        "normal(40, 0.3)",
+        "uniform()",
+        protocol,
+        hoaxes=hoaxes,
+    )
+    row = only(lg.barrier(study, detection=0.6, false_alarm=0.05))
+    s = np.linspace(0, 200, 40_001)
+    passes, truth = (
+        stats.poisson.cdf(839, 20 * s) - stats.poisson.cdf(760, 20 * s),
+        stats.norm.pdf(s, 40, 0.3),
+    )
+    expected = total(np.ones(1), passes[:, None], truth / truth.sum(), np.full(len(s), 1 / 40_000))
+    assert row.rule_leak == approx(expected, abs=1e-5)
+    assert row.floor > 1e-4

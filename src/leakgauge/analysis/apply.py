@@ -1,7 +1,7 @@
 """`apply`: put a light from `barrier` to the readings that were really taken."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.layout import Layout
 from leakgauge.files.record import Record, Source
 from leakgauge.inference import EXACT, MONTE_CARLO, Backend, backend_for
+from leakgauge.measures.cases import Rows
 from leakgauge.measures.partition import Partition
 from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.parallel.progress import tracked
@@ -60,34 +61,52 @@ def apply(
             raise InputError("light", "does not fit this study. Run 'barrier' again.")
         backend = backend_for(replace(channel.scenario, cover="anything", chooser=None))
         record, observed = _read(data, layout, channel.soundness.scenario, backend, light)
-        backend = backend.stepwise([Schedule(light.measurements)], observed.readings)
-        partition = Partition(
-            tuple(map(np.array, light.weights)),
-            tuple(np.reshape(branches, (-1, 2)) for branches in light.branches),
-        )
         notes = (*record.notices(), *[_UNCHECKED] * (light.fingerprint is None))
-        rows = []
-        for item, steps in tracked(observed.steps.items(), len(observed.steps), "items"):
-            *_, scored = backend.follow(observed.readings, [steps])
-            if not (table := channel.rows.scaled(scored)[0][:, -1:]).any():
-                raise InputError(
-                    record.place(int(observed.rows[steps[0]])),
-                    "no genuine item and no hoax can give this item's readings, so the light has "
-                    "no answer. Correct the rows, or the study.",
-                )
-            rows.append(
-                VerdictRow(
-                    protocol=light.protocol,
-                    item=item,
-                    measurements=light.measurements,
-                    pass_chance=light.chances[partition.cells_of(table)[0]],
-                    method=MONTE_CARLO if backend.draws_inside else EXACT,
-                    stderr={},
-                    warnings=(*notes, *[_INTEGRATED] * backend.draws_inside),
-                )
+        is_drawn = backend.draws_inside and bool(light.chances)
+        chances = (
+            _by_likelihoods(light, channel.rows, backend, record, observed)
+            if light.chances
+            else _by_reading(light, observed)
+        )
+        rows = [
+            VerdictRow(
+                protocol=light.protocol,
+                item=item,
+                measurements=light.measurements,
+                pass_chance=chance,
+                method=MONTE_CARLO if is_drawn else EXACT,
+                stderr={},
+                warnings=(*notes, *[_INTEGRATED] * is_drawn),
             )
+            for item, chance in zip(observed.steps, chances, strict=True)
+        ]
         caption = "Show a pass with this chance, and never the chance itself."
         return Result(rows=tuple(rows), **request.result_fields(caption))
+
+
+def _by_reading(light: Light, observed: Observed) -> Iterator[float]:
+    (readings,), (starts, chances) = observed.readings.values(), np.transpose(light.by_reading)
+    for steps in observed.steps.values():
+        yield float(chances[max(starts.searchsorted(readings[steps].mean(), "right") - 1, 0)])
+
+
+def _by_likelihoods(
+    light: Light, rows: Rows, backend: Backend, record: Record, observed: Observed
+) -> Iterator[float]:
+    backend = backend.stepwise([Schedule(light.measurements)], observed.readings)
+    partition = Partition(
+        tuple(map(np.array, light.weights)),
+        tuple(np.reshape(branches, (-1, 2)) for branches in light.branches),
+    )
+    for steps in tracked(observed.steps.values(), len(observed.steps), "items"):
+        *_, scored = backend.follow(observed.readings, [steps])
+        if not (table := rows.scaled(scored)[0][:, -1:]).any():
+            raise InputError(
+                record.place(int(observed.rows[steps[0]])),
+                "no genuine item and no hoax can give this item's readings, so the light has no "
+                "answer. Correct the rows, or the study.",
+            )
+        yield light.chances[partition.cells_of(table)[0]]
 
 
 def _read(

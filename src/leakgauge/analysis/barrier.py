@@ -19,7 +19,7 @@ from leakgauge.analysis.soundness import check_hoaxes
 from leakgauge.caller import argument, checked_number, option
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.files.disk import check_writable
-from leakgauge.inference import EXACT, Effort, Estimate, Query, answer, method_of
+from leakgauge.inference import EXACT, MONTE_CARLO, Effort, Estimate, Query, answer, method_of
 from leakgauge.measures.joint_test import Test
 from leakgauge.measures.least_light import Fit, Programme
 from leakgauge.measures.light import (
@@ -30,6 +30,7 @@ from leakgauge.measures.light import (
     OwnLight,
     fitted_to_draws,
 )
+from leakgauge.measures.partition import Partition
 from leakgauge.model.scenario import Schedule, check_rule
 from leakgauge.numerics import distinct
 from leakgauge.parallel.progress import tracked
@@ -124,7 +125,8 @@ def _check_output(path: Path, rows: int) -> None:
 def _counts(request: Request, protocol: str, secret: str) -> Iterator["_Count"]:
     channel = LightChannel.of(request, protocol, secret)
     soundness, hoaxes = channel.soundness, request.study.hoaxes
-    channels = [*(replace(channel, nodes=n) for n in _NODES if channel.takes_nodes), channel]
+    takes_nodes = channel.takes_nodes and request.effort.method != MONTE_CARLO
+    channels = [*(replace(channel, nodes=n) for n in _NODES if takes_nodes), channel]
     notes = [*soundness.about_items("barrier"), *(w for h in hoaxes for w in soundness.warnings(h))]
     notes += [
         _ONE_MEMBER.format(hoax) for hoax in hoaxes if len(soundness.hoaxes.places(hoax)) == 1
@@ -148,9 +150,9 @@ class _Count:
     notes: list[str]
 
     def light(self, detection: float, false_alarm: float) -> _Found:
-        """If the nodes are too many, the channel without any gives what can be had."""
+        """Where no exact sum has nodes, the channel without any gives what can be had."""
         *on_nodes, plain = self.channels
-        with suppress(TooLargeError):
+        with suppress(InputError):  # a fault of the study's own comes again
             rows: list[BarrierRow] = []
             for channel in on_nodes:
                 found = self._on(channel, detection, false_alarm)
@@ -261,11 +263,11 @@ class _Search:
         )
 
     def found(self) -> _Found:
-        channel, kinds = self.channel, self.channel.backend.kinds
-        numbers = (name for name, kind in kinds.items() if not (kind.length or kind.text))
-        name = next(numbers, "") if len(kinds) == 1 else ""
-        measure = LeastLight(channel.rows, self.programme, name)
-        fitted = answer(channel.backend, Query(measure, Schedule(self.n), self._fitting))
+        channel, effort = self.channel, self._fitting
+        measure = LeastLight(channel.rows, self.programme, channel.backend.kinds)
+        if channel.nodes:  # each would need integrals of its own for every draw
+            effort = effort.summing(effort.most_terms)
+        fitted = answer(channel.backend, Query(measure, Schedule(self.n), effort))
         if fitted.fit is None and self.is_simulated:
             raise TooLargeError(
                 channel.scenario.where,
@@ -276,13 +278,14 @@ class _Search:
         if isinstance(fit, Test):
             return _Found(self._without_light(fit, fitted))
         row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit)
-        curve = self._curve(fit, fitted, name)
-        return _Found(row, None if self.is_simulated else self._light(fit, curve), curve)
+        curve = self._curve(fit, fitted, measure.reading)
+        light = self._light(fit, curve, measure.is_continuous and bool(fitted.fit))
+        return _Found(row, None if self.is_simulated else light, curve)
 
     def _without_light(self, test: Test, fitted: Fitted) -> BarrierRow:
         """A sampled test flatters itself a little, so its detection comes from other draws."""
         rate = self.programme.false_alarm
-        variance = (fitted.stderr[1:] / SETTLING) ** 2 + test.doubt**2
+        variance = (fitted.stderr[1:2] / SETTLING) ** 2 + test.doubt**2
         joint = Estimate(np.array([test.detection]), variance, fitted.method, fitted.warnings)
         if fitted.fit is None:
             joint = self.channel.soundness.tests(self.n, np.array([rate]), self.effort)
@@ -344,18 +347,20 @@ class _Search:
         values = fitted.table[self.programme.prior_row + 1 :]
         return Curve(self.row.secret, False, numbers, values @ passes / values.sum(axis=1))
 
-    def _light(self, fit: Fit, curve: Curve | None) -> Light:
+    def _light(self, fit: Fit, curve: Curve | None, is_on_nodes: bool) -> Light:
+        """Between nodes, only the steps hold: the partition was not fitted there."""
         row, study = self.row, self.channel.soundness.request.study
+        partition = Partition() if is_on_nodes else fit.partition
         return Light(
             protocol=row.protocol,
             secret=row.secret,
             measurements=self.n,
             required_detection=row.required_detection,
             false_alarm=row.false_alarm,
-            by_reading=curve.as_steps() if curve and curve.is_of_reading else (),
+            by_reading=curve.as_steps(is_on_nodes) if curve and curve.is_of_reading else (),
             fingerprint=fingerprint_if_any(study),
             nodes=self.channel.nodes,
-            weights=tuple(tuple(each.tolist()) for each in fit.partition.weights),
-            branches=tuple(tuple(each.ravel().tolist()) for each in fit.partition.branches),
-            chances=tuple(fit.passes.tolist()),
+            weights=tuple(tuple(each.tolist()) for each in partition.weights),
+            branches=tuple(tuple(each.ravel().tolist()) for each in partition.branches),
+            chances=() if is_on_nodes else tuple(fit.passes.tolist()),
         )

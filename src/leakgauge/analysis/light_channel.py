@@ -36,7 +36,8 @@ from leakgauge.numerics import (
 _NEGLIGIBLE = 1e-10
 _AT_MOST = (
     "The values of {0} cannot be listed, so floor and rule_leak are the most that each light can "
-    "leak: as if {0} were all that is measured. floor - gap counts only the corrective learning."
+    "leak: as if {0} were all that is measured. floor - gap counts only the corrective learning. "
+    "A secret with 'cells' or few values has a narrow gap."
 )
 _NO_ROWS = (
     "Values of {} that the truth rules out have no chance of a pass, so the {:.3g}% of the prior "

@@ -1,13 +1,13 @@
 """The measures that fit the least leaky light, and that judge a light on other outcomes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import entr
 
-from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Scored
+from leakgauge.inference import MONTE_CARLO, Estimate, Kind, Refusal, Scored
 from leakgauge.measures.cases import OverTable, Rows, row_sums
 from leakgauge.measures.joint_test import Test
 from leakgauge.measures.least_light import Fit, Programme, least_light
@@ -18,13 +18,16 @@ from leakgauge.numerics import Floats
 SETTLING = 0.1
 """The factor on a fit's numbers. The engine settles them ten times closer than a floor needs."""
 _GAP = 3e-7
+_FINE = 6e-3
+"""About the most that one node of a continuous reading may hold."""
 _MARGIN = 1.5
 """In binomial errors, which overstate those of stratified, weighted draws."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fitted(Estimate):
-    """Its numbers, times `SETTLING`: the light's total, and the shortfall in joint detection."""
+    """Its numbers, times `SETTLING`: the light's total, the shortfall in joint detection, and a
+    sign of how coarse the nodes of a continuous reading are."""
 
     table: Floats
     fit: Fit | Test | None = None
@@ -34,9 +37,17 @@ class Fitted(Estimate):
 
 
 class LeastLight(OverTable[Fitted]):
-    def __init__(self, rows: Rows, programme: Programme, reading: str) -> None:
+    """On a continuous reading, a light keeps each node's chance up to halfway to the next. The
+    error in its rates then falls with the square of the step."""
+
+    def __init__(self, rows: Rows, programme: Programme, kinds: Mapping[str, Kind]) -> None:
         super().__init__(rows)
-        self.programme, self.reading = programme, reading
+        numbers = [name for name, kind in kinds.items() if not (kind.length or kind.text)]
+        self.programme, self.reading = (
+            programme,
+            numbers[0] if len(numbers) == len(kinds) == 1 else "",
+        )
+        self.is_continuous = any(kind.continuous for kind in kinds.values())
 
     def listed(self, scored: Scored, log_weights: Floats) -> Floats:
         table = self.rows.listed(scored, log_weights)
@@ -45,16 +56,26 @@ class LeastLight(OverTable[Fitted]):
         return np.vstack([table, readings]).compress(table.any(axis=0), axis=1)
 
     def summed(self, whole: Floats) -> Fitted | Refusal:
-        if refusal := self.unresolved(whole[:-1].sum(axis=1)):
-            return refusal
         table, readings = whole[:-1], None if np.isnan(whole[-1]).any() else whole[-1]
+        if self.is_continuous and (readings is None or not (np.diff(readings) > 0).all()):
+            reason = (
+                "a light on continuous readings is exact only if it needs no more than one mean."
+            )
+            return Refusal(reason, is_of_size=False)
+        if refusal := self.unresolved(table.sum(axis=1)):
+            return refusal
+        coarseness = table.max() / _FINE * self.is_continuous
+        if coarseness > 8:  # too soon to be worth a fit, and it must not seem to have settled
+            return Fitted.exact(np.array([0, 0, float(len(whole[0]))]), table=table)
         fit = _fitted_to(table, self.programme, _GAP)
         short = self.programme.detection - fit.detection if isinstance(fit, Test) else 0
         mean = SETTLING * np.array([0 if isinstance(fit, Test) else fit.total, short])
-        return Fitted.exact(mean, table=table, fit=fit, readings=readings)
+        return Fitted.exact(
+            np.append(mean, 2.5e-7 * coarseness), table=table, fit=fit, readings=readings
+        )
 
     def sampled(self, wholes: Sequence[Floats], draws: int) -> Fitted:
-        return Fitted(np.zeros(2), np.zeros(2), MONTE_CARLO, table=wholes[0])
+        return Fitted(np.zeros(3), np.zeros(3), MONTE_CARLO, table=wholes[0])
 
 
 def fitted_to_draws(table: Floats, programme: Programme, gap: float) -> Fit | Test:

@@ -34,7 +34,8 @@ class Light:
     fingerprint: str | None = field(repr=False)
     nodes: int = field(repr=False)
     weights: tuple[tuple[float, ...], ...] = field(repr=False)
-    """Thresholds on the likelihoods lead an outcome through the `branches` to one of `chances`."""
+    """Thresholds on the likelihoods lead an outcome through the `branches` to one of `chances`.
+    If there are none, `by_reading` is the rule."""
     branches: tuple[tuple[int, ...], ...] = field(repr=False)
     chances: tuple[float, ...] = field(repr=False)
 
@@ -64,11 +65,12 @@ class Light:
         cells = [1, *(max(branches, default=0) + 1 for branches in self.branches)]
         sides = [len(branches) / 2 for branches in self.branches]
         return (
-            [*sides, len(self.chances)] == cells
+            [*sides, len(self.chances) or bool(self.by_reading)] == cells
+            and sorted(self.by_reading) == list(self.by_reading)
             and len({*map(len, self.weights)}) <= 1
             and len(self.weights) == len(self.branches)
             and all(min(branches) >= 0 for branches in self.branches)
-            and all(0 <= chance <= 1 for chance in self.chances)
+            and all(0 <= chance <= 1 for chance in (*self.chances, *dict(self.by_reading).values()))
             and 0 <= self.nodes <= limits.LIGHT_VALUES
         )
 
