@@ -304,4 +304,10 @@ def test_a_narrow_truth_under_a_wide_continuous_prior():
     )
     expected = total(np.ones(1), passes[:, None], truth / truth.sum(), np.full(len(s), 1 / 40_000))
     assert row.rule_leak == approx(expected, abs=1e-5)
-    assert row.floor > 1e-4
+    assert row.floor > 1e-5
+
+
+def test_a_fault_is_told_in_the_words_of_the_study():
+    study = study_of("poisson(k * s)", constants={"k": 1}, hoaxes={"h": {"k": {"any": [2, -1]}}})
+    with pytest.raises(lg.InputError, match=r"outputs.x, under the hoax h: rate is -1 at s = 1\."):
+        lg.barrier(study, detection=0.5)

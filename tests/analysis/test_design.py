@@ -10,7 +10,8 @@ from studies import only, says, study_of, within_error
 
 import leakgauge as lg
 from leakgauge.analysis import trials
-from leakgauge.analysis.search import RangeSearch
+from leakgauge.analysis.search.places import Cube
+from leakgauge.analysis.search.ranges import search_ranges
 
 LEVELS, TRUTH = np.array([0.3, 0.4, 0.5, 0.8]), np.array([0.2, 0.6, 0.2, 0])
 CONSTANTS = {"flux": 100, "cut": 65, "idle": 1}
@@ -76,14 +77,14 @@ def searched(figures, size, detection):
     def look_up(places):
         return [np.array(figures(np.array(place))) for place in places]
 
-    search = RangeSearch(
+    cube = Cube(
         lambda places: [np.array([[1 - x[1], x[2]], [0, 0]]) for x in look_up(places)],
         lambda places: [np.array([x[:1], [0]]) for x in look_up(places)],
         detection,
         0.01,
-        size=size,
     )
-    return figures(np.array(search.run())), search
+    has_jumps = search_ranges(cube, size)
+    return figures(np.array(cube.best)), has_jumps
 
 
 def test_a_narrow_stretch_in_a_wide_range_of_a_threshold():
@@ -100,13 +101,13 @@ def test_a_threshold_on_counts_beside_a_smooth_setting(is_scaled):
         flux = 20 + 200 * x[0]
         return flux / 100, *by_hand(counts_below(flux, x[1] * (flux if is_scaled else 150)))[1:]
 
-    found, search = searched(figures, 2, 0.95)
+    found, has_jumps = searched(figures, 2, 0.95)
     flux, cut = np.meshgrid(np.arange(60, 120, 0.02), np.arange(30.0, 90))
     _, completeness, detection = by_hand(counts_below(flux, cut))
     assert found[0] == approx(
         flux[(completeness >= 0.99) & (detection >= 0.95)].min() / 100, abs=1e-3
     )
-    assert search.has_jumps == is_scaled
+    assert has_jumps == is_scaled
 
 
 def test_six_ranges():
@@ -120,10 +121,7 @@ def test_six_ranges():
 
 
 def test_where_no_range_will_do_the_larger_shortfall_is_least():
-    found, search = searched(
-        lambda x: (1, special.ndtr(4 * x[0]), special.ndtr(2 - 4 * x[0])), 1, 0.99
-    )
-    assert not search.is_met
+    found, _ = searched(lambda x: (1, special.ndtr(4 * x[0]), special.ndtr(2 - 4 * x[0])), 1, 0.99)
     assert found[1:] == approx([special.ndtr(1)] * 2, abs=1e-5)
 
 
@@ -182,3 +180,14 @@ def test_bad_input(study, vary, words):
 def test_sweep_takes_no_range():
     with pytest.raises(lg.InputError, match=r"continuous range. Add a 'step'"):
         lg.sweep(light(), vary={"cut": span(1, 2)})
+
+
+def test_a_sliver_just_after_a_jump():
+    def figures(flux):
+        passes = stats.poisson.cdf(np.ceil(0.65 * flux)[..., None] - 1, flux[..., None] * LEVELS)
+        return by_hand(passes)
+
+    found, has_jumps = searched(lambda x: figures(np.array(60 + 200 * x[0])), 1, 0.95)
+    leak, completeness, detection = figures(np.linspace(60, 260, 20_001))
+    assert found[0] <= leak[(completeness >= 0.99) & (detection >= 0.95)].min() + 1e-4
+    assert has_jumps

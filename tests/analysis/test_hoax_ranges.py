@@ -5,7 +5,7 @@ import pytest
 from oracle import neyman_pearson
 from pytest import approx
 from scipy import optimize, stats
-from studies import only, says, study_of, within_error
+from studies import only, pixels, says, study_of, within_error
 
 import leakgauge as lg
 
@@ -209,9 +209,44 @@ def test_a_range_that_cannot_be_lined_up_is_judged_member_by_member():
         ({"gain": "2 * s"}, r"'s' is a variable, and gain is a constant"),
         ({"gain": [1, 2]}, r"same shape.* \{ any = "),
         ({"gain": "'a'"}, r"hoaxes.h.gain: .* Write a number"),
-        ({"gain": {"any": [2, -1]}}, r"protocols.p.outputs.x: rate is -30"),
+        ({"gain": {"any": [2, -1]}}, r"protocols.p.outputs.x, under the hoax h: rate is -30"),
     ],
 )
 def test_bad_hoaxes(hoax, words):
     with pytest.raises(lg.InputError, match=words):
         lg.compare(counted({"h": hoax}))
+
+
+@pytest.mark.parametrize("output", ["bernoulli(0.1 + 0.8 * v)", "poisson(0.1 + 0.8 * v)"])
+def test_the_rule_against_many_members_of_a_pattern(output):
+    hoaxes = {"h": {"v": {"any": [f"bernoulli({p})" for p in np.linspace(0.6, 0.9, 10)]}}}
+    result = lg.compare(
+        pixels(output, 40, {"accept": "sum(x) < 20"}, hoaxes=hoaxes), tolerance=0.02
+    )
+    ones = stats.binom.pmf(range(41), 40, 0.6)
+    tails = stats.poisson.sf(19, 4 + 0.8 * np.arange(41)) @ ones
+    expected = tails if "poisson" in output else stats.binom.sf(19, 40, 0.58)
+    assert within_error(only(result), expected, "detection")
+    assert result.ranges["p", "h", 1].detection[0] == approx(expected, abs=0.06)
+
+
+def test_densities_of_one_family_are_one_integral():
+    hoaxes = {"low": {"s": "normal(3, 0.5)"}, "high": {"s": "normal(7, 0.5)"}}
+    study = study_of("normal(s, 0.5)", {"from": -9, "to": 19}, "normal(5, 0.5)", hoaxes=hoaxes)
+    row, edge, shift = lg.compare(study).rows[0], stats.norm.isf(0.005), 8**0.5
+    assert row.method == "exact"
+    expected = stats.norm.sf(edge - shift) + stats.norm.sf(edge + shift)
+    assert row.joint_detection == approx(expected, abs=2e-6)
+
+
+def test_a_hoax_gives_a_matrix():
+    hoaxes = {"h": {"t": {"any": [[[0, 1], [0, 1]], [[0.3, 0.7], [0.1, 0.9]]]}}}
+    study = study_of(
+        "categorical(t[s])",
+        protocol={"accept": "x == 0"},
+        hoaxes=hoaxes,
+        constants={"t": [[0.9, 0.1], [0.7, 0.3]]},
+    )
+    assert only(lg.compare(study)).detection == approx(0.8)
+    with pytest.raises(lg.InputError, match=r"hoaxes.h.s: holds lists"):
+        counted({"h": {"s": [[1, 0], [0, 1]]}})

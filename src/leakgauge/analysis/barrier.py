@@ -14,8 +14,7 @@ import numpy as np
 from leakgauge.analysis.fingerprint import fingerprint_if_any
 from leakgauge.analysis.light_channel import LightChannel
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
-from leakgauge.analysis.requirements import Detections, checked_detections
-from leakgauge.analysis.soundness import check_hoaxes
+from leakgauge.analysis.soundness import Detections, check_hoaxes, checked_detections
 from leakgauge.caller import argument, checked_number, option
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.files.disk import check_writable
@@ -32,7 +31,6 @@ from leakgauge.measures.light import (
 )
 from leakgauge.measures.partition import Partition
 from leakgauge.model.scenario import Schedule, check_rule
-from leakgauge.numerics import distinct
 from leakgauge.parallel.progress import tracked
 from leakgauge.parallel.streams import Stream
 from leakgauge.results.arrays import Curve
@@ -252,13 +250,14 @@ class _Search:
 
     @property
     def _fitting(self) -> Effort:
-        """Draws of their own: 65,536 at the default tolerance, and fewer if each is an integral."""
+        """Draws of their own: 65,536 at the default tolerance. If each is an integral, they are
+        fewer, and need less care than those that judge the light."""
         effort, is_costly = self.effort, self.channel.backend.draws_inside
         draws = np.clip(round(math.log2(0.8 / effort.tolerance**2)) - 4 * is_costly, 11, 24)
         return replace(
             effort,
             seed=(*effort.seed, Stream.FITTING),
-            tolerance=effort.tolerance * (SETTLING if self.is_simulated else 1),
+            tolerance=effort.tolerance * (SETTLING if self.is_simulated else 4),
             draws=1 << int(draws),
         )
 
@@ -266,7 +265,7 @@ class _Search:
         channel, effort = self.channel, self._fitting
         measure = LeastLight(channel.rows, self.programme, channel.backend.kinds)
         if channel.nodes:  # each would need integrals of its own for every draw
-            effort = effort.summing(effort.most_terms)
+            effort = effort.summing(effort.most_terms / 4)
         fitted = answer(channel.backend, Query(measure, Schedule(self.n), effort))
         if fitted.fit is None and self.is_simulated:
             raise TooLargeError(
@@ -278,8 +277,9 @@ class _Search:
         if isinstance(fit, Test):
             return _Found(self._without_light(fit, fitted))
         row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit)
-        curve = self._curve(fit, fitted, measure.reading)
-        light = self._light(fit, curve, measure.is_continuous and bool(fitted.fit))
+        is_on_nodes = measure.is_continuous and bool(fitted.fit)
+        curve = self._curve(fit, fitted, measure.reading, is_on_nodes)
+        light = self._light(fit, curve, is_on_nodes)
         return _Found(row, None if self.is_simulated else light, curve)
 
     def _without_light(self, test: Test, fitted: Fitted) -> BarrierRow:
@@ -328,7 +328,8 @@ class _Search:
         """The floor's error takes in its distance from the bound, so that two errors cover the
         least total as well as this light's."""
         backend = self.channel.backend
-        effort = replace(self.effort, draws=self._fitting.draws * backend.draws_inside)
+        draws = self._fitting.draws * backend.draws_inside
+        effort = replace(self.effort, method=MONTE_CARLO, draws=draws)
         found = answer(backend, Query(self._judge(fit), Schedule(self.n), effort))
         total, least = found.mean[0], max(found.mean[-1], 0)
         distance = max((total - least) / 2, least - total) + found.stderr[-1] / 2
@@ -336,10 +337,11 @@ class _Search:
         row = self._with(found.widened(distance).warn(_FITTED), float(least))
         return replace(row, stderr={**row.stderr, "gap": float(found.stderr[-1]) / self.nats})
 
-    def _curve(self, fit: Fit, fitted: Fitted, reading: str) -> Curve | None:
+    def _curve(self, fit: Fit, fitted: Fitted, reading: str, is_on_nodes: bool) -> Curve | None:
         """Against the one reading, if that is all that the light uses; else against the secret."""
         passes, x = fit.passes[fit.partition.cells_of(fitted.table)], fitted.readings
-        if x is not None and len(order := distinct([x], len(x))[0]) == len(x):
+        if x is not None and (is_on_nodes or len(np.unique(x)) == len(x)):
+            order = np.argsort(x, kind="stable")
             order = order[fitted.table[: self.programme.prior_row + 1, order].max(axis=0) > 1e-12]
             return Curve(reading, True, x[order], passes[order])
         if (numbers := self.channel.numbers) is None:
@@ -357,7 +359,7 @@ class _Search:
             measurements=self.n,
             required_detection=row.required_detection,
             false_alarm=row.false_alarm,
-            by_reading=curve.as_steps(is_on_nodes) if curve and curve.is_of_reading else (),
+            by_reading=curve.as_steps() if curve and curve.is_of_reading else (),
             fingerprint=fingerprint_if_any(study),
             nodes=self.channel.nodes,
             weights=tuple(tuple(each.tolist()) for each in partition.weights),

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Literal, Unpack
 
@@ -13,10 +14,10 @@ from leakgauge import limits
 from leakgauge.analysis.checkpoint import Checkpoint
 from leakgauge.analysis.objective import Objective
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
-from leakgauge.analysis.requirements import Detections, checked_detections
-from leakgauge.analysis.search import ROUNDING, RangeSearch, Search
+from leakgauge.analysis.search.places import ROUNDING, Cube, Places
+from leakgauge.analysis.search.ranges import search_ranges
 from leakgauge.analysis.settings import Point, Varied, axes_of
-from leakgauge.analysis.soundness import check_hoaxes, least_of
+from leakgauge.analysis.soundness import Detections, check_hoaxes, checked_detections, least_of
 from leakgauge.analysis.trials import Judge, Task, Trials, stored_trials
 from leakgauge.caller import checked_number
 from leakgauge.errors import InputError, TooLargeError, listed
@@ -62,11 +63,14 @@ def design(
         request, notes = _with_rules(request, bool(options.get("protocol")))
         objective = Objective.of(request, bool(options.get("secret")))
         judge, effort = Judge(objective, _draws(request, detections, false_alarm)), request.effort
-        asked = ["design", objective.by_utility, objective.secrets, request.unit, judge.draws]
+        asked = ["design", objective.by_utility, objective.secrets, request.unit]
         checkpoint = Checkpoint(
             output, "design", request.study, [*asked, effort.method, effort.tolerance, effort.seed]
         )
-        trials, rows = Trials(judge, known=dict(checkpoint.kept(stored_trials))), list[DesignRow]()
+        trials, rows = (
+            Trials(judge, known=dict(checkpoint.kept(partial(stored_trials, judge.draws)))),
+            list[DesignRow](),
+        )
         problems = [
             _Problem(trials, protocol, n, lists, ranges, wanted, false_alarm)
             for protocol in request.protocols
@@ -81,7 +85,7 @@ def design(
             )
 
         def text() -> str:
-            return f'{result().to_json()[:-1]}, "trials": {trials.as_json()}}}'
+            return f"{result().to_json()[:-1]}, {trials.as_json()}}}"
 
         with progress("designing", len(problems)) as show:
 
@@ -160,16 +164,14 @@ class _Problem:
 
     def _searched(self, values: Sequence[float]) -> Sequence[float]:
         """The best place in the ranges, with these values of the lists."""
-        search = RangeSearch(
+        cube = Cube(
             lambda places: self._look_up("rates", [self._point(values, x) for x in places]),
             lambda places: self._look_up("leak", [self._point(values, x) for x in places]),
             self.detection,
             self.false_alarm,
-            size=len(self.ranges),
         )
-        place = search.run()
-        self.has_jumps |= search.has_jumps
-        return [value for _, value in self._point(values, place)]
+        self.has_jumps |= search_ranges(cube, len(self.ranges))
+        return [value for _, value in self._point(values, cube.best)]
 
     def _best(self) -> Point:
         names, combinations = [*self.lists, *self.ranges], list(product(*self.lists.values()))
@@ -177,7 +179,7 @@ class _Problem:
         def named(places: Sequence[Sequence[float]]) -> list[Point]:
             return [tuple(zip(names, place, strict=True)) for place in places]
 
-        among = Search(
+        among = Places(
             lambda places: self._look_up("rates", named(places)),
             lambda places: self._look_up("leak", named(places)),
             self.detection,

@@ -11,7 +11,7 @@ from leakgauge import limits
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.soundness import Soundness
 from leakgauge.caller import option
-from leakgauge.errors import TooLargeError
+from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference import Backend, Secret, backend_for
 from leakgauge.measures.cases import Rows
 from leakgauge.measures.least_light import Programme
@@ -151,7 +151,12 @@ class LightChannel:
 
     @cached_property
     def backend(self) -> Backend:
-        return backend_for(self.scenario)
+        try:
+            return backend_for(self.scenario)
+        except InputError as error:
+            if not isinstance(error, TooLargeError):
+                self.soundness.check_members()
+            raise
 
     @property
     def is_at_most(self) -> bool:

@@ -1,16 +1,18 @@
 """How often one protocol catches each member of each hoax. One line-up serves them all."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.analysis.assumptions import density_warnings
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.rule import Verdicts
-from leakgauge.errors import InputError
+from leakgauge.caller import argument, checked_number
+from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference import (
     EXACT,
     MONTE_CARLO,
@@ -38,7 +40,20 @@ from leakgauge.model.world import World
 from leakgauge.numerics import Floats
 from leakgauge.parallel.progress import tracked
 
+Detections = float | Sequence[float]
 _FEW = 8
+
+
+def checked_detections(given: Detections) -> list[float]:
+    several = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not several:
+        raise InputError(argument("detection"), "is empty. Give a number from 0 to 1, or several.")
+    if len(several) > limits.DETECTIONS:
+        raise TooLargeError(
+            argument("detection"),
+            f"has {len(several):,} values, and the limit is {limits.DETECTIONS}. Give fewer.",
+        )
+    return list(dict.fromkeys(checked_number("detection", each, 0, 1) for each in several))
 
 
 def check_hoaxes(request: Request) -> None:
@@ -84,14 +99,22 @@ class Soundness:
     def _pairs(self) -> dict[int, Backend]:
         return {}
 
-    def best_test(self, place: int, n: int, rates: Floats) -> Power:
-        """Against one member, on outcomes of its own."""
+    def _pair(self, place: int) -> Backend:
         if place not in self._pairs:
             if len(self._pairs) > _FEW:
                 self._pairs.clear()
             worlds = self.hoaxes.worlds_of(self.hoaxes.members[place])
             self._pairs[place] = backend_for(self.scenario.between(worlds, "both"))
-        pair = self._pairs[place]
+        return self._pairs[place]
+
+    def check_members(self) -> None:
+        """Raise a fault in the study's own words, which a line-up's are not."""
+        for place in range(len(self.hoaxes.members)):
+            self._pair(place)
+
+    def best_test(self, place: int, n: int, rates: Floats) -> Power:
+        """Against one member, on outcomes of its own."""
+        pair = self._pair(place)
         return answer(pair, Query(BestTest(rates), Schedule(n), self.effort)).warn(*pair.warnings)
 
     @cached_property

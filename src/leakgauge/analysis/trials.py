@@ -134,15 +134,18 @@ class Trials:
         return bool(self.known) and bool(next(reversed(self.known.values()))[1].any())
 
     def as_json(self) -> str:
+        """Two members of an object."""
         lines = (json.dumps([*task, numbers.tolist()]) for task, numbers in self.known.items())
-        return "[\n" + ",\n".join(lines) + "\n]"
+        return f'"draws": {self.judge.draws}, "trials": [\n' + ",\n".join(lines) + "\n]"
 
 
-def stored_trials(stored: Mapping[str, Any]) -> Iterator[tuple[Task, Floats]]:
+def stored_trials(draws: int, stored: Mapping[str, Any]) -> Iterator[tuple[Task, Floats]]:
+    """But for sampled rates from another number of draws."""
     for kind, protocol, n, point, given in stored["trials"]:
         numbers = np.array(given, float)
         if numbers.shape[:-1] != (2,) or not math.isfinite(numbers.sum()):
             raise ValueError
         if (numbers.shape[1] > 1) != (kind == "rates") or not numbers.size:
             raise ValueError
-        yield Task(kind, protocol, n, tuple(map(tuple, point))), numbers
+        if kind == "leak" or stored["draws"] == draws or not numbers[1].any():
+            yield Task(kind, protocol, n, tuple(map(tuple, point))), numbers

@@ -67,13 +67,15 @@ class Fit:
 
 def least_light(table: Floats, programme: Programme, gap: float) -> Fit | Test:
     """To this gap, in nats. Where no light will do, the test that comes nearest."""
-    items = slice(programme.prior_row)
+    items, nothing = slice(programme.prior_row), Bound(np.zeros(len(table)), 0.0)
+    if programme.detection <= programme.false_alarm:  # a coin will do
+        return Fit(Partition(), np.array([1 - programme.detection]), 0.0, nothing, 0.0)
     test = joint_test(table[items], programme.false_alarm, enough=(1 + 3 * programme.detection) / 4)
     if test.most < programme.detection - 1e-12 or test.detection < programme.detection - 2 * GAP:
         return test
     weights = (np.pad(own, (0, len(table) - len(own))) for own in test.partition.weights)
     partition, cells = Partition(tuple(weights), test.partition.branches), test.cells
-    safe, bound, least = 1 - test.rejects[cells], Bound(np.zeros(len(table)), 0.0), 0.0
+    safe, bound, least = 1 - test.rejects[cells], nothing, 0.0
     best = partition, 1 - test.rejects, programme.total(table @ safe)
     binding = test.dual[1:] > 0  # most hoaxes are caught along with the hardest
     for _ in range(_CUTS):

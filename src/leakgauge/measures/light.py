@@ -33,35 +33,36 @@ class Fitted(Estimate):
     fit: Fit | Test | None = None
     """None for drawn outcomes, which are fitted once there are enough."""
     readings: Floats | None = None
-    """Each listed outcome's mean of the one reading."""
+    """Each listed outcome's mean of the one reading; for a node, where its stretch starts."""
 
 
 class LeastLight(OverTable[Fitted]):
-    """On a continuous reading, a light keeps each node's chance up to halfway to the next. The
-    error in its rates then falls with the square of the step."""
+    """On a continuous reading, a light keeps each node's chance over a stretch as long as its
+    weight. The error in its rates then falls with the square of the step."""
 
     def __init__(self, rows: Rows, programme: Programme, kinds: Mapping[str, Kind]) -> None:
         super().__init__(rows)
         numbers = [name for name, kind in kinds.items() if not (kind.length or kind.text)]
-        self.programme, self.reading = (
-            programme,
-            numbers[0] if len(numbers) == len(kinds) == 1 else "",
-        )
+        self.reading = numbers[0] if len(numbers) == len(kinds) == 1 else ""
+        self.programme = programme
         self.is_continuous = any(kind.continuous for kind in kinds.values())
 
     def listed(self, scored: Scored, log_weights: Floats) -> Floats:
-        table = self.rows.listed(scored, log_weights)
+        """The table, and below it the readings and their weights."""
         means = scored.means().get(self.reading) if self.reading else None
         readings = np.full(scored.count, np.nan) if means is None else means[:, 0]
-        return np.vstack([table, readings]).compress(table.any(axis=0), axis=1)
+        table = np.vstack([self.rows.listed(scored, log_weights), readings, np.exp(log_weights)])
+        return table if self.is_continuous else table.compress(table[:-2].any(axis=0), axis=1)
 
     def summed(self, whole: Floats) -> Fitted | Refusal:
-        table, readings = whole[:-1], None if np.isnan(whole[-1]).any() else whole[-1]
-        if self.is_continuous and (readings is None or not (np.diff(readings) > 0).all()):
-            reason = (
-                "a light on continuous readings is exact only if it needs no more than one mean."
-            )
-            return Refusal(reason, is_of_size=False)
+        table, (x, weights) = whole[:-2], whole[-2:]
+        readings = None if np.isnan(x).any() else x
+        if self.is_continuous:
+            readings = x[0] + (weights.cumsum() - weights) / weights.sum() * (x[-1] - x[0])
+            slack = 1e-9 * (x[-1] - x[0])
+            if not ((x[:-1] - slack < readings[1:]) & (readings[1:] < x[1:] + slack)).all():
+                reason = "a light on continuous readings is exact only if it needs just one mean."
+                return Refusal(reason, is_of_size=False)
         if refusal := self.unresolved(table.sum(axis=1)):
             return refusal
         coarseness = table.max() / _FINE * self.is_continuous

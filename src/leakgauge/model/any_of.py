@@ -8,7 +8,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown
-from leakgauge.model.table import is_number
+from leakgauge.model.table import Table, as_constant, is_number
 from leakgauge.model.values import Grid, as_values
 from leakgauge.model.variable_law import as_variable_law
 
@@ -44,13 +44,21 @@ def as_change(given: Any) -> Any:
     if not isinstance(given, Mapping) or is_number(given.get("any", 0)):
         if isinstance(given, Mapping) and {"from", "to", "step"} == given.keys():
             raise InputError("", "is a range of values. Write { any = { from, to, step } }.")
-        return as_variable_law(given)
+        return _as_option(given)
     if len(given) > 1:
         raise InputError("", "has other keys beside 'any'. Put them into its list, or remove them.")
     try:
         return _any_of(given["any"])
     except InputError as error:
         raise type(error)(".".join(filter(None, ["any", error.where])), error.message) from None
+
+
+def _as_option(given: Any) -> Any:
+    """A matrix is for a constant; anything else may be a variable's truth too."""
+    is_nested = isinstance(given, list | tuple) and any(np.iterable(row) for row in given)
+    if is_nested or isinstance(given, Table) or getattr(given, "ndim", 0) == 2:
+        return as_constant(given)
+    return as_variable_law(given)
 
 
 def _any_of(given: Any) -> AnyOf:
@@ -64,4 +72,4 @@ def _any_of(given: Any) -> AnyOf:
     if not len(given):
         raise InputError("", "is empty. List the values that the cheat may pick from.")
     check_members(len(given), "")
-    return AnyOf(tuple(map(as_variable_law, given)))
+    return AnyOf(tuple(map(_as_option, given)))

@@ -16,6 +16,7 @@ from leakgauge.model.families import FAMILIES
 from leakgauge.model.parts import SCOPES, VERDICT, DataFile, Protocol, StudyKeys, Variable
 from leakgauge.model.stage_checks import check_combination, scopes_of
 from leakgauge.model.syntax import Expression, bind, called, descendants, normalised, parse
+from leakgauge.model.table import Table
 from leakgauge.model.values import Rows, points_of
 from leakgauge.model.variable_law import expression_of
 from leakgauge.numerics import Values, is_text
@@ -195,6 +196,8 @@ class _Names:
                         raise InputError(
                             place, f"has {variable.scope} scope. A hoax changes item scope only."
                         )
+                    if any(isinstance(given, Table) for given in options_of(changes[name])):
+                        raise InputError(place, "holds lists. For several, write { any = [...] }.")
                     for given in _in_words(changes[name]):
                         self._check_law(name, variable, given, place, assumed=False)
             self.variables[name] = variable

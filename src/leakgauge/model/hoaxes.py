@@ -14,11 +14,11 @@ from leakgauge.model.lineup import Case
 from leakgauge.model.procedure import namespace_of, procedure_of, tampered
 from leakgauge.model.stage_checks import scopes_of
 from leakgauge.model.study import Study
-from leakgauge.model.syntax import parse
+from leakgauge.model.syntax import Expression, parse
 from leakgauge.model.table import Constant, Table, as_constant
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.model.world import World
-from leakgauge.numerics import is_text, label_of
+from leakgauge.numerics import label_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,8 @@ class Hoaxes:
             return self.truth, self.truth.with_variables({**laws, **member.laws})
         world = self.open_to_tampering
         base = replace(world.base, constants={**world.base.constants, **member.constants})
-        cheat = replace(world, base=base).with_variables({**laws, **member.laws})
+        outputs = {n: _under(member.hoax, law) for n, law in world.outputs.items()}
+        cheat = replace(world, base=base, outputs=outputs).with_variables({**laws, **member.laws})
         return replace(self.truth, base=base), cheat
 
     @property
@@ -139,6 +140,11 @@ class Hoaxes:
                     )
 
 
+def _under(hoax: str, law: Law) -> Law:
+    where = f"{law.where}, under the hoax {hoax}"
+    return Law(where, law.family, tuple(Expression(where, x.tree) for x in law.expressions))
+
+
 def constant_of(study: Study, hoax: str, name: str, given: Any) -> Constant:
     """What a hoax sets a constant to. It keeps the shape and the labels of the study's."""
     where, old = f"hoaxes.{hoax}.{name}", study.all_constants[name]
@@ -148,7 +154,7 @@ def constant_of(study: Study, hoax: str, name: str, given: Any) -> Constant:
         given = study.all_constants.get((formula := parse(given, where)).bare_name or "")
         if given is None:
             value = Frame(namespace_of(study, ()), {}).value(formula)
-            given = None if is_text(value) else value[0]
+            given = value[0]
     try:
         new = as_constant(given)
     except InputError as error:

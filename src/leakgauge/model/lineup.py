@@ -6,6 +6,7 @@ With that variable as the secret, any backend scores every world on the same out
 import ast
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from leakgauge.model.table import Constant, Table
 from leakgauge.model.variable_law import CASE, VariableLaw
 from leakgauge.model.world import World
 from leakgauge.numerics import Floats, is_text
+
+_Key = TypeVar("_Key", bound=Hashable)
+_MERGED_CASES = 12
+"""With more, the probes that place an integral's nodes might miss a case."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,7 @@ class _Lineup:
     def switched(self, true: VariableLaw) -> Iterator[VariableLaw]:
         """A variable for each law that is more than a value, and then the one that picks."""
         name, laws = true.name, [case.laws.get(true.name, true) for case in self.cases]
+        laws = self._merged(laws) if len(laws) <= _MERGED_CASES else laws
         numbers = [float(x.given) if _is_number(x) else None for x in laws]
         pairs = zip(laws, numbers, strict=True)
         groups, branches = _grouped([_key(law) if x is None else None for law, x in pairs]), []
@@ -66,6 +72,26 @@ class _Lineup:
                 branches.append(reference(own.name, law.where))
         given = self._picked(name, list(groups.values()), branches)
         yield replace(true, where=laws[-1].where, given=given, free=True, cases=())
+
+    def _merged(self, laws: Sequence[VariableLaw]) -> list[VariableLaw]:
+        """Distributions of one family become one, with arguments that depend on the case. That
+        saves an integral, or a factor in the states."""
+        found = list(laws)
+        keys = [(type(law), id(law.points), law.family) for law in laws]
+        for (_, _, family), cases in _grouped(keys).items():
+            groups = [
+                [cases[k] for k in x] for x in _grouped([_key(laws[c]) for c in cases]).values()
+            ]
+            if family and len(groups) > 1:
+                first, arguments = laws[cases[0]], [laws[own[0]].arguments for own in groups]
+                name = f"{family} of {first.name}"
+                trees = [
+                    self._picked(name, groups, each).tree for each in zip(*arguments, strict=True)
+                ]
+                call = Expression(first.where, ast.Call(ast.Name(family), trees, []))
+                for case in cases:
+                    found[case] = replace(first, given=call)
+        return found
 
     def tampered(self, law: Law) -> Law:
         constants, tables = self.truth.base.constants, []
@@ -125,8 +151,8 @@ def _key(law: VariableLaw) -> Hashable:
     return law.free, str(law.given) if is_written else id(law.given)
 
 
-def _grouped(keys: Sequence[Hashable]) -> dict[Hashable, list[int]]:
-    groups: dict[Hashable, list[int]] = {}
+def _grouped(keys: Sequence[_Key]) -> dict[_Key, list[int]]:
+    groups: dict[_Key, list[int]] = {}
     for place, key in enumerate(keys):
         groups.setdefault(key, []).append(place)
     return groups

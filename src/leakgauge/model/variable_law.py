@@ -121,6 +121,12 @@ class VariableLaw:
             return None
         return Law.of(self.expression, self.own_functions)
 
+    @property
+    def family(self) -> str:
+        """The name of its distribution, if it calls one whose arguments are plain numbers."""
+        law = self._law
+        return self._call if law and law.is_random and law.family.probabilities is None else ""
+
     @cached_property
     def arguments(self) -> tuple[Expression, ...]:
         """Those of its distribution, or else its formula."""

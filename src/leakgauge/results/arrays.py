@@ -40,11 +40,10 @@ class Curve(NamedTuple):
     x: Floats
     passes: Floats
 
-    def as_steps(self, from_halfway: bool) -> tuple[tuple[float, float], ...]:
-        x = np.append(self.x[0], self.x[:-1] / 2 + self.x[1:] / 2) if from_halfway else self.x
+    def as_steps(self) -> tuple[tuple[float, float], ...]:
         chances = self.passes.round(7)
         starts = np.flatnonzero(np.diff(chances, prepend=-1))
-        return tuple(zip(x[starts].tolist(), chances[starts].tolist(), strict=True))
+        return tuple(zip(self.x[starts].tolist(), chances[starts].tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,7 +66,7 @@ class Light:
         sides = [len(branches) / 2 for branches in self.branches]
         return (
             [*sides, len(self.chances) or bool(self.by_reading)] == cells
-            and sorted(self.by_reading) == list(self.by_reading)
+            and sorted(self.by_reading, key=lambda step: step[0]) == list(self.by_reading)
             and len({*map(len, self.weights)}) <= 1
             and len(self.weights) == len(self.branches)
             and all(min(branches) >= 0 for branches in self.branches)

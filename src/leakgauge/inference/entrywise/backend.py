@@ -126,6 +126,7 @@ class EntrywiseBackend(Backend):
                     "each of them. Choose another secret, or give it fewer values with a threshold."
                 )
         trial = self._trial(query.schedule, tuple(Role) if measure.needs_scores else ())
+        trial.keeps_means = measure.rule is not None
         if refusal := self._refusal(trial):
             return refusal
         if isinstance(measure, Mean) and not all(secret.is_product for secret in self.own):

@@ -34,6 +34,7 @@ class Trial:
     roles: Sequence[Role] = tuple(Role)
     """The worlds in which outcomes are scored; none if only their means are wanted."""
     may_sum: bool = True
+    keeps_means: bool = False
     _sides: dict[tuple[int, Role, Leaves], Side] = field(default_factory=dict, init=False)
     _centres: dict[int, Centres] = field(default_factory=dict, init=False)
 
@@ -166,7 +167,7 @@ class Trial:
             items = drawing.items(rng, classes, lasting)
             for readings in self.readings(rng, drawing, items, lasting, None if item else first):
                 filters = [{r: x.measured(readings) for r, x in each.items()} for each in filters]
-                if not (item or self.roles):
+                if self.keeps_means and not item:
                     means.add(readings)
             if item:
                 filters = [{role: x.next_item() for role, x in each.items()} for each in filters]
