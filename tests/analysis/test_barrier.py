@@ -311,3 +311,36 @@ def test_a_fault_is_told_in_the_words_of_the_study():
     study = study_of("poisson(k * s)", constants={"k": 1}, hoaxes={"h": {"k": {"any": [2, -1]}}})
     with pytest.raises(lg.InputError, match=r"outputs.x, under the hoax h: rate is -1 at s = 1\."):
         lg.barrier(study, detection=0.5)
+
+
+def test_a_threshold_on_a_continuous_variable_as_the_secret():
+    study = study_of(
+        "poisson(s)",
+        {"from": 1, "to": 16},
+        "normal(7, 1)",
+        "uniform()",
+        hoaxes=RANGE,
+        secrets={"high": "s > 8"},
+    )
+    s = np.linspace(1, 16, 30_001)[:-1] + 0.00025
+    joint = stats.norm.pdf(s, 7, 1) / 2000 * [s < 8, s > 8]
+    channel = joint @ stats.poisson.pmf(COUNTS, s[:, None]) / joint.sum(axis=1)[:, None]
+    expected = least(channel, joint.sum(axis=1), np.array([7, 8]) / 15, HOAXES, 0.85, 0.01)
+    assert only(lg.barrier(study, detection=0.85)).floor == approx(expected, abs=5e-6)
+
+
+def test_many_values_beside_a_continuous_nuisance():
+    def floor(values):
+        nuisance = {"variables": {"b": {"values": values, "truth": "normal(3, 0.5)"}}}
+        study = study_of(
+            "poisson(s + b)",
+            {"from": 1, "to": 9, "cells": 70},
+            "normal(5, 1)",
+            "uniform()",
+            nuisance,
+            hoaxes=RANGE,
+        )
+        return only(lg.barrier(study, detection=0.9)).floor
+
+    ends = {"from": 0, "to": 6}
+    assert floor(ends) == approx(floor(ends | {"cells": 40}), abs=1e-5)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracle import neyman_pearson
 from pytest import approx
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 from studies import only, pixels, says, study_of, within_error
 
 import leakgauge as lg
@@ -250,3 +250,21 @@ def test_a_hoax_gives_a_matrix():
     assert only(lg.compare(study)).detection == approx(0.8)
     with pytest.raises(lg.InputError, match=r"hoaxes.h.s: holds lists"):
         counted({"h": {"s": [[1, 0], [0, 1]]}})
+
+
+def test_a_step_in_a_continuous_variable_that_a_hoax_changes():
+    hoaxes, output = {"h": {"s": {"any": [9, 12]}}}, "poisson(where(s > 5.3, 20 + s, 10))"
+    study = study_of(
+        output,
+        {"from": -9, "to": 19},
+        "normal(4, 1)",
+        protocol={"accept": "x < 22"},
+        hoaxes=hoaxes,
+        constants={"k": 1},
+    )
+    row = only(lg.design(study, vary={"k": [1]}, detection=0.5))
+    above = integrate.quad(lambda s: stats.norm.pdf(s, 4) * stats.poisson.cdf(21, 20 + s), 5.3, 19)
+    assert row.completeness == approx(
+        stats.norm.cdf(1.3) * stats.poisson.cdf(21, 10) + above[0], abs=1e-7
+    )
+    assert row.method == "exact"

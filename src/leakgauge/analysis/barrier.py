@@ -59,6 +59,10 @@ _FITTED = (
     "The light was fitted to some draws, with a margin on its requirements, and judged on others. "
     "The floor's error includes half of the gap, which a lower tolerance narrows."
 )
+_THIN = (
+    "The draws miss much of what the prior expects, so the floor may be off by more than its "
+    "error. Choose a secret that is made of variables which depend on no others."
+)
 _BORDERLINE = "The best joint detection is within its error of the requirement: a light may exist."
 
 
@@ -276,7 +280,7 @@ class _Search:
         fit = fitted.fit or fitted_to_draws(fitted.table, self.programme, self.effort.tolerance / 4)
         if isinstance(fit, Test):
             return _Found(self._without_light(fit, fitted))
-        row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit)
+        row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit, fitted)
         is_on_nodes = measure.is_continuous and bool(fitted.fit)
         curve = self._curve(fit, fitted, measure.reading, is_on_nodes)
         light = self._light(fit, curve, is_on_nodes)
@@ -324,7 +328,7 @@ class _Search:
         row = self._with(found.warn(*[_WIDE_GAP] * is_wide, *[_SHORT] * is_short), least)
         return replace(row, stderr={**row.stderr, "gap": row.stderr["floor"]})
 
-    def _sampled(self, fit: Fit) -> BarrierRow:
+    def _sampled(self, fit: Fit, fitted: Fitted) -> BarrierRow:
         """The floor's error takes in its distance from the bound, so that two errors cover the
         least total as well as this light's."""
         backend = self.channel.backend
@@ -334,7 +338,9 @@ class _Search:
         total, least = found.mean[0], max(found.mean[-1], 0)
         distance = max((total - least) / 2, least - total) + found.stderr[-1] / 2
         distance = distance * np.eye(len(found.mean))[0]
-        row = self._with(found.widened(distance).warn(_FITTED), float(least))
+        masses = fitted.table[: self.programme.prior_row + 1].sum(axis=1)
+        is_thin = bool(abs(masses[-1] / masses[0] - 1) > 0.1)
+        row = self._with(found.widened(distance).warn(_FITTED, *[_THIN] * is_thin), float(least))
         return replace(row, stderr={**row.stderr, "gap": float(found.stderr[-1]) / self.nats})
 
     def _curve(self, fit: Fit, fitted: Fitted, reading: str, is_on_nodes: bool) -> Curve | None:

@@ -18,7 +18,7 @@ from leakgauge.measures.least_light import Programme
 from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
 from leakgauge.model.lineup import Case, lined_up
-from leakgauge.model.scenario import BELIEF, TRUTH, Scenario
+from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario
 from leakgauge.model.states import example_of
 from leakgauge.model.syntax import Expression, formula, literal, reference
 from leakgauge.model.variable_law import CASE, VariableLaw
@@ -183,18 +183,23 @@ class LightChannel:
         if not (secret := self.backend.secrets[0]).is_listed:
             raise TooLargeError(f"secrets.{secret.name}", "has too many values. Give it fewer.")
         cases, logs = secret.parts[0].astype(int), secret.logs[TRUTH]
-        return finite_or_zero(np.exp(logs - logsumexp_by(cases, logs, cases.max() + 1)[cases]))
+        found = finite_or_zero(np.exp(logs - logsumexp_by(cases, logs, cases.max() + 1)[cases]))
+        # With more variables behind the secret, the line-up may know its chances less well.
+        return np.where(cases == 0, self._chances(TRUTH), found) if self.secret.is_listed else found
 
     @cached_property
     def _prior(self) -> Floats:
-        """q(s) for each value of the line-up's secret that is a genuine item's; else 0."""
+        return np.where(self._within_case > 0, self._chances(BELIEF), 0)
+
+    def _chances(self, role: Role) -> Floats:
+        """For each value of the line-up's secret that is a genuine item's; else 0."""
         (cases, *parts), own = self.backend.secrets[0].parts, self.secret
         codes = (
             locate(np.unique(a), np.append(a, b)) for a, b in zip(own.parts, parts, strict=True)
         )
         groups = distinct(codes, own.size + len(cases))[1]
-        chances = np.bincount(groups[: own.size], np.exp(own.logs[BELIEF]), groups.max() + 1)
-        return np.asarray(chances[groups[own.size :]] * ((cases == 0) & (self._within_case > 0)))
+        chances = np.bincount(groups[: own.size], np.exp(own.logs[role]), groups.max() + 1)
+        return np.asarray(chances[groups[own.size :]] * (cases == 0))
 
     @cached_property
     def rows(self) -> Rows:

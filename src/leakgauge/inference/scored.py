@@ -183,6 +183,10 @@ class Scored(ABC):
     def means(self) -> Readings:
         """Each revealed name's mean over the first item's measurements."""
 
+    def log_widths(self) -> Floats | float:
+        """The part of listed outcomes' log-likelihoods that is the weight of a reading's node."""
+        return 0.0
+
     def both(self, place: int) -> tuple[Atoms, Atoms]:
         """The same atoms in the two worlds."""
         return self.atoms(place, TRUTH), self.atoms(place, BELIEF)

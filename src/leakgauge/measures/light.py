@@ -15,9 +15,9 @@ from leakgauge.measures.pass_rates import Rates, Rejections
 from leakgauge.measures.rejection import Rejection
 from leakgauge.numerics import Floats
 
-SETTLING = 0.1
-"""The factor on a fit's numbers. The engine settles them ten times closer than a floor needs."""
-_GAP = 3e-7
+SETTLING = 0.5
+"""The factor on a fit's numbers. It keeps the solver's noise below what the engine settles."""
+_GAP = 1e-7
 _FINE = 6e-3
 """About the most that one node of a continuous reading may hold."""
 _MARGIN = 1.5
@@ -51,18 +51,19 @@ class LeastLight(OverTable[Fitted]):
         """The table, and below it the readings and their weights."""
         means = scored.means().get(self.reading) if self.reading else None
         readings = np.full(scored.count, np.nan) if means is None else means[:, 0]
-        table = np.vstack([self.rows.listed(scored, log_weights), readings, np.exp(log_weights)])
-        return table if self.is_continuous else table.compress(table[:-2].any(axis=0), axis=1)
+        widths = np.exp(log_weights + scored.log_widths())
+        table = np.vstack([self.rows.listed(scored, log_weights), readings, widths])
+        return table.compress(table[:-2].any(axis=0), axis=1)
 
     def summed(self, whole: Floats) -> Fitted | Refusal:
+        if self.is_continuous:  # far out, the engine leaves the lighter nodes out first
+            density = whole[:-2].max(axis=0) / whole[-1]
+            whole = whole.compress(density * np.median(whole[-1]) > 1e-15, axis=1)
         table, (x, weights) = whole[:-2], whole[-2:]
         readings = None if np.isnan(x).any() else x
-        if self.is_continuous:
-            readings = x[0] + (weights.cumsum() - weights) / weights.sum() * (x[-1] - x[0])
-            slack = 1e-9 * (x[-1] - x[0])
-            if not ((x[:-1] - slack < readings[1:]) & (readings[1:] < x[1:] + slack)).all():
-                reason = "a light on continuous readings is exact only if it needs just one mean."
-                return Refusal(reason, is_of_size=False)
+        if self.is_continuous and (readings := _stretches(x, weights)) is None:
+            reason = "a light on continuous readings is exact only if it needs just one mean."
+            return Refusal(reason, is_of_size=False)
         if refusal := self.unresolved(table.sum(axis=1)):
             return refusal
         coarseness = table.max() / _FINE * self.is_continuous
@@ -77,6 +78,24 @@ class LeastLight(OverTable[Fitted]):
 
     def sampled(self, wholes: Sequence[Floats], draws: int) -> Fitted:
         return Fitted(np.zeros(3), np.zeros(3), MONTE_CARLO, table=wholes[0])
+
+
+def _stretches(means: Floats, weights: Floats) -> Floats | None:
+    """Where each node's starts; None if they are not the nodes of one line. The weights may be
+    those of a sum of several readings."""
+    if not (np.diff(means) > 0).all():
+        return None
+    steps, pairs = np.diff(means), weights[:-1] + weights[1:]
+    lengths, found = weights / max(round(np.median(pairs / 2 / steps)), 1), []
+    gaps = 1 + np.flatnonzero(steps > lengths[:-1] + lengths[1:])
+    for x, own in zip(np.split(means, gaps), np.split(lengths, gaps), strict=True):
+        # Each node lies in its stretch, and a symmetric rule leaves as much room on either side.
+        starts = own.cumsum() - own
+        low, high = (x - starts - own).max(), (x - starts).min()
+        if low > high + 1e-9 * (means[-1] - means[0]):
+            return None
+        found.append(starts + (low + high) / 2)
+    return np.hstack(found)
 
 
 def fitted_to_draws(table: Floats, programme: Programme, gap: float) -> Fit | Test:

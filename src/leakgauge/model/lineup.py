@@ -77,7 +77,7 @@ class _Lineup:
         """Distributions of one family become one, with arguments that depend on the case. That
         saves an integral, or a factor in the states."""
         found = list(laws)
-        keys = [(type(law), id(law.points), law.family) for law in laws]
+        keys = [(id(type(law)), id(law.points), law.family) for law in laws]
         for (_, _, family), cases in _grouped(keys).items():
             groups = [
                 [cases[k] for k in x] for x in _grouped([_key(laws[c]) for c in cases]).values()

@@ -47,7 +47,8 @@ class Steps:
         cube, ends = self.cube, []
 
         def is_alike(step: float) -> bool:
-            return bool(np.array_equal(*cube.rates([start, cube.moved(start, axis, step)])))
+            here, there = cube.rates([start, cube.moved(start, axis, step)])
+            return bool((here == there).all())
 
         ways = [way for way in (-1, 1) if 0 <= start[axis] + way * _NUDGE <= 1]
         if not any(is_alike(way * _NUDGE) for way in ways):

@@ -22,6 +22,7 @@ from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario
 from leakgauge.model.states import drawn_measurement
 from leakgauge.model.syntax import called
+from leakgauge.model.variable_law import CASE
 from leakgauge.model.world import World
 from leakgauge.parallel.streams import probe
 
@@ -52,7 +53,8 @@ class Compiled:
         _check_size(scenario)
         misjudged = {n for n in revealed if len({w.law_of(n).family.name for w in worlds}) > 1}
         models = [Model(w, revealed, needed, _example(w, needed), misjudged) for w in worlds]
-        for model in models:
+        # A line-up's cases multiply the choices only where outcomes are drawn, so that can wait.
+        for model in models if CASE not in worlds[TRUTH].variables else ():
             _ = Level.top(Hidden(model), 1, 1).choices  # which refuses too many
         names = ["truth", "hoax" if scenario.cover == "both" else "prior"]
         probes = [probes_of(model, name) for model, name in zip(models, names, strict=True)]

@@ -134,7 +134,10 @@ class Nodes:
         found = [edges]
         for model, centre in self._shells[: 2 * len(_RADII) : len(_RADII)]:
             if name in centre.columns and centre.size:
-                found.append(corners_of(name, model, centre, self.needed, self.secrets, edges))
+                # In a line-up, the outputs know it by the name of the variable that picks it.
+                picking = (n for n, x in model.laws.items() if x.cases == () and name in x.names)
+                for own in (name, *picking):
+                    found.append(corners_of(own, model, centre, self.needed, self.secrets, edges))
         places = np.unique(axis.places(np.hstack(found)))
         return axis, places[np.isfinite(places)]
 

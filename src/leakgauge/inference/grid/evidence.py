@@ -27,6 +27,9 @@ class Evidence(ABC):
         """Some readings, and how often [outcomes, readings] each was seen. A sum cannot say."""
         raise NotImplementedError
 
+    def log_widths(self) -> Floats | float:
+        return 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class Unread(Evidence):
@@ -119,6 +122,10 @@ class Alphabet:
     def size(self) -> int:
         return int(self.logs[0].shape[1])
 
+    @property
+    def log_width_of_each(self) -> Floats:
+        return np.broadcast_to(self.log_widths, self.size)
+
     def places(self, readings: Readings) -> Ints:
         """Which letter each of these readings is, or -1."""
         both = [np.concatenate([x, readings[name]]) for name, x in self.readings.items()]
@@ -150,6 +157,9 @@ class Letters(Evidence):
             total += logs.take(letters, axis=1)
         return total
 
+    def log_widths(self) -> Floats:
+        return np.asarray(self.alphabet.log_width_of_each[self.letters].sum(axis=1))
+
     def counts(self) -> Ints:
         return _counts(self.letters, self.alphabet.size)
 
@@ -176,6 +186,9 @@ class Histograms(Evidence):
 
     def tally(self) -> tuple[Readings, Ints]:
         return self.alphabet.readings, self.counts
+
+    def log_widths(self) -> Floats:
+        return np.asarray(self.counts @ self.alphabet.log_width_of_each)
 
     def means(self) -> Readings:
         n, commonest = self.counts[0].sum(), self.counts.argmax(axis=1)

@@ -71,7 +71,7 @@ class Menu:
         for place, alphabet in self.alphabets.items():
             letters = self.letters[place][picks, joint]
             found |= {name: x[letters] for name, x in alphabet.readings.items()}
-            logs += np.broadcast_to(alphabet.log_widths, alphabet.size)[letters]
+            logs += alphabet.log_width_of_each[letters]
         return found, logs
 
     @cached_property

@@ -111,6 +111,9 @@ class Scores(Scored):
     def means(self) -> Readings:
         return {name: x for part in self.evidence for name, x in part.means().items()}
 
+    def log_widths(self) -> Floats | float:
+        return sum((part.log_widths() for part in self.evidence), 0.0)
+
     def pieces(self) -> Iterator["Scores"]:
         items = 2 if self.others else 1
         breadth = self.compiled.breadth(items) if self.kept is None else len(self.kept)
