@@ -59,6 +59,9 @@ _FITTED = (
     "The light was fitted to some draws, with a margin on its requirements, and judged on others. "
     "The floor's error includes half of the gap, which a lower tolerance narrows."
 )
+_SHORT_ON_DRAWS = (
+    "On the fresh draws, the light falls short of a requirement. Ask for a little more."
+)
 _THIN = (
     "The draws miss much of what the prior expects, so the floor may be off by more than its "
     "error. Choose a secret that is made of variables which depend on no others."
@@ -340,7 +343,13 @@ class _Search:
         distance = distance * np.eye(len(found.mean))[0]
         masses = fitted.table[: self.programme.prior_row + 1].sum(axis=1)
         is_thin = bool(abs(masses[-1] / masses[0] - 1) > 0.1)
-        row = self._with(found.widened(distance).warn(_FITTED, *[_THIN] * is_thin), float(least))
+        wanted = [
+            1 - self.programme.false_alarm,
+            *[self.programme.detection] * self.programme.hoaxes,
+        ]
+        is_short = bool((found.mean + 2 * found.stderr < [0, *wanted, -np.inf])[1:].any())
+        notes = [_FITTED, *[_THIN] * is_thin, *[_SHORT_ON_DRAWS] * is_short]
+        row = self._with(found.widened(distance).warn(*notes), float(least))
         return replace(row, stderr={**row.stderr, "gap": float(found.stderr[-1]) / self.nats})
 
     def _curve(self, fit: Fit, fitted: Fitted, reading: str, is_on_nodes: bool) -> Curve | None:

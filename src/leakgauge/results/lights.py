@@ -9,7 +9,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from leakgauge import limits
 from leakgauge.errors import InputError
-from leakgauge.files.disk import read_bytes, write_whole
+from leakgauge.files.disk import decode, read_bytes, write_whole
 from leakgauge.results.arrays import Curve
 from leakgauge.results.digits import chance, rounded, rounded_down
 from leakgauge.results.plots import Panel
@@ -47,9 +47,9 @@ class Light:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Light":
         """Read what `save` wrote."""
-        data = read_bytes(Path(path), limits.DATA_BYTES).removeprefix(b"\xef\xbb\xbf")
+        text = decode(read_bytes(Path(path), limits.DATA_BYTES), Path(path))
         try:
-            light = TypeAdapter(Light).validate_json(data)
+            light = TypeAdapter(Light).validate_json(text)
             fault = "" if light._is_whole else "its cells do not fit together"
         except ValidationError as error:
             first = error.errors()[0]

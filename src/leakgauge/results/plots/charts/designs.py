@@ -68,7 +68,8 @@ def _lights(title: str, lights: Sequence[tuple[BarrierRow, Curve]]) -> Chart:
         look = Look.nth(index, marker="", width=1.2)
         order, label = np.argsort(curve.x), f"detection {row.required_detection:g}"
         if len(order) <= 8:
-            marks.append(Series(curve.x[order], curve.passes[order], Look.nth(index), label))
+            look = Look.nth(index, dashes="", size=6)
+            marks.append(Series(curve.x[order], curve.passes[order], look, label))
         else:
             marks.append(steps(curve.x[order], curve.passes[order], look, label))
     kind = "mean " * (row.measurements > 1) if curve.is_of_reading else "true "
