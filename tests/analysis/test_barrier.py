@@ -344,3 +344,19 @@ def test_many_values_beside_a_continuous_nuisance():
 
     ends = {"from": 0, "to": 6}
     assert floor(ends) == approx(floor(ends | {"cells": 40}), abs=1e-5)
+
+
+def test_a_narrow_feature_of_a_continuous_secret_is_not_stepped_over():
+    output = "poisson(where(7.05 < s < 7.15, 22, s))"
+    study = study_of(output, {"from": 1, "to": 16}, "normal(7, 1)", "uniform()", hoaxes=RANGE)
+    row = only(lg.barrier(study, detection=0.7))
+    assert not row.feasible
+    assert row.detection == approx(only(lg.compare(study)).joint_detection, abs=2e-6)
+
+
+def test_a_light_for_a_continuous_secret_keeps_its_nodes(tmp_path):
+    study = study_of("poisson(s)", {"from": 1, "to": 16}, "normal(7, 1)", "uniform()", hoaxes=RANGE)
+    (light,) = lg.barrier(study, detection=0.8, output=tmp_path / "light.json").lights
+    starts, chances = np.transpose(light.by_reading)
+    rows = lg.apply(study, tmp_path / "light.json", {"x": starts}).rows
+    assert [row.pass_chance for row in rows] == approx(chances, abs=1e-6)

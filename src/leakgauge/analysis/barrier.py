@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -37,7 +38,7 @@ from leakgauge.results.arrays import Curve
 from leakgauge.results.lights import Barrier, Light
 from leakgauge.results.rows import BarrierRow
 
-_NODES = (33, 65, 129, 257, 513)
+_SETS_OF_NODES, _MOST_NODES = 7, 600
 _SETTLED = 2.5e-6
 """In nats: how closely sums over continuous readings or secrets give a floor."""
 _PROMISED = 1e-5
@@ -130,14 +131,12 @@ def _check_output(path: Path, rows: int) -> None:
 def _counts(request: Request, protocol: str, secret: str) -> Iterator["_Count"]:
     channel = LightChannel.of(request, protocol, secret)
     soundness, hoaxes = channel.soundness, request.study.hoaxes
-    takes_nodes = channel.takes_nodes and request.effort.method != MONTE_CARLO
-    channels = [*(replace(channel, nodes=n) for n in _NODES if takes_nodes), channel]
     notes = [*soundness.about_items("barrier"), *(w for h in hoaxes for w in soundness.warnings(h))]
     notes += [
         _ONE_MEMBER.format(hoax) for hoax in hoaxes if len(soundness.hoaxes.places(hoax)) == 1
     ]
     for n in request.counts(protocol, "measurements"):
-        yield _Count(channels, n, [*channel.assessed.warnings_at(Schedule(n)), *notes])
+        yield _Count(channel, n, [*channel.assessed.warnings_at(Schedule(n)), *notes])
 
 
 class _Found(NamedTuple):
@@ -148,23 +147,32 @@ class _Found(NamedTuple):
 
 @dataclass
 class _Count:
-    """One protocol and secret after n measurements. `channels` have ever more nodes, then none."""
+    """One protocol and secret after n measurements."""
 
-    channels: list[LightChannel]
+    channel: LightChannel
     n: int
     notes: list[str]
 
+    @cached_property
+    def _on_nodes(self) -> list[LightChannel]:
+        if self.channel.soundness.effort.method == MONTE_CARLO:
+            return []
+        channels = islice(self.channel.on_nodes(self.n), _SETS_OF_NODES)
+        return [*takewhile(lambda channel: len(channel.nodes) <= _MOST_NODES, channels)]
+
     def light(self, detection: float, false_alarm: float) -> _Found:
         """Where no exact sum has nodes, the channel without any gives what can be had."""
-        *on_nodes, plain = self.channels
         with suppress(InputError):  # a fault of the study's own comes again
             rows: list[BarrierRow] = []
-            for channel in on_nodes:
-                found = self._on(channel, detection, false_alarm)
-                if rows and (row := _if_settled(rows[-1], found.row, channel is on_nodes[-1])):
+            for channel in self._on_nodes:
+                found, is_last = (
+                    self._on(channel, detection, false_alarm),
+                    channel is self._on_nodes[-1],
+                )
+                if rows and (row := _if_settled(rows[-1], found.row, is_last)):
                     return found._replace(row=row)
                 rows.append(found.row)
-        return self._on(plain, detection, false_alarm)
+        return self._on(self.channel, detection, false_alarm)
 
     def _on(self, channel: LightChannel, detection: float, false_alarm: float) -> _Found:
         programme = channel.programme(detection, false_alarm)
@@ -376,7 +384,7 @@ class _Search:
             false_alarm=row.false_alarm,
             by_reading=curve.as_steps() if curve and curve.is_of_reading else (),
             fingerprint=fingerprint_if_any(study),
-            nodes=self.channel.nodes,
+            nodes=tuple(self.channel.nodes),
             weights=tuple(tuple(each.tolist()) for each in partition.weights),
             branches=tuple(tuple(each.ravel().tolist()) for each in partition.branches),
             chances=() if is_on_nodes else tuple(fit.passes.tolist()),

@@ -1,5 +1,6 @@
 """The likelihoods by which a light is chosen and judged, as one line-up."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,14 +16,12 @@ from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference import Backend, Secret, backend_for
 from leakgauge.measures.cases import Rows
 from leakgauge.measures.least_light import Programme
-from leakgauge.model.continuous_law import ContinuousLaw
-from leakgauge.model.frame import Frame
 from leakgauge.model.lineup import Case, lined_up
-from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario
+from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario, Schedule
 from leakgauge.model.states import example_of
 from leakgauge.model.syntax import Expression, formula, literal, reference
 from leakgauge.model.variable_law import CASE, VariableLaw
-from leakgauge.model.world import World, ancestors_in
+from leakgauge.model.world import ancestors_in
 from leakgauge.numerics import (
     Floats,
     Values,
@@ -52,9 +51,9 @@ class LightChannel:
     soundness: Soundness
     assessed: Backend
     """That of the truth against the inspector, for the one secret."""
-    nodes: int = 0
-    """Those that stand for the truth of a continuous secret that is one number. The engine
-    integrates the prior and the hoaxes, which need no row for each value."""
+    nodes: Sequence[tuple[float, float]] = ()
+    """Values and chances that stand for a genuine item's continuous secret. The engine integrates
+    the other cases, which need no row for each value."""
 
     @staticmethod
     def of(request: Request, protocol: str, secret: str) -> "LightChannel":
@@ -92,12 +91,22 @@ class LightChannel:
         names = (name for part in self._parts for name in part.names)
         return ancestors_in(worlds, names) & worlds[TRUTH].variables.keys()
 
-    @property
-    def takes_nodes(self) -> bool:
+    def on_nodes(self, n: int) -> Iterator["LightChannel"]:
+        """With ever more, if the secret is one continuous number that depends on nothing."""
         truth, (name, *others) = self.soundness.hoaxes.truth, sorted(self._behind) or [""]
-        is_one = self._variables == {name} and not others and not truth.variables[name].size
-        # Beside more, each node would need integrals of its own.
-        return is_one and not self.secret.is_listed and len(self.soundness.scenario.continuous) <= 2
+        if (
+            self.secret.is_listed
+            or others
+            or self._variables != {name}
+            or truth.variables[name].size
+        ):
+            return
+        scenario = replace(self.soundness.scenario, worlds=(truth, truth))
+        backend, schedule = backend_for(scenario).following(Schedule(n))
+        for secret in backend.on_nodes(schedule):
+            chances = np.exp(secret.logs[TRUTH])
+            nodes = np.column_stack([secret.parts[0], chances])[chances > _NEGLIGIBLE / 100]
+            yield replace(self, nodes=tuple(map(tuple, nodes.tolist())))
 
     @cached_property
     def _priors(self) -> dict[str, VariableLaw]:
@@ -138,8 +147,9 @@ class LightChannel:
             )
         truth, cases = hoaxes.open_to_tampering, [Case(), *hoaxes.members, Case(self._priors)]
         if self.nodes:
-            own = {n: _on_nodes(truth.variables[n], truth, self.nodes) for n in self._variables}
-            cases = [Case({**own, **case.laws}, case.constants) for case in cases]
+            (points, chances), law = np.transpose(self.nodes), truth.variables[min(self._variables)]
+            listed = VariableLaw(law.name, law.where, law.scope, points, points, chances.tolist())
+            cases[0] = Case({law.name: listed})
         shares = np.hstack([0.4, np.full(len(cases) - 2, 0.3 / (len(cases) - 2)), 0.3])
         world, parts = lined_up(truth, cases, shares), [reference(CASE, "hoaxes")]
         for part in self._parts if self.secret.is_listed or self.nodes else ():
@@ -228,16 +238,3 @@ class LightChannel:
         if not self._is_prior_a_case and (lost := 1 - self._prior.sum()) > 1e-9:
             found.append(_NO_ROWS.format(self.secret.name, 100 * lost))
         return found
-
-
-def _on_nodes(law: VariableLaw, truth: World, count: int) -> VariableLaw:
-    """Nodes evenly spaced in Normal scores sum a smooth function with an error that falls fast."""
-    assert isinstance(law, ContinuousLaw)
-    if not law.has_density:
-        return law
-    scores, frame = np.linspace(-6.5, 6.5, count), Frame(truth.space, {})
-    points, index = np.unique(law.density(frame).at(scores[:, None]), return_inverse=True)
-    weights = np.bincount(index.ravel(), np.exp(-(scores**2) / 2))
-    return VariableLaw(
-        law.name, law.where, law.scope, points, points, (weights / weights.sum()).tolist()
-    )

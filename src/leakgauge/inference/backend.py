@@ -211,6 +211,10 @@ class Backend(ABC):
         """A chooser's, about the first item."""
         return []
 
+    def on_nodes(self, schedule: Schedule) -> Iterator[Secret]:
+        """A continuous first secret as a list, on ever more of a quadrature's nodes."""
+        yield from ()
+
     def regrets(self) -> Floats:
         """For a chooser who has seen nothing: the nats by which each setting trails the best."""
         return np.zeros(0)

@@ -27,12 +27,13 @@ from leakgauge.inference.continuous.listings import Listings
 from leakgauge.inference.continuous.nested import NestedSampling
 from leakgauge.inference.continuous.nodes import Nodes
 from leakgauge.inference.continuous.quadrature import Quadrature
+from leakgauge.inference.continuous.resolution import finer, least_order
 from leakgauge.inference.continuous.sampled_nodes import SampledOnNodes
 from leakgauge.inference.continuous.sampler import ContinuousSampler
 from leakgauge.inference.continuous.secrets import secrets_of
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer
-from leakgauge.inference.scored import Readings, Scored
+from leakgauge.inference.scored import Readings, Scored, Secret
 from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.numerics import Floats, Ints, Rng
 from leakgauge.parallel.streams import Seed
@@ -135,6 +136,14 @@ class ContinuousBackend(Backend):
         is_smooth = all(model.has_density(name) or name in model.formulas for name in model.laws)
         is_smooth &= model.is_noisy and not any(secret.is_listed for secret in self.secrets)
         return not is_smooth or self._has_rare_readings
+
+    def on_nodes(self, schedule: Schedule) -> Iterator[Secret]:
+        if listings := self._listings:
+            least = max(4, listings.sees_steps)
+            order = least_order(self.compiled, listings.nodes, schedule.measurements, least)
+            while listings.nodes.count(order) <= limits.NODES:
+                yield listings.at(order).secrets[0]
+                order = finer(order)
 
     def evened(self, place: int) -> Self:
         secret = self.secrets[place]
