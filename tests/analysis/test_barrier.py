@@ -354,9 +354,41 @@ def test_a_narrow_feature_of_a_continuous_secret_is_not_stepped_over():
     assert row.detection == approx(only(lg.compare(study)).joint_detection, abs=2e-6)
 
 
-def test_a_light_for_a_continuous_secret_keeps_its_nodes(tmp_path):
+def test_a_light_for_a_continuous_secret_is_applied_as_it_was_judged(tmp_path):
     study = study_of("poisson(s)", {"from": 1, "to": 16}, "normal(7, 1)", "uniform()", hoaxes=RANGE)
-    (light,) = lg.barrier(study, detection=0.8, output=tmp_path / "light.json").lights
-    starts, chances = np.transpose(light.by_reading)
-    rows = lg.apply(study, tmp_path / "light.json", {"x": starts}).rows
-    assert [row.pass_chance for row in rows] == approx(chances, abs=1e-6)
+    row = only(lg.barrier(study, detection=0.8, output=(path := tmp_path / "light.json")))
+    passes = np.array([each.pass_chance for each in lg.apply(study, path, {"x": COUNTS}).rows])
+    s = np.linspace(1, 16, 3001)[:-1] + 0.0025
+    channel, truth = stats.poisson.pmf(COUNTS, s[:, None]), stats.norm.pdf(s, 7, 1) / 200
+    assert truth @ channel @ passes == approx(row.completeness, abs=1e-6)
+    assert total(passes, channel, truth, np.full(3000, 1 / 3000)) == approx(row.floor, abs=2e-6)
+    with pytest.raises(lg.InputError, match="x is no count"):
+        lg.apply(study, path, {"x": [3, 2.5]})
+
+
+def test_a_threshold_on_a_continuous_secret_that_a_hoax_moves():
+    hoaxes, protocol = {"h": {"cut": {"any": [0.1, 0.15]}}}, {"accept": "x < 35"}
+    study = study_of(
+        "poisson(20 + 30 * (s > cut))",
+        {"from": 0, "to": 1},
+        protocol=protocol,
+        hoaxes=hoaxes,
+        constants={"cut": 1},
+    )
+    row = only(lg.barrier(study, detection=0.855))
+    assert not row.feasible
+    assert row.rule_detection == approx(stats.poisson.sf(34, [50, 20]) @ [0.85, 0.15], abs=1e-6)
+
+
+def test_members_of_several_families_beside_a_continuous_secret():
+    hoaxes = {"h": {"s": {"any": ["normal(24, 1)", "lognormal(25, 0.05)", "uniform(22, 28)"]}}}
+
+    def floor(values):
+        study = study_of("poisson(s)", values, "normal(7, 1)", "uniform()", hoaxes=hoaxes)
+        return only(lg.barrier(study, detection=0.9))
+
+    row = floor(ends := {"from": 1, "to": 31})
+    assert (row.method, row.floor) == (
+        "exact",
+        approx(floor(ends | {"cells": 900}).floor, abs=2e-5),
+    )

@@ -25,7 +25,10 @@ from leakgauge.results.result import Result
 from leakgauge.results.rows import VerdictRow
 
 _UNCHECKED = "The study's functions cannot be looked into, so it may not be the light's study."
-_INTEGRATED = "The likelihoods are sampled integrals, so near a threshold the chance may differ."
+_INTEGRATED = (
+    "The likelihoods are sampled integrals, so the chances vary a little from those by which the "
+    "light was judged. For a light to rely on, give the continuous variables 'cells'."
+)
 
 
 def apply(
@@ -56,7 +59,7 @@ def apply(
         )
     options = {"protocol": light.protocol, "secret": light.secret, "constants": constants}
     with opened(study, options) as request:
-        channel = replace(LightChannel.of(request, light.protocol, light.secret), nodes=light.nodes)
+        channel = LightChannel.of(request, light.protocol, light.secret)
         if any(len(weights) != channel.rows.count for weights in light.weights):
             raise InputError("light", "does not fit this study. Run 'barrier' again.")
         backend = backend_for(replace(channel.scenario, cover="anything", chooser=None))
@@ -66,7 +69,7 @@ def apply(
         chances = (
             _by_likelihoods(light, channel.rows, backend, record, observed)
             if light.chances
-            else _by_reading(light, observed)
+            else _by_reading(light, backend, record, observed)
         )
         rows = [
             VerdictRow(
@@ -84,8 +87,14 @@ def apply(
         return Result(rows=tuple(rows), **request.result_fields(caption))
 
 
-def _by_reading(light: Light, observed: Observed) -> Iterator[float]:
+def _by_reading(
+    light: Light, backend: Backend, record: Record, observed: Observed
+) -> Iterator[float]:
     (readings,), (starts, chances) = observed.readings.values(), np.transpose(light.by_reading)
+    ((name, kind),), is_whole = backend.kinds.items(), (readings >= 0) & (readings % 1 == 0)
+    if kind.counts and not is_whole.all():
+        place = record.place(int(observed.rows[is_whole.all(axis=1).argmin()]))
+        raise InputError(place, f"{name} is no count. Give whole numbers from 0.")
     for steps in observed.steps.values():
         yield float(chances[max(starts.searchsorted(readings[steps].mean(), "right") - 1, 0)])
 

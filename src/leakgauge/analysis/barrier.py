@@ -4,9 +4,9 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice, takewhile
+from itertools import islice, tee
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -38,7 +38,7 @@ from leakgauge.results.arrays import Curve
 from leakgauge.results.lights import Barrier, Light
 from leakgauge.results.rows import BarrierRow
 
-_SETS_OF_NODES, _MOST_NODES = 7, 600
+_SETS, _MANY_NODES = 7, 400
 _SETTLED = 2.5e-6
 """In nats: how closely sums over continuous readings or secrets give a floor."""
 _PROMISED = 1e-5
@@ -62,6 +62,10 @@ _FITTED = (
 )
 _SHORT_ON_DRAWS = (
     "On the fresh draws, the light falls short of a requirement. Ask for a little more."
+)
+_NOT_KEPT = (
+    "The light is not kept: beside continuous variables, an exact one can be applied only if it "
+    "needs just one reading's mean. To keep it, give them 'cells'."
 )
 _THIN = (
     "The draws miss much of what the prior expects, so the floor may be off by more than its "
@@ -153,22 +157,20 @@ class _Count:
     n: int
     notes: list[str]
 
-    @cached_property
-    def _on_nodes(self) -> list[LightChannel]:
-        if self.channel.soundness.effort.method == MONTE_CARLO:
-            return []
-        channels = islice(self.channel.on_nodes(self.n), _SETS_OF_NODES)
-        return [*takewhile(lambda channel: len(channel.nodes) <= _MOST_NODES, channels)]
+    def __post_init__(self) -> None:
+        is_sampled = self.channel.soundness.effort.method == MONTE_CARLO
+        (self._on_nodes,) = tee(
+            islice(self.channel.on_nodes(self.n), 0 if is_sampled else _SETS), 1
+        )
+        self._own: dict[LightChannel, Estimate] = {}
 
     def light(self, detection: float, false_alarm: float) -> _Found:
         """Where no exact sum has nodes, the channel without any gives what can be had."""
         with suppress(InputError):  # a fault of the study's own comes again
             rows: list[BarrierRow] = []
-            for channel in self._on_nodes:
-                found, is_last = (
-                    self._on(channel, detection, false_alarm),
-                    channel is self._on_nodes[-1],
-                )
+            for channel in copy(self._on_nodes):
+                found = self._on(channel, detection, false_alarm)
+                is_last = len(rows) + 1 == _SETS or channel.nodes[0].size > _MANY_NODES
                 if rows and (row := _if_settled(rows[-1], found.row, is_last)):
                     return found._replace(row=row)
                 rows.append(found.row)
@@ -180,10 +182,6 @@ class _Count:
         row = self._with_own_rule(found.row, channel, programme)
         warnings = tuple(dict.fromkeys([*self.notes, *channel.warnings, *row.warnings]))
         return found._replace(row=replace(row, warnings=warnings))
-
-    @cached_property
-    def _own(self) -> dict[LightChannel, Estimate]:
-        return {}
 
     def _with_own_rule(
         self, row: BarrierRow, channel: LightChannel, programme: Programme
@@ -207,7 +205,8 @@ class _Count:
 
 def _if_settled(before: BarrierRow, row: BarrierRow, is_last: bool) -> BarrierRow | None:
     """What moved between the last two sets of nodes goes into the gap, or into the errors."""
-    names = ["rule_leak", "rule_completeness", "floor" if row.feasible else "detection"]
+    names = ["rule_leak", "rule_completeness", "rule_detection"]
+    names.append("floor" if row.feasible else "detection")
     moved = {
         name: abs(new - old) - 2 * math.hypot(row.stderr[name], before.stderr[name])
         for name in names
@@ -294,8 +293,13 @@ class _Search:
         row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit, fitted)
         is_on_nodes = measure.is_continuous and bool(fitted.fit)
         curve = self._curve(fit, fitted, measure.reading, is_on_nodes)
-        light = self._light(fit, curve, is_on_nodes)
-        return _Found(row, None if self.is_simulated else light, curve)
+        # Thresholds that were fitted to a quadrature's likelihoods hold for no others.
+        is_stepped = bool(fitted.fit) and (is_on_nodes or bool(channel.scenario.continuous))
+        if self.is_simulated:
+            return _Found(row, None, curve)
+        if is_stepped and not (curve and curve.is_of_reading):
+            return _Found(replace(row, warnings=(*row.warnings, _NOT_KEPT)), None, curve)
+        return _Found(row, self._light(fit, curve, is_stepped), curve)
 
     def _without_light(self, test: Test, fitted: Fitted) -> BarrierRow:
         """A sampled test flatters itself a little, so its detection comes from other draws."""
@@ -372,10 +376,9 @@ class _Search:
         values = fitted.table[self.programme.prior_row + 1 :]
         return Curve(self.row.secret, False, numbers, values @ passes / values.sum(axis=1))
 
-    def _light(self, fit: Fit, curve: Curve | None, is_on_nodes: bool) -> Light:
-        """Between nodes, only the steps hold: the partition was not fitted there."""
+    def _light(self, fit: Fit, curve: Curve | None, is_stepped: bool) -> Light:
         row, study = self.row, self.channel.soundness.request.study
-        partition = Partition() if is_on_nodes else fit.partition
+        partition = Partition() if is_stepped else fit.partition
         return Light(
             protocol=row.protocol,
             secret=row.secret,
@@ -384,8 +387,7 @@ class _Search:
             false_alarm=row.false_alarm,
             by_reading=curve.as_steps() if curve and curve.is_of_reading else (),
             fingerprint=fingerprint_if_any(study),
-            nodes=tuple(self.channel.nodes),
             weights=tuple(tuple(each.tolist()) for each in partition.weights),
             branches=tuple(tuple(each.ravel().tolist()) for each in partition.branches),
-            chances=() if is_on_nodes else tuple(fit.passes.tolist()),
+            chances=() if is_stepped else tuple(fit.passes.tolist()),
         )

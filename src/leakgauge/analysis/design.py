@@ -33,6 +33,10 @@ _JUMPS = (
     "The figures jump as the settings move, so the search may have missed a narrow stretch that "
     "leaks less. Give a threshold on a count a constant of its own, and list its values."
 )
+_MARGIN = (
+    "The rule's rates are sampled, so the search asked for each requirement by two standard "
+    "errors. Settings on the very edge may leak less. A lower tolerance narrows that."
+)
 _BORDERLINE = (
     "These settings meet the requirements only within the errors. A lower tolerance draws more."
 )
@@ -209,6 +213,7 @@ class _Problem:
         feasible = bool((shortfalls <= 2 * errors).all())
         notes = [*leak.warnings, *rates.warnings, *notes, *self._warnings(point)]
         notes += [_BORDERLINE] * (feasible and bool((shortfalls > -errors).any()))
+        notes += [_MARGIN] * (feasible and bool(errors.any()))
         names = "leak", "completeness", "detection"
         return DesignRow(
             protocol=self.protocol,

@@ -1,7 +1,7 @@
 """The likelihoods by which a light is chosen and judged, as one line-up."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference import Backend, Secret, backend_for
 from leakgauge.measures.cases import Rows
 from leakgauge.measures.least_light import Programme
+from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.lineup import Case, lined_up
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario, Schedule
 from leakgauge.model.states import example_of
@@ -33,6 +34,8 @@ from leakgauge.numerics import (
 )
 
 _NEGLIGIBLE = 1e-10
+_ON_NODES = 100
+"""Members. Each is compiled anew for every set of nodes."""
 _AT_MOST = (
     "The values of {0} cannot be listed, so floor and rule_leak are the most that each light can "
     "leak: as if {0} were all that is measured. floor - gap counts only the corrective learning. "
@@ -51,9 +54,9 @@ class LightChannel:
     soundness: Soundness
     assessed: Backend
     """That of the truth against the inspector, for the one secret."""
-    nodes: Sequence[tuple[float, float]] = ()
-    """Values and chances that stand for a genuine item's continuous secret. The engine integrates
-    the other cases, which need no row for each value."""
+    nodes: Mapping[int, Secret] = field(default_factory=dict)
+    """By case: a continuous secret as a list. A genuine item's needs a row for each value, and a
+    member's saves an integral. The engine integrates the prior."""
 
     @staticmethod
     def of(request: Request, protocol: str, secret: str) -> "LightChannel":
@@ -101,12 +104,16 @@ class LightChannel:
             or truth.variables[name].size
         ):
             return
-        scenario = replace(self.soundness.scenario, worlds=(truth, truth))
-        backend, schedule = backend_for(scenario).following(Schedule(n))
-        for secret in backend.on_nodes(schedule):
-            chances = np.exp(secret.logs[TRUTH])
-            nodes = np.column_stack([secret.parts[0], chances])[chances > _NEGLIGIBLE / 100]
-            yield replace(self, nodes=tuple(map(tuple, nodes.tolist())))
+        soundness, worlds = self.soundness, {0: truth}
+        for place, member in enumerate(soundness.hoaxes.members):
+            law = member.laws.get(name, truth.variables[name])
+            has_density = isinstance(law, ContinuousLaw) and law.has_density
+            if has_density and law.names.isdisjoint(truth.variables) and len(worlds) <= _ON_NODES:
+                worlds[1 + place] = soundness.cheat(place)
+        scenarios = (replace(soundness.scenario, worlds=(x, x)) for x in worlds.values())
+        following = (backend_for(each).following(Schedule(n)) for each in scenarios)
+        for secrets in zip(*(backend.on_nodes(own) for backend, own in following), strict=False):
+            yield replace(self, nodes=dict(zip(worlds, secrets, strict=True)))
 
     @cached_property
     def _priors(self) -> dict[str, VariableLaw]:
@@ -146,10 +153,11 @@ class LightChannel:
                 f"{option('secret')}, or give this one few values with a threshold or 'cells'.",
             )
         truth, cases = hoaxes.open_to_tampering, [Case(), *hoaxes.members, Case(self._priors)]
-        if self.nodes:
-            (points, chances), law = np.transpose(self.nodes), truth.variables[min(self._variables)]
-            listed = VariableLaw(law.name, law.where, law.scope, points, points, chances.tolist())
-            cases[0] = Case({law.name: listed})
+        for case, secret in self.nodes.items():
+            law, (points,) = truth.variables[min(self._variables)], secret.parts
+            chances = np.exp(secret.logs[TRUTH]).tolist()
+            listed = VariableLaw(law.name, law.where, law.scope, points, points, chances)
+            cases[case] = Case({**cases[case].laws, law.name: listed}, cases[case].constants)
         shares = np.hstack([0.4, np.full(len(cases) - 2, 0.3 / (len(cases) - 2)), 0.3])
         world, parts = lined_up(truth, cases, shares), [reference(CASE, "hoaxes")]
         for part in self._parts if self.secret.is_listed or self.nodes else ():

@@ -32,8 +32,6 @@ class Light:
     by_reading: tuple[tuple[float, float], ...] = field(repr=False)
     """If it is a function of one reading's mean: from each such mean on, the chance of a pass."""
     fingerprint: str | None = field(repr=False)
-    nodes: tuple[tuple[float, float], ...] = field(repr=False)
-    """The values and chances that stood for a continuous secret."""
     weights: tuple[tuple[float, ...], ...] = field(repr=False)
     """Thresholds on the likelihoods lead an outcome through the `branches` to one of `chances`.
     If there are none, `by_reading` is the rule."""
@@ -72,7 +70,6 @@ class Light:
             and len(self.weights) == len(self.branches)
             and all(min(branches) >= 0 for branches in self.branches)
             and all(0 <= chance <= 1 for chance in (*self.chances, *dict(self.by_reading).values()))
-            and len(self.nodes) <= limits.LIGHT_VALUES
         )
 
 
