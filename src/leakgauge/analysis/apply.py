@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.analysis.fingerprint import fingerprint_if_any
-from leakgauge.analysis.light_channel import LightChannel
+from leakgauge.analysis.lights.channel import LightChannel
 from leakgauge.analysis.observed import ByStage, Observed, by_row, read_items
 from leakgauge.analysis.request import StudyLike, as_study, opened
 from leakgauge.caller import option
