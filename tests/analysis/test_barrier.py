@@ -12,6 +12,8 @@ from studies import ROOT, only, pixels, says, study_of, within_error
 
 import leakgauge as lg
 
+pytestmark = pytest.mark.filterwarnings("ignore:Values in x were outside")  # SLSQP, in older SciPy
+
 
 def total(passes, channel, truth, prior):
     """Of each light [..., outcomes]."""
