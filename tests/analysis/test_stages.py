@@ -450,3 +450,12 @@ def test_too_many_steps_are_refused_quickly():
         lg.assess(study(p=CHOOSER), measurements=10**9)
     with pytest.raises(lg.TooLargeError, match="Look one step ahead"):
         lg.assess(study(p=CHOOSER), measurements=500, lookahead=True)
+
+
+def test_observe_passes_on_the_doubts_of_a_chooser_that_it_replays(monkeypatch):
+    monkeypatch.setattr("leakgauge.inference.continuous.listings._GAINS_SETTLED", -1)
+    monkeypatch.setattr("leakgauge.limits.NODES", 40_000)
+    protocol = {"choices": {"cut": [6, 10]}, "reveal": "x", "measurements": 2}
+    outputs = {"c": "normal(s, 2)", "x": "c > cut"}
+    study = study_of(outputs, {"from": 1, "to": 16}, "normal(7, 1)", "uniform()", protocol)
+    assert says(lg.observe(study, {"x": [1, 0]}).rows[-1], "too few nodes to tell a tie")

@@ -132,14 +132,17 @@ def _with_stages(
     rounds = found.rounds(request.counts(protocol, "measurements"))
     if lacking := [name for name in kinds if name not in found.readings[0]]:
         schedule, chooser = Schedule(max(rounds), len(items)), request.backend(protocol)
-        chooser = chooser.stepwise([schedule], found.all_readings)
+        doubts, chooser = (
+            chooser.warnings_at(schedule),
+            chooser.stepwise([schedule], found.all_readings),
+        )
         chooser = inference.fitted_for_inspections(chooser, request.effort, sum(rounds))
         found = found.including(chooser.replayed(found.readings, rounds))
         note = (
             f"The data have no column {listed(lacking)}, so the inspector is taken to have looked "
             "one step ahead, and picked by that. If they picked otherwise, add the column."
         )
-        warnings = dict.fromkeys([*backend.warnings, note, *chooser.warnings])
+        warnings = dict.fromkeys([*backend.warnings, note, *doubts])
         backend = replace(backend, warnings=tuple(warnings))
     stage_of = scenario.worlds[TRUTH].stage_of
     verdicts = (name for name in scenario.revealed if stage_of(name).scope == "verdict")
