@@ -35,7 +35,7 @@ def compare(
     lookahead: bool = False,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Objective, completeness and detection for one item, and the best detection at `false_alarm`.
+    """Leak, completeness and detection for one item, and the best detection at `false_alarm`.
 
     With `lookahead`, an inspector who has `choices` plans all steps, and not only the next.
     """

@@ -23,6 +23,11 @@ _MISLED = (
 )
 
 
+def ranks_by_utility(request: Request, is_secret_named: bool) -> bool:
+    is_chosen = is_secret_named and len(request.secrets) == 1
+    return request.study.utility is not None and not is_chosen
+
+
 @dataclass(frozen=True)
 class Objective:
     request: Request
@@ -30,9 +35,8 @@ class Objective:
 
     @classmethod
     def of(cls, request: Request, is_secret_named: bool) -> Self:
-        one_secret = len(request.secrets) == 1
-        by_utility = request.study.utility is not None and not (one_secret and is_secret_named)
-        if not (by_utility or one_secret):
+        by_utility = ranks_by_utility(request, is_secret_named)
+        if not (by_utility or len(request.secrets) == 1):
             raise InputError(
                 "secret",
                 "the leak is one number, and there are several secrets: "

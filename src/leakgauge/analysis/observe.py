@@ -132,10 +132,8 @@ def _with_stages(
     rounds = found.rounds(request.counts(protocol, "measurements"))
     if lacking := [name for name in kinds if name not in found.readings[0]]:
         schedule, chooser = Schedule(max(rounds), len(items)), request.backend(protocol)
-        doubts, chooser = (
-            chooser.warnings_at(schedule),
-            chooser.stepwise([schedule], found.all_readings),
-        )
+        doubts = chooser.warnings_at(schedule)
+        chooser = chooser.stepwise([schedule], found.all_readings)
         chooser = inference.fitted_for_inspections(chooser, request.effort, sum(rounds))
         found = found.including(chooser.replayed(found.readings, rounds))
         note = (

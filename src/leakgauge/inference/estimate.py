@@ -105,6 +105,13 @@ class Refusal:
         size = f"{10**digits:.2g}" if digits < 300 else f"1e+{digits:.0f}"
         return Refusal(f"an exact sum would have about {size} {what}.")
 
+    @staticmethod
+    def of_mass(mass: float) -> "Refusal":
+        """For a sum whose chances come to this, and not to 1."""
+        return Refusal(
+            f"floating point cannot resolve these readings (their mass sums to {mass:.6g})."
+        )
+
 
 def method_of(methods: Iterable[str | None]) -> str:
     """The method of a row whose parts were found by these."""

@@ -126,9 +126,7 @@ class Mean(Measure[Tally, Estimate]):
     def summed(self, whole: Tally) -> Estimate | Refusal:
         mass = whole.shares.sum() if self.splits_mass else whole.shares[0]
         if abs(mass - 1) > 1e-5:
-            return Refusal(
-                f"floating point cannot resolve these readings (their mass sums to {mass:.6g})."
-            )
+            return Refusal.of_mass(mass)
         return Estimate.exact(whole.mean)
 
     def sampled(self, wholes: Sequence[Tally], draws: int) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference import Answer, Measure, Refusal, Scored, Weights
-from leakgauge.measures.channel import chances_of
+from leakgauge.measures.channel import chances_of, too_many_entries
 from leakgauge.model.scenario import TRUTH
 from leakgauge.numerics import Floats, finite_or_zero
 
@@ -46,11 +46,8 @@ class OverCases(Measure[_Part, Answer]):
 
     @staticmethod
     def unresolved(masses: Floats) -> Refusal | None:
-        if abs((worst := masses[np.abs(masses - 1).argmax()]) - 1) <= 1e-5:
-            return None
-        return Refusal(
-            f"floating point cannot resolve these readings (their mass sums to {worst:.6g})."
-        )
+        worst = masses[np.abs(masses - 1).argmax()]
+        return None if abs(worst - 1) <= 1e-5 else Refusal.of_mass(worst)
 
 
 class OverTable(OverCases[Floats, Answer]):
@@ -61,8 +58,7 @@ class OverTable(OverCases[Floats, Answer]):
         self.most_draws = min(limits.BEST_TEST_DRAWS, limits.CHANNEL_CELLS // rows.count)
 
     def too_many(self, outcomes: int) -> Refusal | None:
-        fits = (entries := outcomes * self.rows.count) <= limits.CHANNEL_CELLS
-        return None if fits else Refusal.of_sum(np.log10(entries), "entries in its channel")
+        return too_many_entries(outcomes * self.rows.count)
 
     def listed(self, scored: Scored, log_weights: Floats) -> Floats:
         table = self.rows.listed(scored, log_weights)

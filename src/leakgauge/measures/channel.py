@@ -41,8 +41,7 @@ class WholeChannel(OverChannel[Channel]):
     drawn_from = ()
 
     def too_many(self, outcomes: int) -> Refusal | None:
-        fits = (entries := outcomes * len(self.log_q)) <= limits.CHANNEL_CELLS
-        return None if fits else Refusal.of_sum(np.log10(entries), "entries in its channel")
+        return too_many_entries(outcomes * len(self.log_q))
 
     def summed(self, whole: Floats) -> Channel:
         """The steps are fine enough once each row's divergence from two mixtures has settled."""
@@ -50,6 +49,11 @@ class WholeChannel(OverChannel[Channel]):
         mixtures = [logsumexp(true), logsumexp(believed + self.log_q[:, None])]
         settling = [(np.exp(true) * finite_or_zero(true - m)).sum(axis=1) for m in mixtures]
         return Channel.exact(np.hstack(settling), true=true, believed=believed)
+
+
+def too_many_entries(entries: int) -> Refusal | None:
+    fits = entries <= limits.CHANNEL_CELLS
+    return None if fits else Refusal.of_sum(np.log10(entries), "entries in its channel")
 
 
 def chances_of(logs: Floats) -> Floats:

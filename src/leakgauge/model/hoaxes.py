@@ -127,6 +127,8 @@ class Hoaxes:
                 f"The hoax {hoax} sets {name} in vain under {self.protocol}: a hoax's constant "
                 "changes only outputs of item or measurement scope, and none uses it."
             )
+        if not constants:
+            return
         for part in study.protocols[self.protocol].combine or [self.protocol]:
             own = study.protocols[part]
             scopes = scopes_of(study, "", own)

@@ -12,6 +12,7 @@ from leakgauge.analysis.barrier import barrier
 from leakgauge.analysis.bounds import bounds
 from leakgauge.analysis.compare import compare
 from leakgauge.analysis.distributions import distributions_of
+from leakgauge.analysis.objective import ranks_by_utility
 from leakgauge.analysis.policy import policy
 from leakgauge.analysis.request import Request
 from leakgauge.analysis.simulate import simulate
@@ -99,8 +100,8 @@ def find(
     study, measurements, items = request.study, request.measurements, request.items
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     assessed = assess(study, measurements=measurements, items=items, **options)
-    is_chosen = len(request.secrets) == 1 and bool(options.get("secret"))
-    findings = Findings(request, assessed, required, study.utility is not None and not is_chosen)
+    by_utility = ranks_by_utility(request, bool(options.get("secret")))
+    findings = Findings(request, assessed, required, by_utility)
     if any(request.scenario(protocol).continuous for protocol in request.protocols):
         findings.cases = _COSTLY_CASES
     few = []

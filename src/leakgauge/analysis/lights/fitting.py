@@ -128,8 +128,8 @@ class Fitting:
         fit = fitted.fit or fitted_to_draws(fitted.table, self.programme, self.effort.tolerance / 4)
         if isinstance(fit, Test):
             return Found(self._without_light(fit, fitted))
-        row = self._listed(fit, fitted) if fitted.fit else self._sampled(fit, fitted)
         is_on_nodes = measure.is_continuous and bool(fitted.fit)
+        row = self._listed(fit, fitted, is_on_nodes) if fitted.fit else self._sampled(fit, fitted)
         curve = self._curve(fit, fitted, measure.reading, is_on_nodes)
         # Thresholds that were fitted to a quadrature's likelihoods hold for no others.
         is_stepped = bool(fitted.fit) and (is_on_nodes or bool(channel.scenario.continuous))
@@ -167,15 +167,14 @@ class Fitting:
         row = with_figures(self.row, found, names, self.programme, self.nats)
         return replace(row, gap=max((row.floor or 0) - max(float(least), 0) / self.nats, 0.0))
 
-    def _listed(self, fit: Fit, fitted: Fitted) -> BarrierRow:
+    def _listed(self, fit: Fit, fitted: Fitted, is_on_nodes: bool) -> BarrierRow:
         numbers = self._judge(fit).on(fitted.table)
         found = Estimate(numbers, 0 * numbers, fitted.method, fitted.warnings)
         if self.is_simulated:
             error = float(fitted.stderr[0]) / SETTLING
             errors = np.append(error, np.full(len(numbers) - 1, self.effort.tolerance))
             found = found.widened(errors).warn(_SIMULATED)
-        is_integrated = any(kind.continuous for kind in self.channel.backend.kinds.values())
-        least = fit.least - SETTLED * (is_integrated or self.channel.backend.draws_inside)
+        least = fit.least - SETTLED * (is_on_nodes or self.channel.backend.draws_inside)
         is_wide = bool(fit.total - least > _PROMISED * self.nats)
         is_short = bool(numbers[2:-1].min() < self.programme.detection - 1e-12)
         row = self._with(found.warn(*[_WIDE_GAP] * is_wide, *[_SHORT] * is_short), least)

@@ -13,9 +13,7 @@ from leakgauge.analysis.request import Request
 from leakgauge.errors import InputError
 from leakgauge.inference import MONTE_CARLO, Estimate, Query, answer
 from leakgauge.measures.least_light import Programme
-from leakgauge.measures.light import (
-    OwnLight,
-)
+from leakgauge.measures.light import OwnLight
 from leakgauge.model.scenario import Schedule, check_rule
 from leakgauge.results.rows import BarrierRow
 
