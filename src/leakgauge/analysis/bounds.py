@@ -1,25 +1,21 @@
 """`bounds`: the least and most learnt over priors in doubt, and neighbouring measures."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
-from typing import NamedTuple, Unpack
+from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 
+from leakgauge.analysis.evened import Channels, Evened
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.analysis.terms import NO_ENTROPY, NO_REMAINING, rows_of, terms_of
 from leakgauge.caller import checked_number, option
-from leakgauge.errors import InputError, TooLargeError
+from leakgauge.errors import TooLargeError
 from leakgauge.inference import (
     Backend,
-    ContinuousSecret,
     Query,
     Refusal,
-    Secret,
     answer,
-    backend_for,
     method_of,
 )
 from leakgauge.measures.capacity import capacity
@@ -28,9 +24,7 @@ from leakgauge.measures.epsilon import epsilon
 from leakgauge.measures.min_entropy import BestGuess
 from leakgauge.measures.prior_range import prior_range
 from leakgauge.measures.simplex import GAP
-from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
-from leakgauge.model.states import root_log_weights
-from leakgauge.numerics import Floats
+from leakgauge.model.scenario import BELIEF, TRUTH, Schedule
 from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, BoundsRow, Value
 
@@ -63,7 +57,7 @@ def bounds(
                 for s in schedules
             ]
             for place, of_secret in enumerate(zip(*assessed, strict=True)):
-                channels = _Channels(
+                channels = Channels(
                     request.scenario(protocol, [request.secrets[place]]), backend, place
                 )
                 rows += [_Bounds(request, channels, row, doubt).row() for row in of_secret]
@@ -74,83 +68,11 @@ def bounds(
         return Result(rows=tuple(rows), **request.result_fields(caption))
 
 
-class _Evened(NamedTuple):
-    """A backend that draws evenly as many of a secret's values as it can, and their real logs."""
-
-    backend: Backend
-    log_p: Floats
-    log_q: Floats
-    warnings: list[str]
-
-
-def _evened(given: Scenario) -> _Evened:
-    scenario, ((name, parts),) = (
-        replace(given, cover="anything", prefers_listing=True),
-        given.secrets.items(),
-    )
-    worlds, revealed, warnings = scenario.worlds, scenario.revealed, []
-    own = [str(part.bare_name) for part in parts if part.bare_name in worlds[TRUTH].variables]
-    used = worlds[BELIEF].ancestors(revealed) & set(worlds[BELIEF].variables)
-    if others := sorted(used - set(own) - set(revealed)):
-        warnings.append(
-            f"The doubt covers the prior over {name} only. The inspector's beliefs about "
-            f"{', '.join(others)}, given {name}, are taken as stated; "
-            "the ceiling holds whatever they are."
-        )
-    roots = all(w.variables[n].names.isdisjoint(w.variables) for w in worlds for n in own)
-    if roots and len(set(own)) == len(parts):
-        true, believed = (
-            w.with_variables({n: replace(w.variables[n], given="uniform()") for n in own})
-            for w in worlds
-        )
-        try:  # only the first item's secret is the channel's input, so only it is drawn evenly
-            backend = backend_for(replace(scenario, worlds=(true, believed), later_items=worlds))
-        except InputError as error:
-            warnings.append(f"Values that the truth rules out have no row in the channel: {error}")
-        else:
-            columns, values = iter(_listed(backend).parts), {}
-            for each, size in ((each, true.variables[each].size) for each in own):
-                values[each] = np.transpose([*islice(columns, size)]) if size else next(columns)
-            log_p, log_q = (root_log_weights(world, values) for world in worlds)
-            return _Evened(backend, log_p, log_q, warnings)
-    log_p, log_q = _listed(backend := backend_for(scenario)).logs
-    return _Evened(backend.evened(0), log_p, log_q, warnings)
-
-
-def _listed(backend: Backend) -> Secret:
-    if not (secret := backend.secrets[0]).is_listed:
-        raise TooLargeError("", f"the values of {secret.name} are too many to list.")
-    return secret
-
-
-@dataclass
-class _Channels:
-    """The channel of one secret of a backend, and those of its independent parts."""
-
-    scenario: Scenario
-    backend: Backend
-    place: int
-
-    @cached_property
-    def parts(self) -> list[tuple[int, _Evened]]:
-        """Each with its count. The whole is one part, if it has no others."""
-        if isinstance(secret := self.backend.secrets[self.place], ContinuousSecret):
-            raise TooLargeError("", f"{secret.name} is continuous. Give it 'cells' for these.")
-        if isinstance(found := self.backend.parts(self.place), Refusal) or not found:
-            return [(1, _evened(self.scenario))]
-        return [(count, _evened(scenario)) for count, scenario in found]
-
-    @cached_property
-    def whole(self) -> _Evened:
-        is_one = [count for count, _ in self.parts] == [1]
-        return self.parts[0][1] if is_one else _evened(self.scenario)
-
-
 class _Bounds:
     """The fields of one row, in nats. One that cannot be computed stays NaN."""
 
     def __init__(
-        self, request: Request, channels: _Channels, assessed: AssessRow, doubt: float
+        self, request: Request, channels: Channels, assessed: AssessRow, doubt: float
     ) -> None:
         self.channels, self.effort, self.nats = channels, request.effort, request.nats
         self.assessed, self.warnings = (
@@ -209,11 +131,11 @@ class _Bounds:
             **{name: defined(0 if abs(x) < 1e-13 else x / self.nats) for name, x in values.items()},
         )
 
-    def _schedule(self, evened: _Evened) -> Schedule:
+    def _schedule(self, evened: Evened) -> Schedule:
         self.warnings += evened.backend.warnings
         return evened.backend.linked(Schedule(self.assessed.measurements, self.assessed.items))
 
-    def _channel(self, evened: _Evened) -> Channel:
+    def _channel(self, evened: Evened) -> Channel:
         if evened.backend not in self._listed:
             query = Query(WholeChannel(evened.log_q), self._schedule(evened), self.effort)
             self._listed = {evened.backend: answer(evened.backend, query)}

@@ -94,8 +94,36 @@ class BoundsRow(_Setting):
     capacity: Number
     min_entropy_leakage: Number
     epsilon: Number
+    delta: float = 0.0
+    neighbours: Number = None
+    """`epsilon` is over the pairs of values at most so far apart; None for all pairs."""
 
-    unshown: ClassVar[Columns] = ("doubt",)
+    unshown: ClassVar[Columns] = ("doubt", "delta", "neighbours")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class GuessRow(_Setting):
+    """Each field that ends in `_before` is for a decision by the prior alone."""
+
+    within: Number = None
+    chance_before: Number = None
+    chance: Number = None
+    error_before: Number = None
+    error: Number = None
+    guesses_before: Number = None
+    guesses: Number = None
+    gain_before: Number = None
+    gain: Number = None
+
+    unshown: ClassVar[Columns] = ("within",)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CheckRow(_Setting):
+    """`method` is the one that `assess` would take; None if it would refuse."""
+
+    seconds: Number
+    """A rough forecast of the time that `assess` takes for this row."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -260,12 +288,18 @@ class EstimateRow(Row):
     estimate: float
     lower_bound: float
     p_value: float
-    bayes_risk: float
-    guess_risk: float
+    bayes_risk: Number
+    guess_risk: Number
+    guesses: Number = None
+    guesses_before: Number = None
     model: str
     still_rising: bool
+    shown_alone: Mapping[str, float] | None = None
+    """By observed column: the estimate if it is all that is seen."""
+    hidden_alone: Mapping[str, float] | None = None
+    """The estimate if every other column is seen."""
 
-    unshown: ClassVar[Columns] = ("still_rising", "method")
+    unshown: ClassVar[Columns] = ("still_rising", "shown_alone", "hidden_alone", "method")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

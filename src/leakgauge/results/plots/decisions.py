@@ -8,10 +8,10 @@ from leakgauge.results.plots.charts.decisions import (
     bounds_charts,
     budget_charts,
     comparison_charts,
-    estimation_chart,
     range_charts,
 )
 from leakgauge.results.plots.charts.designs import barrier_charts, design_chart
+from leakgauge.results.plots.charts.estimates import estimation_charts
 from leakgauge.results.plots.painting import panels_of
 from leakgauge.results.rows import (
     BarrierRow,
@@ -48,4 +48,4 @@ def budget_panels(rows: Sequence[BudgetRow], curves: Searches, unit: str) -> lis
 
 
 def estimation_panels(row: EstimateRow, curve: LearningCurve, unit: str) -> list[Panel]:
-    return panels_of([estimation_chart(row, curve, unit)])
+    return panels_of(estimation_charts(row, curve, unit))

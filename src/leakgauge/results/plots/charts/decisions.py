@@ -1,14 +1,14 @@
-"""Charts for `compare`, `bounds`, `budget` and `estimate`."""
+"""Charts for `compare`, `bounds` and `budget`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from leakgauge.results.arrays import HoaxRange, LearningCurve, Ranges, Rocs, Searches
+from leakgauge.results.arrays import HoaxRange, Ranges, Rocs, Searches
 from leakgauge.results.plots import BLACK, BLUE, GREEN, GREY, RED, column, errors, grouped
 from leakgauge.results.plots.charts import ZERO, Axis, Chart, Level, Look, Series
-from leakgauge.results.rows import BoundsRow, BudgetRow, CompareRow, EstimateRow
+from leakgauge.results.rows import BoundsRow, BudgetRow, CompareRow
 
 _BOUNDS = {"total": (BLACK, "o"), "ceiling": (RED, "<"), "capacity": (GREEN, "X")}
 
@@ -129,15 +129,3 @@ def budget_charts(rows: Sequence[BudgetRow], curves: Searches, unit: str) -> lis
         marks.append(Level(group[0].limit, Look(BLACK, "--"), "limit"))
         charts.append(Chart(f"budget for {secret}", *axes, marks))
     return charts
-
-
-def estimation_chart(row: EstimateRow, curve: LearningCurve, unit: str) -> Chart:
-    sizes, means, stderr = curve
-    band = means - 1.96 * stderr, means + 1.96 * stderr
-    line = Series(1.0 * sizes, means, Look.nth(0), "estimate, 95% interval", band)
-    return Chart(
-        f"{row.secret}: {'still' if row.still_rising else 'not measurably'} rising with more data",
-        Axis("rows used for training", "count"),
-        Axis(f"held-out learning ({unit})", "linear"),
-        [line, Level(row.lower_bound, Look(RED, "--"), "95% lower bound"), ZERO],
-    )
