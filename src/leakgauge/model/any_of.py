@@ -8,7 +8,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed, shown
-from leakgauge.model.table import Table, as_constant, is_number
+from leakgauge.model.table import Table, as_constant, as_list, is_list, is_number
 from leakgauge.model.values import Grid, as_values
 from leakgauge.model.variable_law import as_variable_law
 
@@ -55,7 +55,8 @@ def as_change(given: Any) -> Any:
 
 def _as_option(given: Any) -> Any:
     """A matrix is for a constant; anything else may be a variable's truth too."""
-    is_nested = isinstance(given, list | tuple) and any(np.iterable(row) for row in given)
+    rows = as_list(given.values() if isinstance(given, Mapping) else given)
+    is_nested = isinstance(rows, list) and any(np.iterable(x) and type(x) is not str for x in rows)
     if is_nested or isinstance(given, Table) or getattr(given, "ndim", 0) == 2:
         return as_constant(given)
     return as_variable_law(given)
@@ -67,7 +68,7 @@ def _any_of(given: Any) -> AnyOf:
             raise InputError("", "must have few enough members to list. Write { from, to, step }.")
         check_members(grid.count, "")
         return AnyOf(tuple(grid.points().tolist()), grid)
-    if not (isinstance(given, list | tuple | range) or np.ndim(given)):
+    if not is_list(given := as_list(given)):
         raise InputError("", f"is {shown(given)}. Write a list, or {{ from, to, step }}.")
     if not len(given):
         raise InputError("", "is empty. List the values that the cheat may pick from.")

@@ -4,13 +4,13 @@ import keyword
 import math
 import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
@@ -18,7 +18,7 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest
 from leakgauge.model.any_of import as_change
 from leakgauge.model.syntax import normalised
-from leakgauge.model.table import Constant, as_constant, is_number
+from leakgauge.model.table import Constant, as_constant, as_list, is_list, is_number
 from leakgauge.model.values import AnyValues, Grid, Range, Rows, as_values
 from leakgauge.model.variable_law import as_variable_law
 
@@ -30,8 +30,8 @@ Scope = Literal["class", "item", "measurement"]
 
 
 def as_counts(given: Any, most: int = limits.MEASUREMENTS) -> tuple[int, ...]:
-    several = isinstance(given, list | tuple | range) or np.ndim(given) == 1
-    counts = list(given[: limits.SWEEP_POINTS + 1]) if several else [given]
+    given = as_list(given[: limits.SWEEP_POINTS + 1] if isinstance(given, range) else given)
+    counts = list(given[: limits.SWEEP_POINTS + 1]) if is_list(given) else [given]
     if len(counts) > limits.SWEEP_POINTS:
         raise TooLargeError("", f"lists more than {limits.SWEEP_POINTS:,} counts. List fewer.")
     for count in counts or ["an empty list"]:
@@ -55,9 +55,9 @@ def _as_size(given: Any) -> int | None:
 
 
 def _as_shape(given: Any) -> tuple[int, ...] | None:
-    if isinstance(given, list | tuple) and len(given) == 2 and None not in given:
+    if is_list(sides := as_list(given)) and len(sides) == 2 and all(map(is_number, sides)):
         with suppress(InputError):
-            return tuple(_as_size(side) or 0 for side in given)
+            return tuple(_as_size(side) or 0 for side in sides)
     if given is None:
         return None
     raise InputError("", f"is {shown(given)}. Write [rows, columns], such as [20, 20].")
@@ -90,18 +90,20 @@ def _as_text(given: Any) -> str:
 
 
 def _as_texts(given: Any) -> tuple[str, ...]:
-    texts = [given] if isinstance(given, str) else given
-    if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
+    texts = [given] if isinstance(given, str) else as_list(given)
+    if isinstance(texts, list) and texts and all(isinstance(text, str) for text in texts):
         return tuple(texts)
     raise InputError("", f"is {shown(given)}. Write a name in quotes, or a list of names.")
 
 
 def _as_revealed(given: Any) -> tuple[str, ...] | None:
-    return given if given is None else _as_texts(given) if given else ()
+    names = as_list(given)
+    is_empty = not (len(names) if isinstance(names, Sized) else names)
+    return None if given is None else () if is_empty else _as_texts(names)
 
 
 def _as_settings(given: Any) -> AnyValues:
-    if isinstance(given, list | tuple | range | np.ndarray) and not len(given):
+    if is_list(given := as_list(given)) and not len(given):
         raise InputError("", "is empty. List the settings that the inspector may pick from.")
     if isinstance(values := as_values(given), Range):
         raise InputError("", "is a continuous range. Add a 'step', or list the settings.")
@@ -146,9 +148,8 @@ _Named = Annotated[dict[str, _T], BeforeValidator(_as_names)]
 _COUNTS = _schema("integer", "array", minimum=1, items={"type": "integer", "minimum": 1})
 _TEXTS = _schema("string", "array", items={"type": "string"})
 _GRID = {key: {"type": "number"} for key in ("from", "to", "step", "cells")}
-_VALUES = _schema(
-    "array", "object", properties={**_GRID, "rows": {"type": "string"}}, additionalProperties=False
-)
+_NAMES = {key: {"type": "string"} for key in ("rows", "file")}
+_VALUES = _schema("array", "object", properties=_GRID | _NAMES, additionalProperties=False)
 _Values = Annotated[Any, PlainValidator(as_values), _VALUES]
 _Settings = Annotated[Any, PlainValidator(_as_settings), _VALUES]
 _Repeats = Annotated[int, PlainValidator(_as_repeats), _schema("integer", minimum=1)]
@@ -311,6 +312,8 @@ class Loaded:
     sha256: str
     value: Constant
     warnings: tuple[str, ...] = ()
+    source: tuple[DataFile, Path] | None = None
+    """How it was asked for, and where it was found."""
 
 
 def _as_data(given: Any) -> DataFile | Loaded:

@@ -1,13 +1,14 @@
 """Constants: numbers, vectors, matrices and labelled tables."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from leakgauge.errors import InputError, shown
+from leakgauge import limits
+from leakgauge.errors import InputError, TooLargeError, listed, shown
 from leakgauge.numerics import Floats, Values
 
 
@@ -48,9 +49,30 @@ def check_distinct(values: Values, where: str = "") -> None:
         raise InputError(where, f"{twice} is there twice. Give each value or label once.")
 
 
+def as_list(given: Any) -> Any:
+    """A list or an array for whatever has its entries in order, such as a pandas Index.
+
+    Anything else stays as it is. A set has no order, by which probabilities could follow it.
+    """
+    if isinstance(given, range) and given[limits.TABLE_CELLS :]:
+        raise TooLargeError("", f"is a range of more than {limits.TABLE_CELLS:,}. Shorten it.")
+    if isinstance(given, Sequence | KeysView | ValuesView) and not isinstance(given, str | bytes):
+        return list(given)
+    if hasattr(given, "__array__") and np.ndim(given) > 0 and not hasattr(given, "columns"):
+        array = np.asarray(given)
+        return array.tolist() if array.dtype.kind in "OUT" else array
+    return given
+
+
+def is_list(given: object) -> bool:
+    """For what `as_list` returns."""
+    return isinstance(given, list) or (isinstance(given, np.ndarray) and given.ndim > 0)
+
+
 def as_numbers(given: Any, expected: str) -> Floats:
+    entries = as_list(given)
     try:
-        values = np.array(given)
+        values = np.array(entries)
     except ValueError:
         raise InputError("", f"has rows of different lengths. Write {expected}.") from None
     if values.dtype.kind not in "biuf" or values.size == 0 or values.ndim > 2:
@@ -68,13 +90,27 @@ def as_constant(given: Any) -> Constant:
         rows, columns = as_labels(given.index), as_labels(given.columns)
         for labels in (rows, columns):
             check_distinct(labels)
-        return Table(as_numbers(given, expected), rows, columns)
+        return Table(as_numbers(np.asarray(given), expected), rows, columns)
     if hasattr(given, "keys"):
         labels = as_labels(given.keys())
         check_distinct(labels)
-        return Table(as_numbers([value for _, value in given.items()], expected), labels)
+        entries, names = _by_column(given)
+        return Table(as_numbers(entries, expected), labels, names)
     values = as_numbers(given, expected)
     return float(values) if values.ndim == 0 else Table(values)
+
+
+def _by_column(given: Any) -> tuple[list[Any], Values | None]:
+    """A table's entries. Those that are tables too are rows, in the first one's order."""
+    rows = [row for _, row in given.items()]
+    if not (rows and all(isinstance(row, Mapping) for row in rows)):
+        return rows, None
+    for label, row in given.items():
+        if row.keys() != rows[0].keys():
+            found = f"has the columns {listed(row)}, and the first row has {listed(rows[0])}"
+            raise InputError(str(label), f"{found}. Give each row the same.")
+    check_distinct(columns := as_labels(rows[0]))
+    return [[row[name] for name in rows[0]] for row in rows], columns
 
 
 def is_number(given: object) -> bool:

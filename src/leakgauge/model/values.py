@@ -11,7 +11,15 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, shown, suggest
 from leakgauge.model.syntax import normalised
-from leakgauge.model.table import Constant, Table, as_numbers, check_distinct, is_number
+from leakgauge.model.table import (
+    Constant,
+    Table,
+    as_list,
+    as_numbers,
+    check_distinct,
+    is_list,
+    is_number,
+)
 from leakgauge.numerics import Floats, Ints, Values, locate
 
 _FORMS = "a list, { from, to }, { from, to, step }, { from, to, cells } or { rows = 'NAME' }"
@@ -93,7 +101,9 @@ def as_values(given: Any) -> AnyValues:
         return given
     if isinstance(given, Mapping):
         return _from_table(given)
-    if not isinstance(given, list | tuple | range | np.ndarray) or np.shape(given[:0])[1:]:
+    if isinstance(given, set | frozenset):
+        raise InputError("", "is a set, which has no order. Give a list, as from sorted().")
+    if not is_list(given := as_list(given)) or np.shape(given[:0])[1:]:
         raise InputError("", f"is {shown(given)}. Write {_FORMS}.")
     if len(given) > limits.STATES:
         raise TooLargeError("", f"has more values than the limit of {limits.STATES:,}.")
