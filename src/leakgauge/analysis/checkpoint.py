@@ -17,11 +17,11 @@ from leakgauge.files.disk import check_writable, read_bytes, write_whole
 from leakgauge.model.study import Study
 from leakgauge.results.result import RESULT_FORMAT
 from leakgauge.results.rows import SweepRow
+from leakgauge.results.saved import DamageError, rows_of
 
 _T = TypeVar("_T")
 _REVISION = 2
 """Of the fingerprint and of the engine's results. Files of revision 1 do not state theirs."""
-_TEXT_FIELDS = ("protocol", "secret", "error")
 
 
 class Checkpoint:
@@ -49,7 +49,7 @@ class Checkpoint:
 
     def sweep_rows(self) -> list[SweepRow]:
         def rows(stored: Mapping[str, Any]) -> Iterable[SweepRow]:
-            found = list(map(_row, stored["results"]))
+            found = rows_of(stored["results"], SweepRow)
             is_current = stored.get("revision", 1) == _REVISION
             return found if is_current else revision1.reviewed(found, self.study)
 
@@ -63,6 +63,8 @@ class Checkpoint:
             stored = json.loads(data)
             if not (fault := self._fault(stored, stored.get("revision", 1))):
                 return list(read(stored))
+        except DamageError as error:
+            fault = f"is damaged ({error})."
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             fault = f"exists, and is not the file of a {self.kind}."
         raise InputError(self.path, f"{fault} Name another file, or remove this one.")
@@ -94,9 +96,3 @@ class Checkpoint:
         if self.path is not None:
             head = json.dumps({"fingerprint": self.fingerprint, "revision": _REVISION})
             write_whole(self.path, f"{head[:-1]}, {text()[1:]}\n".encode())
-
-
-def _row(record: Mapping[str, Any]) -> SweepRow:
-    numbers = record.keys() - _TEXT_FIELDS
-    infinite = {name: float(record[name]) for name in numbers if record[name] in ("inf", "-inf")}
-    return SweepRow(**{**record, **infinite, "warnings": tuple(record["warnings"])})

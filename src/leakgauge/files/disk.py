@@ -9,9 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from leakgauge import limits
-from leakgauge.errors import InputError, TooLargeError, suggest
+from leakgauge.errors import InputError, TooLargeError, shown, suggest
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def as_path(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError("path", f"is {shown(given)}. Give the name of a file.")
+    return Path(given)
 
 
 def read_bytes(path: Path, most: int) -> bytes:
@@ -67,10 +73,26 @@ def write_whole(path: Path, data: bytes) -> None:
         else:
             path.write_bytes(data)
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(
-            path, f"cannot be written ({reason}). Name a file in a writable folder with room."
-        ) from None
+        raise _unwritten(path, error) from None
+
+
+def write_new(path: Path, data: bytes, mode: int) -> None:
+    """Never over a file, and for no more readers than `mode` allows."""
+    try:
+        path.touch(mode, exist_ok=False)
+    except (OSError, ValueError) as error:
+        raise _unwritten(path, error) from None
+    try:
+        write_whole(path, data)
+    except BaseException:
+        path.unlink()
+        raise
+
+
+def _unwritten(path: Path, error: Exception) -> InputError:
+    reason = getattr(error, "strerror", None) or error
+    advice = "Name a file in a writable folder with room."
+    return InputError(path, f"cannot be written ({reason}). {advice}")
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -15,8 +15,6 @@ Rocs: TypeAlias = Mapping[tuple[str, str, int], tuple[Floats, Floats]]
 """False-alarm rates and the best detection at each, by protocol, hoax and measurements."""
 Searches: TypeAlias = Mapping[tuple[str, str, int], tuple[Ints, Floats]]
 """The measurements that were tried and the total at each, by protocol, secret and items."""
-Ranges: TypeAlias = Mapping[tuple[str, str, int], "HoaxRange"]
-"""By protocol, hoax and measurements."""
 LearningCurve: TypeAlias = tuple[Floats, Floats, Floats]
 """Training rows, the held-out estimate, and its standard error."""
 
@@ -30,6 +28,10 @@ class HoaxRange:
     """What each has for every `any` of numbers."""
     best_detection: Floats
     detection: Floats | None
+
+
+Ranges: TypeAlias = Mapping[tuple[str, str, int], HoaxRange]
+"""By protocol, hoax and measurements."""
 
 
 class Curve(NamedTuple):

@@ -1,4 +1,4 @@
-"""Results that keep arrays beside their rows, and draw those too."""
+"""Results that keep arrays beside their rows, and draw those too. A loaded one may lack them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,8 +23,10 @@ _Place = TypeVar("_Place", bound=rows.EntryRow | rows.BinRow)
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class LeakMap(Result[_Place]):
-    shapes: Mapping[tuple[str, str], Shape]
+    shapes: Mapping[tuple[str, str], Shape] = field(default_factory=dict)
     """By protocol, and by secret or output."""
+
+    _row_kinds, _kept = (rows.EntryRow, rows.BinRow), ("shapes",)
 
     def _panels(self) -> list[Panel]:
         from leakgauge.results.plots.patterns import bin_panels, entry_panels
@@ -40,22 +42,26 @@ class LeakMap(Result[_Place]):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Simulation(Result[_Step]):
-    trajectories: Mapping[tuple[str, str], Trajectories]
+    trajectories: Mapping[tuple[str, str], Trajectories] = field(default_factory=dict)
     """By protocol and secret."""
 
+    _row_kinds = (rows.SimulateRow, rows.CaseRow)
     _plot_columns = 2
 
     def _panels(self) -> list[Panel]:
-        from leakgauge.results.plots.inspections import simulation_panels
+        from leakgauge.results.plots.inspections import simulation_panels, step_panels
 
+        if not self.trajectories:
+            return step_panels(self.rows, self.unit)
         return simulation_panels(self.trajectories, self.unit)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Observation(Result[rows.ObserveRow]):
-    distributions: Mapping[str, AnyDistributions]
+    distributions: Mapping[str, AnyDistributions] = field(default_factory=dict)
     """By secret, after the last measurement of the last item."""
 
+    _row_kinds = (rows.ObserveRow,)
     _plot_columns = 2
 
     def _panels(self) -> list[Panel]:
@@ -66,10 +72,11 @@ class Observation(Result[rows.ObserveRow]):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Result[rows.CompareRow]):
-    leak_name: str
-    curves: Rocs
+    leak_name: str = "leak"
+    curves: Rocs = field(default_factory=dict)
     ranges: Ranges = field(default_factory=dict)
 
+    _row_kinds, _kept = (rows.CompareRow,), ("leak_name", "curves", "ranges")
     _plot_columns = 2
 
     def _panels(self) -> list[Panel]:
@@ -80,7 +87,9 @@ class Comparison(Result[rows.CompareRow]):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Design(Result[rows.DesignRow]):
-    leak_name: str
+    leak_name: str = "leak"
+
+    _row_kinds, _kept = (rows.DesignRow,), ("leak_name",)
 
     def _panels(self) -> list[Panel]:
         from leakgauge.results.plots.decisions import design_panels
@@ -90,7 +99,9 @@ class Design(Result[rows.DesignRow]):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Budget(Result[rows.BudgetRow]):
-    curves: Searches
+    curves: Searches = field(default_factory=dict)
+
+    _row_kinds, _kept = (rows.BudgetRow,), ("curves",)
 
     def _panels(self) -> list[Panel]:
         from leakgauge.results.plots.decisions import budget_panels
@@ -100,7 +111,9 @@ class Budget(Result[rows.BudgetRow]):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Estimation(Result[rows.EstimateRow]):
-    curve: LearningCurve
+    curve: LearningCurve | None = None
+
+    _row_kinds, _kept = (rows.EstimateRow,), ("curve",)
 
     def _panels(self) -> list[Panel]:
         from leakgauge.results.plots.decisions import estimation_panels

@@ -75,14 +75,16 @@ class Light:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Barrier(Result[BarrierRow]):
-    lights: tuple[Light | None, ...]
-    """Each row's; None where there is none."""
-    curves: tuple[Curve | None, ...]
+    lights: tuple[Light | None, ...] = ()
+    """Each row's; None where there is none. A loaded result has no lights."""
+    curves: tuple[Curve | None, ...] = ()
+
+    _row_kinds = (BarrierRow,)
 
     def _panels(self) -> list[Panel]:
         from leakgauge.results.plots.decisions import barrier_panels
 
-        return barrier_panels(self.rows, self.curves, self.unit)
+        return barrier_panels(self.rows, self.curves or [None] * len(self), self.unit)
 
     def _remarks(self) -> list[str]:
         """Each protocol's own rule beside the floor at the first detection."""

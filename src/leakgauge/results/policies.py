@@ -18,6 +18,8 @@ _DEEPEST_INDENT = 20
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Policies(Result[PolicyRow]):
+    _row_kinds = (PolicyRow,)
+
     @property
     def trees(self) -> str:
         """Each strategy's likeliest decisions, at its largest counts."""

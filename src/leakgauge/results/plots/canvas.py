@@ -5,7 +5,7 @@ import math
 import os
 import textwrap
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,9 @@ from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatt
 from matplotlib.transforms import ScaledTranslation
 
 from leakgauge import limits
-from leakgauge.errors import InputError
+from leakgauge.errors import InputError, listed, shown
 from leakgauge.files.disk import check_writable, write_whole
+from leakgauge.model.table import as_list
 from leakgauge.numerics import Values, label_of
 from leakgauge.process import own_warning_filters
 from leakgauge.results.plots import Panel, column, errors
@@ -114,6 +115,7 @@ def log_beyond(axes: Axes, linear_to: float) -> None:
 
 
 def legend(axes: Axes, below: bool = False, **options: Any) -> None:
+    below &= isinstance(axes.figure, _Figure)  # the caller's layout may have no room there
     if below:  # by a fixed distance, since a long legend leaves the axes short
         down = ScaledTranslation(0, -0.5, axes.figure.dpi_scale_trans)
         options = {**_BELOW, "bbox_transform": axes.transAxes + down}
@@ -131,16 +133,48 @@ def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = No
     rows = math.ceil(len(panels) / columns)
     figure = _Figure((4.8 * columns, 3.8 * rows + 0.3 * bool(title)), layout="constrained")
     for place, panel in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, place)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="#e6e6e6", linewidth=0.6)
-        axes.set_axisbelow(True)
-        axes.set_title(plain(panel.title, 52), fontsize=10, loc="left")
-        panel.draw(axes)
+        _draw(panel, figure.add_subplot(rows, columns, place))
     _share_ranges(figure.axes)
     if title:
         figure.suptitle(plain(title, 50 * columns), fontsize=11, fontweight="bold")
     return figure
+
+
+@styled(_PLAIN_TEXT)
+def drawn_into(given: Any, panels: Sequence[Panel]) -> Figure:
+    """Draw into the caller's axes, and return the whole figure of the first."""
+    several = as_list(given.values() if isinstance(given, Mapping) else given)
+    found = np.array(several, object).ravel().tolist()
+    if not all(isinstance(axes, Axes) and axes.name == "rectilinear" for axes in found):
+        advice = "Give Matplotlib axes, such as the second result of pyplot.subplots()."
+        raise InputError("ax", f"is {shown(given)}. {advice}")
+    if len({*found}) != len(panels) or len(found) != len(panels):
+        raise InputError("ax", _misfit(panels, len({*found})))
+    for panel, axes in zip(panels, found, strict=True):
+        _draw(panel, axes)
+    _share_ranges(found)
+    figure: Figure = found[0].figure.figure  # the first may be a subfigure
+    return figure
+
+
+def _misfit(panels: Sequence[Panel], count: int) -> str:
+    if len(panels) == 1:
+        return f"holds {count} axes, and this plot is one panel. Give one."
+    return (
+        f"holds {count} axes, and this plot has {len(panels)} panels: "
+        f"{listed((panel.title for panel in panels), 4)}. Give a list of {len(panels)}, such as "
+        f"pyplot.subplots(1, {len(panels)}) makes. For fewer panels, compute the result with one "
+        "protocol=, one secret= and one number of items=."
+    )
+
+
+def _draw(panel: Panel, axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e6e6", linewidth=0.6)
+    axes.set_axisbelow(True)
+    if not axes.get_title():  # the caller's own would be overprinted
+        axes.set_title(plain(panel.title, 52), fontsize=10, loc="left")
+    panel.draw(axes)
 
 
 def _share_ranges(panels: Sequence[Axes]) -> None:

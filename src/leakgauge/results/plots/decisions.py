@@ -12,6 +12,7 @@ from leakgauge.results.plots.charts.decisions import (
 )
 from leakgauge.results.plots.charts.designs import barrier_charts, design_chart
 from leakgauge.results.plots.charts.estimates import estimation_charts
+from leakgauge.results.plots.charts.from_rows import estimate_chart
 from leakgauge.results.plots.painting import panels_of
 from leakgauge.results.rows import (
     BarrierRow,
@@ -47,5 +48,6 @@ def budget_panels(rows: Sequence[BudgetRow], curves: Searches, unit: str) -> lis
     return panels_of(budget_charts(rows, curves, unit))
 
 
-def estimation_panels(row: EstimateRow, curve: LearningCurve, unit: str) -> list[Panel]:
-    return panels_of(estimation_charts(row, curve, unit))
+def estimation_panels(row: EstimateRow, curve: LearningCurve | None, unit: str) -> list[Panel]:
+    alone = [] if curve else [estimate_chart(row, unit)]
+    return panels_of([*alone, *estimation_charts(row, curve, unit)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +13,11 @@ from leakgauge.results.arrays import AnyDistributions, PatternDistributions, Tra
 from leakgauge.results.plots import BLACK, BLUE, GREY, RED, Panel, grouped
 from leakgauge.results.plots.canvas import count_axis, legend, log_beyond, plain
 from leakgauge.results.plots.charts.beliefs import belief_chart
+from leakgauge.results.plots.charts.from_rows import (
+    posterior_chart,
+    summary_charts,
+    trajectories_of,
+)
 from leakgauge.results.plots.charts.inspections import (
     MEASURES,
     history_chart,
@@ -21,7 +27,7 @@ from leakgauge.results.plots.charts.inspections import (
 from leakgauge.results.plots.charts.scales import scales_of
 from leakgauge.results.plots.painting import panels_of
 from leakgauge.results.plots.patterns import draw_posterior
-from leakgauge.results.rows import ObserveRow
+from leakgauge.results.rows import CaseRow, ObserveRow
 
 
 def draw_cases(
@@ -74,16 +80,27 @@ def simulation_panels(
     return panels
 
 
+def step_panels(rows: Sequence[Any], unit: str) -> list[Panel]:
+    """For a simulation of which only the rows are left."""
+    if isinstance(rows[0], CaseRow):
+        return simulation_panels(trajectories_of(rows), unit)
+    return panels_of(summary_charts(rows, unit))
+
+
 def observation_panels(
     rows: Sequence[ObserveRow], distributions: Mapping[str, AnyDistributions], unit: str
 ) -> list[Panel]:
     groups, panels = grouped(rows, "secret").values(), []
     histories = panels_of([history_chart(group, unit) for group in groups])
     for group, history in zip(groups, histories, strict=True):
-        secret, found = group[0].secret, distributions[group[0].secret]
+        secret, found = group[0].secret, distributions.get(group[0].secret)
         several = group[0].item != group[-1].item
         title = f"beliefs about {secret}" + f", after item {group[-1].item}" * several
-        if isinstance(found, PatternDistributions) and found.shape and found.posterior is not None:
+        if found is None:
+            panels += [*panels_of([posterior_chart(title, group[-1])]), history]
+        elif (
+            isinstance(found, PatternDistributions) and found.shape and found.posterior is not None
+        ):
             panels += [Panel(title, partial(draw_posterior, secret, found)), history]
         else:
             panels += [*panels_of([belief_chart(title, secret, found)]), history]

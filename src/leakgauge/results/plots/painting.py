@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm, to_rgba
+from matplotlib.ticker import FixedLocator
 
 from leakgauge.numerics import Floats
 from leakgauge.results.plots import GREY, Panel
@@ -41,7 +42,7 @@ def coloured(axes: Axes, pixels: Floats, peers: Floats, label: str, **options: A
 
 
 def _paint(chart: Chart, x: Scale, y: Scale, axes: Axes) -> None:
-    labelled = {""}
+    labelled, is_taken = {""}, {side: _holds_data(side, axes) for side in "xy"}
     for mark in chart.marks:
         label = None if mark.label in labelled else plain(mark.label, 30)
         labelled.add(mark.label)
@@ -52,9 +53,30 @@ def _paint(chart: Chart, x: Scale, y: Scale, axes: Axes) -> None:
             _bars(mark, label, axes)
         else:
             _series(mark, label, x, y, axes)
-    _axis("y", chart.y, y, axes)
-    is_tilted = _axis("x", chart.x, x, axes)
+    is_tilted = False
+    for side, axis, scale in (("y", chart.y, y), ("x", chart.x, x)):
+        if is_taken[side] and not axis.names:
+            _widen(side, axis, axes)
+        else:
+            is_tilted = _axis(side, axis, scale, axes)
     legend(axes, below=not is_tilted)
+
+
+def _holds_data(side: str, axes: Axes) -> bool:
+    """The caller's axes may, or those that share this side with them."""
+    return any(map(Axes.has_data, getattr(axes, f"get_shared_{side}_axes")().get_siblings(axes)))
+
+
+def _widen(side: str, axis: Axis, axes: Axes) -> None:
+    """Keep the scale, and what was there in view."""
+    own = getattr(axes, f"{side}axis")
+    if isinstance(own.get_major_locator(), FixedLocator):  # ticks for the earlier range
+        settings = (
+            {"linthresh": own.get_transform().linthresh} if own.get_scale() == "symlog" else {}
+        )
+        getattr(axes, f"set_{side}scale")(own.get_scale(), **settings)
+    own.set_label_text(own.get_label_text() or plain(axis.label))
+    axes.autoscale(axis="x" if side == "x" else "y")
 
 
 def _style(look: Look) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def entry_panels(rows: Sequence[EntryRow], shapes: _Shapes, unit: str) -> list[P
     for (protocol, secret, *counts), group in grouped(rows, *_SETTING).items():
         title = f"{protocol}: {secret}, {counted(*counts)}"
         axes = Axis(f"entry of {secret}", "index"), Axis(f"total learning ({unit})")
-        fields.append(_field(title, axes, group, "total", shapes[protocol, secret]))
+        fields.append(_field(title, axes, group, "total", shapes.get((protocol, secret))))
     return _panels(fields)
 
 
@@ -44,7 +44,7 @@ def bin_panels(rows: Sequence[BinRow], shapes: _Shapes, unit: str) -> list[Panel
     every panel, so what hiding saves is drawn instead."""
     fields, totals = [], grouped(rows, "secret", "total")
     for (protocol, secret, n, items, output), group in grouped(rows, *_SETTING, "output").items():
-        x, shape = Axis(f"bin of {output}", "index"), shapes[protocol, output]
+        x, shape = Axis(f"bin of {output}", "index"), shapes.get((protocol, output))
         own, rest = (Axis(f"learning about {secret}{of} ({unit})") for of in ("", ", other bins"))
         start, end = f"{protocol}: {output}", counted(n, items)
         shown = _field(f"{start} shown alone, {end}", (x, own), group, "shown_alone", shape)

@@ -15,6 +15,8 @@ _BOUNDS = {"total": (BLACK, "o"), "ceiling": (RED, "<"), "capacity": (GREEN, "X"
 
 def comparison_charts(rows: Sequence[CompareRow], curves: Rocs, leak_name: str) -> list[Chart]:
     hoaxes = grouped(rows, "hoax").values()
+    if not curves:
+        return [_trade_off(own, leak_name) for own in hoaxes]
     return [chart for own in hoaxes for chart in (_trade_off(own, leak_name), _roc(own, curves))]
 
 
@@ -121,8 +123,9 @@ def budget_charts(rows: Sequence[BudgetRow], curves: Searches, unit: str) -> lis
     for (secret,), group in grouped(rows, "secret").items():
         marks: list[Series | Level] = [ZERO]
         for index, row in enumerate(group):
-            counts, totals = curves[row.protocol, row.secret, row.items]
             last = row.max_measurements
+            alone = np.array([last or np.nan]), column([row], "total")
+            counts, totals = curves.get((row.protocol, row.secret, row.items), alone)
             allowed = "not reached" if last is None else f"up to {last:,}"
             label = row.protocol + f", {row.items} items" * (row.items > 1) + f": {allowed}"
             marks.append(Series(counts.astype(float), totals, Look.nth(index), label))
