@@ -9,6 +9,7 @@ from typing import Any
 
 from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError, listed
+from leakgauge.files.array_files import ArrayFiles
 from leakgauge.files.cells import TABLE_TYPES
 from leakgauge.files.disk import decode, read_bytes
 from leakgauge.files.layout import KEYS
@@ -25,17 +26,22 @@ def load(path: str | os.PathLike[str]) -> Study:
     """Read a study file. The paths in it are relative to the file."""
     path = Path(path)
     text = decode(read_bytes(path, limits.STUDY_BYTES), path)
-    given = _parsed(text, path)
+    given = parsed(text, path)
     if "format" not in given:
         raise InputError(
             "format", f"is missing. Put format = {FORMAT} on the first line of {path}."
         )
     if given["format"] == FORMAT and (python_only := sorted(given.keys() & {"functions", "text"})):
         raise InputError(python_only[0], "is not a known key in a study file. Remove it.")
-    return with_data(Study(**given | {"text": text}), path.parent)
+    arrays = ArrayFiles(path.parent)
+    if given["format"] == FORMAT:
+        arrays.fill_in(given)
+    study = Study(**given | {"text": text})
+    study._array_files = arrays.digests
+    return with_data(study, path.parent)
 
 
-def _parsed(text: str, path: Path) -> dict[str, Any]:
+def parsed(text: str, path: Path) -> dict[str, Any]:
     if _DEEP_KEY.search(text):  # tomllib's time and memory grow with the square of a key's depth
         raise TooLargeError(path, f"has a key nested more than {limits.KEY_DEPTH} deep. Remove it.")
     try:
@@ -92,4 +98,5 @@ def _read(entry: DataFile, path: Path) -> Loaded:
         value, warnings = read_table(data, path, entry)
     # As the study names the file, so that results do not depend on where it was opened from.
     warnings = tuple(text.replace(str(path), entry.file, 1) for text in warnings)
-    return Loaded(entry.file, hashlib.sha256(data).hexdigest(), value, warnings)
+    digest = hashlib.sha256(data).hexdigest()
+    return Loaded(entry.file, digest, value, warnings, (entry, path.absolute()))

@@ -5,6 +5,7 @@ import math
 import unicodedata
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from leakgauge.files.sheet import Sheet
 from leakgauge.files.sheet_file import read_sheet
 from leakgauge.model.parts import DataFile
 from leakgauge.model.table import Table, as_numbers, check_distinct
-from leakgauge.numerics import Floats
+from leakgauge.numerics import Floats, Values
 
 
 def read_table(data: bytes, path: Path, entry: DataFile) -> tuple[Table, tuple[str, ...]]:
@@ -139,20 +140,30 @@ def _starts_with_labels(sheet: Sheet) -> bool:
 
 
 def read_array(data: bytes, path: Path) -> Table:
+    values = read_npy(data, path)
     try:
-        check_cells(path, math.prod(_declared_shape(data)))
-        values = np.load(io.BytesIO(data), allow_pickle=False)
-        return Table(as_numbers(np.atleast_1d(values), "a vector or a matrix of numbers"))
+        return Table(as_numbers(values, "a vector or a matrix of numbers"))
     except InputError as error:
         raise type(error)(path, error.message) from None
+
+
+def read_npy(data: bytes, path: Path) -> Values:
+    try:
+        shape, _, dtype = _declared(data)
+        check_cells(path, cells := math.prod(shape))
+        if not dtype.hasobject and cells * dtype.itemsize > len(data):
+            raise EOFError("it is cut short")
+        return np.atleast_1d(np.load(io.BytesIO(data), allow_pickle=False))
+    except InputError:
+        raise
     except (ValueError, TypeError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(
             path, f"is no array of numbers ({error}). Save one with numpy.save."
         ) from None
 
 
-def _declared_shape(data: bytes) -> tuple[int, ...]:
+def _declared(data: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """NumPy allocates what the header declares, before it finds the file too short."""
     file, npy = io.BytesIO(data), np.lib.format
     is_first_version = npy.read_magic(file) == (1, 0)
-    return (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)[0]
+    return (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)

@@ -1,13 +1,14 @@
 """`Study`: the keys of a study file, checked as a whole."""
 
 import html
+import os
 from collections.abc import Mapping
 from typing import Any, Self
 
 from leakgauge.errors import InputError, suggest
 from leakgauge.model.checks import check_study
 from leakgauge.model.outline import outline
-from leakgauge.model.parts import StudyKeys
+from leakgauge.model.parts import Loaded, StudyKeys
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import as_constant
 
@@ -18,6 +19,9 @@ class Study(StudyKeys):
     The arguments are the keys of a study file. `functions` adds vectorised Python functions that
     expressions may call.
     """
+
+    _array_files: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+    """The SHA-256 of each file from which `load` took a list."""
 
     def __init__(self, /, **given: Any) -> None:
         super().__init__(**given)
@@ -37,6 +41,21 @@ class Study(StudyKeys):
             except InputError as error:
                 raise InputError(f"constants.{name}", error.message) from None
         return self.model_copy(update={"constants": changed})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a study file that gives the same results, with large arrays and data beside it.
+
+        If anything cannot be written, such as a function, the error names it and no file is made.
+        """
+        from leakgauge.files.saving import save_study
+
+        save_study(self, path)
+
+    @property
+    def all_digests(self) -> dict[str, str]:
+        """The SHA-256 of each file that was read with the study, by its name there."""
+        read = (entry for entry in self.data.values() if isinstance(entry, Loaded))
+        return {entry.file: entry.sha256 for entry in read} | self._array_files
 
     def _repr_html_(self) -> str:
         rows = "".join(
