@@ -129,7 +129,7 @@ def figure_of(panels: Sequence[Panel], title: str = "", columns: int | None = No
         title = f"{title} (the first {limits.PANELS} of {len(panels)} panels)"
         panels = panels[: limits.PANELS]
     is_in_pairs = len(panels) % 2 == 0 and len(panels) % 3
-    columns = columns or min(len(panels), 2 if is_in_pairs else 3)
+    columns = min(len(panels), columns or (2 if is_in_pairs else 3))
     rows = math.ceil(len(panels) / columns)
     figure = _Figure((4.8 * columns, 3.8 * rows + 0.3 * bool(title)), layout="constrained")
     for place, panel in enumerate(panels, 1):
@@ -148,8 +148,8 @@ def drawn_into(given: Any, panels: Sequence[Panel]) -> Figure:
     if not all(isinstance(axes, Axes) and axes.name == "rectilinear" for axes in found):
         advice = "Give Matplotlib axes, such as the second result of pyplot.subplots()."
         raise InputError("ax", f"is {shown(given)}. {advice}")
-    if len({*found}) != len(panels) or len(found) != len(panels):
-        raise InputError("ax", _misfit(panels, len({*found})))
+    if len(found := list(dict.fromkeys(found))) != len(panels):
+        raise InputError("ax", _misfit(panels, len(found)))
     for panel, axes in zip(panels, found, strict=True):
         _draw(panel, axes)
     _share_ranges(found)

@@ -42,7 +42,8 @@ def coloured(axes: Axes, pixels: Floats, peers: Floats, label: str, **options: A
 
 
 def _paint(chart: Chart, x: Scale, y: Scale, axes: Axes) -> None:
-    labelled, is_taken = {""}, {side: _holds_data(side, axes) for side in "xy"}
+    labelled = {"", *axes.get_legend_handles_labels()[1]}
+    is_taken = {side: _holds_data(side, axes) for side in "xy"}
     for mark in chart.marks:
         label = None if mark.label in labelled else plain(mark.label, 30)
         labelled.add(mark.label)
@@ -75,7 +76,8 @@ def _widen(side: str, axis: Axis, axes: Axes) -> None:
             {"linthresh": own.get_transform().linthresh} if own.get_scale() == "symlog" else {}
         )
         getattr(axes, f"set_{side}scale")(own.get_scale(), **settings)
-    own.set_label_text(own.get_label_text() or plain(axis.label))
+    if (label := plain(axis.label)) not in (earlier := own.get_label_text()):
+        own.set_label_text("; ".join(filter(None, [earlier, label])))
     axes.autoscale(axis="x" if side == "x" else "y")
 
 
