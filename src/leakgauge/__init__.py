@@ -16,6 +16,7 @@ if _TYPE_CHECKING:
     from leakgauge.analysis.barrier import barrier
     from leakgauge.analysis.bounds import bounds
     from leakgauge.analysis.budget import budget
+    from leakgauge.analysis.check import check
     from leakgauge.analysis.compare import compare
     from leakgauge.analysis.design import design
     from leakgauge.analysis.estimate import estimate
@@ -49,6 +50,7 @@ __all__ = [
     "barrier",
     "bounds",
     "budget",
+    "check",
     "compare",
     "design",
     "estimate",

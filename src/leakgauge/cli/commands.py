@@ -74,6 +74,11 @@ def _report(output: Path, **arguments: Any) -> None:
 
 
 _command(
+    "check",
+    "Validate a study, say it in words, and forecast the work.",
+    shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.OVERRIDES, f.METHOD, f.TOLERANCE, *f.FORMATS],
+)
+_command(
     "assess",
     "What the inspector learns, split into its terms.",
     flag("--by-value", bool, "One row for each true value of the secret.", False),
