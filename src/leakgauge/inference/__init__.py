@@ -3,9 +3,18 @@
 Scenario -> `backend_for` -> Backend; Query -> `answer` -> Plan -> Scored blocks -> Estimate
 """
 
-from leakgauge.inference.backend import Backend, Decision, Effort, Inspections, Kind, Query, Ratio
+from leakgauge.inference.backend import (
+    Backend,
+    Decision,
+    Effort,
+    Forecast,
+    Inspections,
+    Kind,
+    Query,
+    Ratio,
+)
 from leakgauge.inference.bootstrap import fitted, fitted_for_inspections, inspection_errors, reruns
-from leakgauge.inference.choose import answer, attempt, backend_for
+from leakgauge.inference.choose import Forecaster, answer, attempt, backend_for, seconds_to_compile
 from leakgauge.inference.density import ContinuousSecret
 from leakgauge.inference.estimate import (
     EXACT,

@@ -9,7 +9,9 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.errors import InputError
+from leakgauge.inference import timing
 from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer, Measure
 from leakgauge.inference.scored import Readings, Scored, Secret
@@ -20,6 +22,7 @@ from leakgauge.parallel.streams import Seed
 from leakgauge.parallel.workers import Workers
 
 _T = TypeVar("_T")
+_FEWEST_DRAWS = 1024
 BLUR_WORTH_SAYING = 1e-5
 _BLURRED = (
     "A reading's noise is so small beside its mean that floating point blurs it, which can change "
@@ -62,10 +65,34 @@ class Query(Generic[Answer]):
 class Plan(ABC, Generic[Answer]):
     """One way to answer a query. Its `cost` is in terms: of the whole sum, or of one draw."""
 
+    query: Query[Answer]
     cost: float
 
     @abstractmethod
     def run(self) -> Answer | Refusal: ...
+
+    def seconds(self, method: str, foresight: "Foresight") -> float | Refusal:
+        """About what `run` would take, or a refusal that can be seen coming."""
+        if method == EXACT:
+            return timing.summing(self.cost)
+        draws = max(timing.usual_draws(self.query.effort.tolerance), _FEWEST_DRAWS)
+        return timing.sampling(self.cost, min(draws, limits.SAMPLED_TERMS / max(self.cost, 1)))
+
+
+class Forecast(NamedTuple):
+    """How a query would be answered, and in about how many seconds of one core."""
+
+    method: str
+    seconds: float
+
+
+class Foresight(Protocol):
+    """What a plan may ask of the one who forecasts."""
+
+    def attempt(self, backend: "Backend", query: Query[Any]) -> Forecast | Refusal: ...
+
+    def affords(self, seconds: float) -> bool:
+        """Whether a trial of that length may be made. If so, the time counts as spent."""
 
 
 @dataclass(frozen=True)

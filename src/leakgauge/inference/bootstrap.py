@@ -10,8 +10,9 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
-from leakgauge.inference.backend import Backend, Effort, Query
-from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, products
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Backend, Effort, Forecast, Query
+from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, Refusal, products
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
 from leakgauge.model.scenario import Schedule
@@ -20,6 +21,10 @@ from leakgauge.parallel.streams import Seed, Stream, generator
 
 _FIRST_DRAWS = 2**14
 _FIRST_PARTICLES, _DRAWS_OF_A_PARTICLE = 256, 32
+_COPIES = {EXACT: 96, MONTE_CARLO: 24}
+"""In the bootstrap, by the method of each."""
+_HALVES, _PERTURBED = 32, 16
+_TRIAL_NUMBERS = 2e6
 _CAPPED = (
     "Simulating the channel stopped at its cap on work before it met the tolerance. "
     "The standard error is the one that was reached."
@@ -111,12 +116,34 @@ def inspection_errors(
     return finite_or_zero(np.sqrt(sum(squares) / (copies + sharp)))
 
 
+def _of_a_copy(effort: Effort) -> Effort:
+    return replace(effort, tolerance=0.7 * effort.tolerance, most_terms=effort.most_terms / 32)
+
+
+def forecast_with_channel(
+    backend: Backend,
+    query: Query[Answer],
+    foresee: Callable[[Backend, Query[Answer]], Forecast | Refusal],
+) -> Forecast | Refusal:
+    """That of `with_channel_error`. A few draws show a channel's values, and its faults."""
+    effort, readings = query.effort, query.schedule.readings
+    numbers = sum(channel.numbers_per_draw for channel in backend.simulated)
+    trial = fitted(backend, effort, int(np.clip(_TRIAL_NUMBERS / max(numbers, 1), 2, 1024)))
+    if isinstance(each := foresee(trial, replace(query, effort=_of_a_copy(effort))), Refusal):
+        return each
+    draws = max(timing.usual_simulations(effort.tolerance, readings), _first_draws(backend, 1))
+    copies = _HALVES + _PERTURBED if backend.particles else _COPIES[each.method]
+    more = _FIRST_PARTICLES / backend.particles if backend.particles else 1
+    fitting = timing.simulating(numbers * min(draws, _most_draws(backend)))
+    return Forecast(MONTE_CARLO, fitting + (1 + copies) * each.seconds * math.sqrt(more))
+
+
 def with_channel_error(
     backend: Backend, query: Query[Answer], compute: Callable[[Backend, Query[Answer]], Answer]
 ) -> Answer:
     """Fit the channels with more and more draws, until their error meets the tolerance."""
     measure, effort, readings = query.measure, query.effort, query.schedule.readings
-    inner = replace(effort, tolerance=0.7 * effort.tolerance, most_terms=effort.most_terms / 32)
+    inner = _of_a_copy(effort)
 
     def again(copy: Backend, seed: Seed, schedule: Schedule = query.schedule) -> Answer:
         return compute(copy, Query(measure, schedule, replace(inner, seed=seed)))
@@ -132,7 +159,7 @@ def with_channel_error(
         if late[measure.watched].max() > allowed and draws < most:
             draws = 2 ** _first_draws(backend, readings).bit_length()
             continue
-        copies = _copies(fit, effort.seed, 96 if estimate.method == EXACT else 24)
+        copies = _copies(fit, effort.seed, _COPIES[estimate.method])
         covariance = _covariance(estimate, (again(*copy) for copy in copies))
         error = Estimate(estimate.mean, covariance, MONTE_CARLO).widened(late)
         if fit.shares_likelihood and not all(channel.counts.all() for channel in fit.simulated):
@@ -161,12 +188,12 @@ def _with_particle_error(
     while True:
         fit = fitted(own := _with_particles(backend, effort, count), effort, draws)
         estimate, rng = again(fit, effort.seed), generator(*effort.seed, Stream.HALVES)
-        seeds = ((*effort.seed, Stream.HALVES, copy) for copy in range(32))
+        seeds = ((*effort.seed, Stream.HALVES, copy) for copy in range(_HALVES))
         halves = (again(fit.halved(rng), seed) for seed in seeds)
         noise = Estimate(estimate.mean, _covariance(estimate, halves), MONTE_CARLO)
         bias = _late(fit, query, estimate, again)
         if fit.simulated:
-            copies = [again(_perturbed(fit, rng), effort.seed).mean for _ in range(16)]
+            copies = [again(_perturbed(fit, rng), effort.seed).mean for _ in range(_PERTURBED)]
             changes = finite_or_zero(copies - estimate.mean)
             # Particles that measure alike share their draws, whose noise then does not average out.
             shared = np.maximum(changes.var(axis=0, ddof=1) - estimate.stderr**2 / 2, 0)

@@ -1,28 +1,32 @@
 """The one place where a backend and a method are chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
+from typing import Any, TypeVar
 
 import numpy as np
 
 from leakgauge.caller import option
 from leakgauge.errors import InputError, TooLargeError
-from leakgauge.inference.backend import Backend, Candidate, Query
-from leakgauge.inference.bootstrap import with_channel_error
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Backend, Candidate, Forecast, Plan, Query
+from leakgauge.inference.bootstrap import forecast_with_channel, with_channel_error
 from leakgauge.inference.continuous.candidate import Continuous, StagesOnNodes
 from leakgauge.inference.entrywise.candidate import Entrywise
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, Refusal
-from leakgauge.inference.grid.backend import GridBackend
+from leakgauge.inference.grid.backend import GridBackend, states_in
 from leakgauge.inference.grid.candidate import Adaptive
 from leakgauge.inference.mean import Mean
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.staged.candidate import Staged
 from leakgauge.model.scenario import Scenario
 
+_Found = TypeVar("_Found")
 _QUICK_TO_COMPILE = 2**14
+_LONGEST_TRIAL = 0.15
 
 
 def backend_for(scenario: Scenario, among: Sequence[Candidate] | None = None) -> Backend:
@@ -60,7 +64,14 @@ def attempt(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
         found = attempt(follower, replace(query, schedule=schedule))
         return found if isinstance(found, Refusal) else found.warn(*follower.warnings)
     if not backend.is_estimated:
-        return _by_first_method(backend, query)
+        return _computed(backend, query)
+    if refusal := _needs_a_sum(backend, query):
+        return refusal
+    return with_channel_error(backend, query, lambda *own: _or_error(_computed(*own), *own))
+
+
+def _needs_a_sum(backend: Backend, query: Query[Answer]) -> Refusal | None:
+    """Why a channel that is only estimated will not do."""
     if not query.measure.drawn_from:
         return Refusal("the channel is known only by simulation.")
     if query.effort.method == EXACT:
@@ -70,7 +81,7 @@ def attempt(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
             "must be simulated.",
             is_of_size=False,
         )
-    return with_channel_error(backend, query, lambda *own: _or_error(_by_first_method(*own), *own))
+    return None
 
 
 def answer(backend: Backend, query: Query[Answer]) -> Answer:
@@ -78,36 +89,104 @@ def answer(backend: Backend, query: Query[Answer]) -> Answer:
     return _or_error(attempt(backend, query), backend, query)
 
 
-def _by_first_method(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
+def _computed(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
+    return _by_first_method(backend, query, lambda plan, _: plan.run(), _with_all_of)
+
+
+def _by_first_method(
+    backend: Backend,
+    query: Query[Answer],
+    of_plan: Callable[[Plan[Answer], str], _Found | Refusal],
+    of_other: Callable[[Backend, Query[Answer]], _Found | Refusal],
+) -> _Found | Refusal:
+    """What the first plan that is not refused gives, or a second choice with the same method."""
     wanted = query.effort.method if query.measure.drawn_from else EXACT
     methods = (EXACT, MONTE_CARLO) if wanted == "auto" else (wanted,)
     for method in methods:
         plan = backend.plan(query, method)
-        if not isinstance(found := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
+        found = plan if isinstance(plan, Refusal) else of_plan(plan, method)
+        if not isinstance(found, Refusal):
             break
         if other := _second_choice(backend, inf if method == methods[-1] else _QUICK_TO_COMPILE):
-            second = attempt(other, replace(query, effort=replace(query.effort, method=method)))
+            second = of_other(other, replace(query, effort=replace(query.effort, method=method)))
             if not isinstance(second, Refusal):
-                return _with_all_of(other, query, second)
+                return second
     return found
 
 
-def _with_all_of(other: Backend, query: Query[Answer], found: Answer) -> Answer:
+def _with_all_of(other: Backend, query: Query[Answer]) -> Answer | Refusal:
     """A second choice's answer, with what the caller would have asked that backend for."""
+    if isinstance(found := attempt(other, query), Refusal):
+        return found
     if isinstance(query.measure, Mean) and (nats := other.scatter(query.schedule)):
         added = np.resize(query.measure.of_scatter(nats), len(found.mean))
         found = replace(found, mean=found.mean + added)
     return found.warn(*other.warnings)
 
 
+@dataclass
+class Forecaster:
+    """Makes the choices of `attempt` and `answer`, but runs no plan. Its trials share `spare`
+    seconds, as `timing` counts them."""
+
+    spare: float
+
+    def affords(self, seconds: float) -> bool:
+        if is_affordable := seconds <= min(self.spare, _LONGEST_TRIAL):
+            self.spare -= seconds
+        return is_affordable
+
+    def attempt(self, backend: Backend, query: Query[Any]) -> Forecast | Refusal:
+        follower, schedule = backend.following(query.schedule)
+        if follower is not backend:
+            return self.attempt(follower, replace(query, schedule=schedule))
+        if not backend.is_estimated:
+            return self._planned(backend, query)
+        return _needs_a_sum(backend, query) or forecast_with_channel(backend, query, self._planned)
+
+    def answer(self, backend: Backend, query: Query[Any]) -> Forecast | InputError:
+        """The error is given back where it is one of size, or of the method that was asked for."""
+        try:
+            found = self.attempt(backend, query)
+        except TooLargeError as error:
+            return error
+        if not isinstance(found, Refusal):
+            return found
+        if found.is_of_size or query.effort.method != "auto":
+            return _advised(found, backend, query)
+        raise _advised(found, backend, query)
+
+    def _planned(self, backend: Backend, query: Query[Any]) -> Forecast | Refusal:
+        def of_plan(plan: Plan[Any], method: str) -> Forecast | Refusal:
+            seconds = plan.seconds(method, self)
+            return seconds if isinstance(seconds, Refusal) else Forecast(method, seconds)
+
+        return _by_first_method(backend, query, of_plan, self.attempt)
+
+
+def seconds_to_compile(scenario: Scenario) -> float:
+    """About what `backend_for` would take. Only a list of states takes long."""
+    if isinstance(states := states_in(scenario), Refusal):
+        return timing.UNLISTED_COMPILE
+    if scenario.has_vectors or states > _QUICK_TO_COMPILE:
+        cost = Entrywise.cost(scenario)
+        if not isinstance(cost, Refusal) and cost <= states:
+            return timing.UNLISTED_COMPILE
+    return timing.compiling(states)
+
+
 def _or_error(found: Answer | Refusal, backend: Backend, query: Query[Answer]) -> Answer:
-    if not isinstance(found, Refusal):
-        return found
+    if isinstance(found, Refusal):
+        raise _advised(found, backend, query)
+    return found
+
+
+def _advised(refusal: Refusal, backend: Backend, query: Query[Any]) -> InputError:
     advice = ""
     if query.effort.method == EXACT and query.measure.drawn_from:
-        fewer = ", which samples, or fewer measurements, items or values" * found.is_of_size
+        fewer = ", which samples, or fewer measurements, items or values" * refusal.is_of_size
         advice = f" Use {option('method', 'auto')}{fewer}."
-    raise _error(found, backend.scenario, advice)
+    return _error(refusal, backend.scenario, advice)
 
 
 def _error(refusal: Refusal, scenario: Scenario, advice: str = "") -> InputError:

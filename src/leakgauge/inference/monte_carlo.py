@@ -3,13 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.inference.backend import Backend, Plan, Query
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Backend, Foresight, Plan, Query
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part, Weights
 from leakgauge.inference.scored import Scored
@@ -18,6 +19,7 @@ from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
 _TERMS_PER_TASK = 1e6
+_PILOT_DRAWS = 256
 
 
 class Sampler(ABC):
@@ -48,6 +50,8 @@ class MonteCarlo(Plan[Answer]):
     query: Query[Answer]
     sampler_of: Callable[[Role], Sampler]
     cost: float
+    preparation: float = 0.0
+    """The seconds that it takes to make a sampler."""
 
     @property
     def _affordable(self) -> int:
@@ -60,6 +64,17 @@ class MonteCarlo(Plan[Answer]):
             f"one draw takes {self.cost:.2g} terms, and the limit for all of them is "
             f"{limits.SAMPLED_TERMS:.2g}. Use fewer measurements, items or values."
         )
+
+    def seconds(self, method: str, foresight: Foresight) -> float:
+        """The draws depend on how the outcomes vary, which a quick pilot shows."""
+        effort, measure = self.query.effort, self.query.measure
+        terms, draws = self.cost * len(measure.drawn_from), timing.usual_draws(effort.tolerance)
+        if foresight.affords(self.preparation + timing.sampling(terms, _PILOT_DRAWS)):
+            few = replace(self.query, effort=replace(effort, draws=_PILOT_DRAWS))
+            error = replace(self, query=few).run().stderr[measure.watched].max()
+            draws = _PILOT_DRAWS * (float(error) / effort.tolerance) ** 2
+        draws = min(max(draws, Sampler.first_round), self._affordable)
+        return self.preparation + timing.sampling(terms, draws)
 
     def run(self) -> Answer:
         measure, effort, backend = self.query.measure, self.query.effort, self.backend

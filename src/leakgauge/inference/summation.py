@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.inference.backend import Backend, Plan, Query
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Backend, Foresight, Plan, Query
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part
 from leakgauge.inference.scored import Scored
@@ -73,6 +74,11 @@ class Summation(Plan[Answer]):
         if outcomes.terms > (most := self.query.effort.most_terms):
             return Refusal.of_sum(np.log10(outcomes.terms), f"terms, and the limit is {most:.2g}")
         return outcomes
+
+    def seconds(self, method: str, foresight: Foresight) -> float:
+        """Most sums settle at their second level."""
+        terms = sum(level.terms for level in self._first if isinstance(level, Outcomes))
+        return timing.summing(terms, len(self.backend.secrets))
 
     def run(self) -> Answer | Refusal:
         measure, answers, changes = self.query.measure, list[Answer](), [np.inf]

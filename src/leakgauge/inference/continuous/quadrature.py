@@ -7,7 +7,8 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError
-from leakgauge.inference.backend import Backend, Plan, Query
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Backend, Foresight, Plan, Query
 from leakgauge.inference.continuous.listings import DEEPEST, Listings
 from leakgauge.inference.continuous.resolution import finer, least_order
 from leakgauge.inference.estimate import EXACT, Estimate, Refusal
@@ -19,6 +20,7 @@ from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _SETTLED = 1e-3, 5e-7
+_USUAL_SUMS = 4
 
 
 class Surprise(Mean):
@@ -41,17 +43,40 @@ class Quadrature(Plan[Answer]):
     def run(self) -> Answer | Refusal:
         try:
             return self._refined()
-        except InputError as error:  # sampling drops a rare invalid state, and has no such limits
-            return Refusal(f"quadrature failed: {error}")
+        except InputError as error:
+            return _failed(error)
+
+    def seconds(self, method: str, foresight: Foresight) -> float | Refusal:
+        """As if it settled at its second order, which takes two sums at each."""
+        nodes = self.listings.nodes
+        try:
+            order = finer(self._first_order) if nodes.names else 1
+            if nodes.count(order) > limits.NODES:
+                return self._unsettled
+            plan = self._plan(self.listings.at(order), self.query)
+            each = plan if isinstance(plan, Refusal) else plan.seconds(method, foresight)
+        except InputError as error:
+            return _failed(error)
+        return each if isinstance(each, Refusal) else timing.SCANS + _USUAL_SUMS * each
+
+    @property
+    def _first_order(self) -> int:
+        listings, schedule = self.listings, self.query.schedule
+        known = (x for n, x in listings.resolved.items() if n <= schedule.readings)
+        order = max(4, listings.sees_steps, *known)
+        return least_order(listings.compiled, listings.nodes, schedule.measurements, order)
+
+    @property
+    def _unsettled(self) -> Refusal:
+        return Refusal(
+            f"quadrature over {' and '.join(self.listings.nodes.names)} does not settle."
+        )
 
     def _refined(self) -> Answer | Refusal:
         listings, schedule, effort = self.listings, self.query.schedule, self.query.effort
         if not listings.nodes.names:
             return self._sum(listings.at(1), self.query)
-        known = (x for n, x in listings.resolved.items() if n <= schedule.readings)
-        order = max(4, listings.sees_steps, *known)
-        order = least_order(listings.compiled, listings.nodes, schedule.measurements, order)
-        resolved = self._settled(Query(Surprise(), schedule, effort), order, _RESOLVED)
+        resolved = self._settled(Query(Surprise(), schedule, effort), self._first_order, _RESOLVED)
         if isinstance(resolved, Refusal):
             return resolved
         listings.resolved[schedule.readings] = order = resolved[1]
@@ -70,7 +95,7 @@ class Quadrature(Plan[Answer]):
             if changes and changes[-1] < least:
                 return found, last[0][1]
             last, order = [(found, order)], finer(order)
-        return Refusal(f"quadrature over {' and '.join(nodes.names)} does not settle.")
+        return self._unsettled
 
     def _if_deep_enough(self, found: Answer, order: int) -> Answer | Refusal:
         """A wrong likelihood can put the inspector's posterior anywhere in their prior's tails."""
@@ -84,7 +109,7 @@ class Quadrature(Plan[Answer]):
             return replace(self, listings=listings).run()
         return Refusal("the inspector's posterior lies too far out in their prior for quadrature.")
 
-    def _sum(self, backend: Backend, query: Query[_Found]) -> _Found | Refusal:
+    def _plan(self, backend: Backend, query: Query[_Found]) -> Plan[_Found] | Refusal:
         if backend.is_estimated:
             return Refusal(
                 "a hidden output cannot be summed over.", is_of_size=not query.measure.drawn_from
@@ -93,13 +118,21 @@ class Quadrature(Plan[Answer]):
         if effort.method != EXACT and query.measure.drawn_from:  # it takes several such sums
             most = effort.most_terms / (4 if effort.tolerance < np.inf else 64)
             query = replace(query, effort=effort.summing(most))
-        plan = backend.plan(query, EXACT)
+        return backend.plan(query, EXACT)
+
+    def _sum(self, backend: Backend, query: Query[_Found]) -> _Found | Refusal:
+        plan = self._plan(backend, query)
         if isinstance(found := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
             return found
         if isinstance(query.measure, Mean) and (nats := backend.scatter(query.schedule)):
             added = np.resize(query.measure.of_scatter(nats), len(found.mean))
             found = replace(found, mean=found.mean + added)
         return found.warn(*backend.warnings)
+
+
+def _failed(error: InputError) -> Refusal:
+    """Sampling drops a rare invalid state, and has no such limits."""
+    return Refusal(f"quadrature failed: {error}")
 
 
 def _change(query: Query[Any], before: Estimate, after: Estimate) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
+from leakgauge.inference import timing
 from leakgauge.inference.backend import Backend, Compiler, Effort, Inspections, Plan, Query
 from leakgauge.inference.entrywise.additive import Additive
 from leakgauge.inference.entrywise.coarseness import CellCheck
@@ -142,7 +143,7 @@ class EntrywiseBackend(Backend):
             trial.make_tables(measure.drawn_from, effort.workers)
             return EntrywiseSampler(trial, role, workload, self.favoured, self.safeguards.is_wary)
 
-        return MonteCarlo(self, query, sampler_of, workload.terms).checked()
+        return MonteCarlo(self, query, sampler_of, workload.terms, timing.TABLES).checked()
 
     def apart(self) -> list[tuple[list[int], Self]]:
         """A sum over many entries is sampled, and slowly, which must not hold the others up."""

@@ -1,0 +1,47 @@
+"""The one model of time: rough seconds of one core, from counts of work.
+
+It reads no clock, so it says the same on any machine. `benchmarks/forecasts.py` measures its fit.
+"""
+
+import math
+
+UNLISTED_COMPILE = 0.1
+"""For a backend that lists no states."""
+TABLES = 0.08
+"""For those in which the entries' scores are looked up."""
+SCANS = 0.1
+"""For finding how many nodes a continuous variable needs."""
+_PER_STATE, _PER_COMPILE = 2e-6, 0.01
+_PER_SUMMED_TERM, _PER_SUM = 2e-8, 2e-3
+_PER_DRAWN_TERM, _PER_SAMPLING = 2.5e-8, 2e-3
+_PER_SIMULATED_NUMBER = 1e-8
+_USUAL_SPREAD, _OF_A_CHANNEL = 0.2, 0.3
+"""In nats: the standard error of a result, times the root of its draws."""
+
+
+def compiling(states: float) -> float:
+    return _PER_COMPILE + _PER_STATE * states
+
+
+def summing(terms: float, secrets: int = 1) -> float:
+    """The secrets share the scores, which are half the work for one."""
+    return _PER_SUM + _PER_SUMMED_TERM * terms * (1 + secrets) / 2
+
+
+def sampling(terms: float, draws: float) -> float:
+    """`terms` are those of one draw."""
+    return _PER_SAMPLING + _PER_DRAWN_TERM * terms * draws
+
+
+def simulating(numbers: float) -> float:
+    return _PER_SIMULATED_NUMBER * numbers
+
+
+def usual_draws(tolerance: float) -> float:
+    """Where no pilot has shown how the outcomes vary."""
+    return (_USUAL_SPREAD / tolerance) ** 2
+
+
+def usual_simulations(tolerance: float, readings: int) -> float:
+    """In each state. Every reading has the same error in its chances, so it adds up."""
+    return math.sqrt(readings) * (_OF_A_CHANNEL / tolerance) ** 2
