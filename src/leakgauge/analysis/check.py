@@ -114,16 +114,18 @@ class _Check:
 
     def _rows(self, protocol: str, schedule: Schedule, backend: Backend | str) -> list[CheckRow]:
         """`backend` may be the reason for having none."""
-        secrets, warnings = self.request.secrets, tuple[str, ...]()
+        secrets = self.request.secrets
         forecasts: Sequence[Forecast | str]
-        if isinstance(backend, str):
-            forecasts = [backend] * len(secrets)
-        else:
-            try:
-                forecasts = self._forecasts(backend, schedule)
-                warnings = tuple(dict.fromkeys(backend.warnings_at(schedule)))
-            except TooLargeError as error:
-                forecasts = [str(error)] * len(secrets)
+        try:
+            forecasts = (
+                [backend] * len(secrets)
+                if isinstance(backend, str)
+                else self._forecasts(backend, schedule)
+            )
+        except TooLargeError as error:
+            forecasts = [str(error)] * len(secrets)
+        # Not `warnings_at`: to judge whether a grid is too coarse can take longer than all else.
+        warnings = () if isinstance(backend, str) else tuple(dict.fromkeys(backend.warnings))
         return [
             CheckRow(
                 protocol=protocol,

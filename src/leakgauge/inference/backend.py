@@ -76,7 +76,7 @@ class Plan(ABC, Generic[Answer]):
         if method == EXACT:
             return timing.summing(self.cost)
         draws = max(timing.usual_draws(self.query.effort.tolerance), _FEWEST_DRAWS)
-        return timing.sampling(self.cost, min(draws, limits.SAMPLED_TERMS / max(self.cost, 1)))
+        return timing.integrating(self.cost, min(draws, limits.SAMPLED_TERMS / max(self.cost, 1)))
 
 
 class Forecast(NamedTuple):

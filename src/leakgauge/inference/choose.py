@@ -172,7 +172,7 @@ def seconds_to_compile(scenario: Scenario) -> float:
         cost = Entrywise.cost(scenario)
         if not isinstance(cost, Refusal) and cost <= states:
             return timing.UNLISTED_COMPILE
-    return timing.compiling(states)
+    return timing.compiling(states) + timing.STAGES * scenario.is_staged
 
 
 def _or_error(found: Answer | Refusal, backend: Backend, query: Query[Answer]) -> Answer:

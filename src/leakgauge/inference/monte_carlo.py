@@ -19,7 +19,7 @@ from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
 _TERMS_PER_TASK = 1e6
-_PILOT_DRAWS = 256
+_PILOTS = (64, 256)
 
 
 class Sampler(ABC):
@@ -69,12 +69,14 @@ class MonteCarlo(Plan[Answer]):
         """The draws depend on how the outcomes vary, which a quick pilot shows."""
         effort, measure = self.query.effort, self.query.measure
         terms, draws = self.cost * len(measure.drawn_from), timing.usual_draws(effort.tolerance)
-        if foresight.affords(self.preparation + timing.sampling(terms, _PILOT_DRAWS)):
-            few = replace(self.query, effort=replace(effort, draws=_PILOT_DRAWS))
-            error = replace(self, query=few).run().stderr[measure.watched].max()
-            draws = _PILOT_DRAWS * (float(error) / effort.tolerance) ** 2
+        if foresight.affords(self.preparation + timing.sampling(terms, sum(_PILOTS))):
+            draws = _extrapolated(*map(self._error_after, _PILOTS), effort.tolerance)
         draws = min(max(draws, Sampler.first_round), self._affordable)
         return self.preparation + timing.sampling(terms, draws)
+
+    def _error_after(self, draws: int) -> float:
+        query = replace(self.query, effort=replace(self.query.effort, draws=draws))
+        return float(replace(self, query=query).run().stderr[query.measure.watched].max())
 
     def run(self) -> Answer:
         measure, effort, backend = self.query.measure, self.query.effort, self.backend
@@ -109,6 +111,15 @@ class MonteCarlo(Plan[Answer]):
         tasks = [(seed, draws, blocks[some]) for some in slices(len(blocks), together)]
         workers = self.query.effort.workers
         return measure.joined(workers.map(_drawn, job, tasks, "sampling", sampler.held))
+
+
+def _extrapolated(before: float, after: float, tolerance: float) -> float:
+    """The draws that are needed, from the errors of the pilots. Strata, and outcomes that were not
+    met, make the error fall faster than with the root of the draws."""
+    if not min(before, after) > tolerance:
+        return 0.0
+    power = math.log(before / after) / math.log(_PILOTS[1] / _PILOTS[0])
+    return float(_PILOTS[1] * (after / tolerance) ** (1 / np.clip(power, 0.55, 1)))
 
 
 def _further_draws(done: int, tolerance: float, stderr: float, least: float) -> int:

@@ -7,14 +7,18 @@ import math
 
 UNLISTED_COMPILE = 0.1
 """For a backend that lists no states."""
+STAGES = 0.05
+"""For putting a staged protocol into a form that a backend takes."""
 TABLES = 0.08
 """For those in which the entries' scores are looked up."""
-SCANS = 0.1
+SCANS = 0.15
 """For finding how many nodes a continuous variable needs."""
 _PER_STATE, _PER_COMPILE = 2e-6, 0.01
-_PER_SUMMED_TERM, _PER_SUM = 2e-8, 2e-3
-_PER_DRAWN_TERM, _PER_SAMPLING = 2.5e-8, 2e-3
-_PER_SIMULATED_NUMBER = 1e-8
+_PER_SUMMED_TERM, _PER_SUM = 2.5e-8, 2e-3
+_PER_DRAWN_TERM, _PER_SAMPLING = 3e-8, 2e-3
+_FEW_TERMS, _PER_FURTHER_TERM = 2_000, 4e-9
+_PER_INNER_TERM = 2.5e-8
+_PER_SIMULATED_NUMBER = 2e-8
 _USUAL_SPREAD, _OF_A_CHANNEL = 0.2, 0.3
 """In nats: the standard error of a result, times the root of its draws."""
 
@@ -29,8 +33,14 @@ def summing(terms: float, secrets: int = 1) -> float:
 
 
 def sampling(terms: float, draws: float) -> float:
-    """`terms` are those of one draw."""
-    return _PER_SAMPLING + _PER_DRAWN_TERM * terms * draws
+    """`terms` are those of one draw. Where they are many, most are in matrix products."""
+    few = min(terms, _FEW_TERMS)
+    return _PER_SAMPLING + draws * (_PER_DRAWN_TERM * few + _PER_FURTHER_TERM * (terms - few))
+
+
+def integrating(terms: float, draws: float) -> float:
+    """The same where each draw needs integrals of its own."""
+    return _PER_SAMPLING + _PER_INNER_TERM * terms * draws
 
 
 def simulating(numbers: float) -> float:
