@@ -29,12 +29,12 @@ from leakgauge.model.hoaxes import Hoaxes, Member
 from leakgauge.model.outline import Line, Section, joined, sections
 from leakgauge.model.scenario import TRUTH, Scenario, Schedule, check_rule
 from leakgauge.model.study import Study
-from leakgauge.results.checked import Checked, roughly
+from leakgauge.results.checked import Checked, in_text, roughly
 from leakgauge.results.rows import CheckRow
 
-_FOR_PROTOCOLS, _FOR_PILOTS, _FOR_HOAXES = 2.5, 0.4, 0.5
+_FOR_PROTOCOLS, _FOR_SCHEDULES, _FOR_PILOTS, _FOR_HOAXES = 2.5, 1.5, 0.4, 0.5
 """The seconds that each may take in all. They are the engine's count, and no clock's."""
-CHECKED_SCHEDULES = 60
+_FEWEST_SCHEDULES = 12
 _RULE_DRAWS, _RULE_MEASUREMENTS = 64, 1_000
 _ALL_NUMBERS = "Whether each distribution has valid arguments, and each prior allows the truth"
 _PASSED_OVER = "Not forecast, since there are so many rows. See those around it."
@@ -58,10 +58,10 @@ def check(
         own.try_rules_and_hoaxes()
         unchecked = [f"{what}, under {joined(names)}." for what, names in own.unchecked.items()]
         remarks = {"Worth a second look": [*traps_in(request)], "Not checked, for size": unchecked}
-        words = sections(request.study, request.protocols)
+        words = sections(_as_asked(request), request.protocols)
         words += [Section(key, [Line("", x) for x in xs]) for key, xs in remarks.items() if xs]
-        fields = request.result_fields(own.caption(rows))
-        return Checked(rows=tuple(rows), words=words, omitted=frozenset({"stderr"}), **fields)
+        fields = request.result_fields(in_text(words, own.verdict(rows)))
+        return Checked(rows=tuple(rows), _words=words, omitted=frozenset({"stderr"}), **fields)
 
 
 @dataclass
@@ -79,7 +79,9 @@ class _Check:
         """In the order of `assess`."""
         backend, schedules = self._backend(protocol), self.request.schedules(protocol)
         sources = dict.fromkeys(schedules, backend)
-        most = max(CHECKED_SCHEDULES // len(self.request.protocols), 2)
+        # A schedule may need a backend of its own.
+        share = _FOR_SCHEDULES / len(self.request.protocols)
+        most = max(int(share / self.compiled.get(protocol, math.inf)), _FEWEST_SCHEDULES)
         if isinstance(backend, Backend) and (count := len(schedules)) > most:
             picked = (schedules[round(place)] for place in np.linspace(0, count - 1, most))
             sources = {**dict.fromkeys(schedules, _PASSED_OVER), **dict.fromkeys(picked, backend)}
@@ -201,7 +203,7 @@ class _Check:
     def _leave(self, what: str, protocol: str) -> None:
         self.unchecked.setdefault(what, []).append(protocol)
 
-    def caption(self, rows: Sequence[CheckRow]) -> str:
+    def verdict(self, rows: Sequence[CheckRow]) -> str:
         seconds = sum(row.seconds or 0 for row in rows) + sum(self.compiled.values())
         found = "No fault was found" + " in what was checked" * bool(self.unchecked)
         if all(row.method is None for row in rows):
@@ -209,6 +211,15 @@ class _Check:
         some = "all rows" if all(row.method for row in rows) else "the rows that have a method"
         time = "under a second" if seconds < 1 else f"about {roughly(seconds)} s"
         return f"{found}. On one core, assess should take {time} for {some}. Times are rough."
+
+
+def _as_asked(request: Request) -> Study:
+    """With the counts that were asked for in place of the protocols' own."""
+    protocols = dict(request.study.protocols)
+    for name in request.protocols:
+        counts = {key: request.counts(name, key) for key in Schedule._fields}
+        protocols[name] = protocols[name].model_copy(update=counts)
+    return request.study.model_copy(update={"protocols": protocols})
 
 
 def _try_utility(study: Study, backend: Backend) -> None:

@@ -19,7 +19,7 @@ from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
 _TERMS_PER_TASK = 1e6
-_PILOTS = (64, 256)
+_PILOTS, _FINE_STRATA = (64, 256), 8192
 
 
 class Sampler(ABC):
@@ -70,13 +70,22 @@ class MonteCarlo(Plan[Answer]):
         effort, measure = self.query.effort, self.query.measure
         terms, draws = self.cost * len(measure.drawn_from), timing.usual_draws(effort.tolerance)
         if foresight.affords(self.preparation + timing.sampling(terms, sum(_PILOTS))):
-            draws = _extrapolated(*map(self._error_after, _PILOTS), effort.tolerance)
+            draws = self._draws_by_pilots()
         draws = min(max(draws, Sampler.first_round), self._affordable)
         return self.preparation + timing.sampling(terms, draws)
 
-    def _error_after(self, draws: int) -> float:
-        query = replace(self.query, effort=replace(self.query.effort, draws=draws))
-        return float(replace(self, query=query).run().stderr[query.measure.watched].max())
+    def _draws_by_pilots(self) -> float:
+        query, tolerance = self.query, self.query.effort.tolerance
+        few, more = (
+            replace(self, query=replace(query, effort=replace(query.effort, draws=draws))).run()
+            for draws in _PILOTS
+        )
+        surprises = query.measure.least_error(self.backend.secrets, more)
+        errors = (few.stderr, more.stderr, surprises * self.backend.has_surprises)
+        before, after, least = (float(x[query.measure.watched].max()) for x in errors)
+        if after <= 1.01 * least / _PILOTS[1]:  # which then hides the noise
+            return max(least / tolerance, timing.usual_draws(tolerance))
+        return max(least / tolerance, _extrapolated(before, after, tolerance))
 
     def run(self) -> Answer:
         measure, effort, backend = self.query.measure, self.query.effort, self.backend
@@ -114,12 +123,13 @@ class MonteCarlo(Plan[Answer]):
 
 
 def _extrapolated(before: float, after: float, tolerance: float) -> float:
-    """The draws that are needed, from the errors of the pilots. Strata, and outcomes that were not
-    met, make the error fall faster than with the root of the draws."""
+    """The draws that are needed, from the errors of the pilots. Until the strata are fine, the
+    error may fall faster than with the root of the draws."""
     if not min(before, after) > tolerance:
         return 0.0
-    power = math.log(before / after) / math.log(_PILOTS[1] / _PILOTS[0])
-    return float(_PILOTS[1] * (after / tolerance) ** (1 / np.clip(power, 0.55, 1)))
+    power = min(max(math.log(before / after) / math.log(_PILOTS[1] / _PILOTS[0]), 0.5), 1.0)
+    when_fine = after * math.pow(_PILOTS[1] / _FINE_STRATA, power)
+    return _FINE_STRATA * math.pow(when_fine / tolerance, 2 if when_fine > tolerance else 1 / power)
 
 
 def _further_draws(done: int, tolerance: float, stderr: float, least: float) -> int:

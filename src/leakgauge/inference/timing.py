@@ -11,8 +11,6 @@ STAGES = 0.05
 """For putting a staged protocol into a form that a backend takes."""
 TABLES = 0.08
 """For those in which the entries' scores are looked up."""
-SCANS = 0.15
-"""For finding how many nodes a continuous variable needs."""
 _PER_STATE, _PER_COMPILE = 2e-6, 0.01
 _PER_SUMMED_TERM, _PER_SUM = 2.5e-8, 2e-3
 _PER_DRAWN_TERM, _PER_SAMPLING = 3e-8, 2e-3
@@ -25,6 +23,11 @@ _USUAL_SPREAD, _OF_A_CHANNEL = 0.2, 0.3
 
 def compiling(states: float) -> float:
     return _PER_COMPILE + _PER_STATE * states
+
+
+def placing_nodes(has_steps: bool) -> float:
+    """Finding how many a continuous variable needs, and compiling on them. Lights need many."""
+    return 1.0 if has_steps else 0.15
 
 
 def summing(terms: float, secrets: int = 1) -> float:

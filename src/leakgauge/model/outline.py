@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _TAKEN = {
     "item": "taken once for each item, and reused",
     "measurement": "drawn for each measurement",
 }
-_MOST_NAMES, _LONGEST_FORMULA = 12, 200
+_MOST_NAMES = 12
 
 
 class Line(NamedTuple):
@@ -123,16 +123,16 @@ def _values(values: AnyValues) -> str:
     return joined(map(shown, values.tolist()), "or")
 
 
-def _formula(given: object) -> str:
+def _formula(given: Any) -> str:
     """As it was typed, on one line."""
     if isinstance(given, list):
         return f"chances of {listed(given, 6)}"
     if isinstance(given, dict):
         return "chances of " + joined(f"{chance:g} for {label}" for label, chance in given.items())
-    if not isinstance(given, str):
-        return shown(given)
-    text = " ".join(given.split())
-    return text if len(text) <= _LONGEST_FORMULA else text[: _LONGEST_FORMULA - 3] + "..."
+    if hasattr(given, "dist"):  # SciPy's, whose own text is its address
+        arguments = [*map(shown, given.args), *(f"{k}={shown(x)}" for k, x in given.kwds.items())]
+        return f"SciPy's {given.dist.name}({', '.join(arguments)})"
+    return " ".join(given.split()) if isinstance(given, str) else shown(given)
 
 
 def _variable(variable: Variable) -> str:
@@ -166,9 +166,10 @@ def _secrets(study: StudyKeys) -> Iterator[Line]:
 
 
 def _hoaxes(study: StudyKeys) -> Iterator[Line]:
+    constants = {*study.constants, *study.data}
     for name, changes in study.hoaxes.items():
         texts = (
-            f"{key} is {shown(x) if key in study.constants or key in study.data else _formula(x)}"
+            f"{key} is {listed(x) if key in constants and isinstance(x, list) else _formula(x)}"
             for key, x in changes.items()
         )
         yield Line(name, f"A cheat, in which {joined(texts)}.")

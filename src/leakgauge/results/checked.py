@@ -1,10 +1,10 @@
 """The result of `check`: a study in words, above the forecast for each row."""
 
 import html
-import json
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from rich.cells import cell_len
 
@@ -14,41 +14,45 @@ from leakgauge.results.rows import CheckRow
 from leakgauge.results.table import TextTable, printable
 
 _WIDTH, _WIDEST_NAME = 100, 20
-_RESULTS = ', "results": [\n'
 
 
 def roughly(seconds: float) -> str:
     """One digit is all that a forecast has."""
-    return "<0.1" if seconds < 0.095 else f"{float(f'{seconds:.1g}'):,g}"
+    return "<0.1" if seconds < 0.095 else f"{float(f'{seconds:.1g}'):,.9g}"
+
+
+def in_text(words: Sequence[Section], verdict: str) -> str:
+    """The caption of a `Checked`."""
+    paragraphs = ("\n".join(_as_text(section)) for section in words)
+    return "\n\n".join([*paragraphs, textwrap.fill(verdict, _WIDTH)])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Checked(Result[CheckRow]):
-    words: Sequence[Section]
+    """Its `caption` has all the words, in lines, with the verdict as the last paragraph."""
 
-    def to_json(self) -> str:
-        """With the `words` too: for each heading, pairs of a name and what is said of it."""
-        words = json.dumps(dict(self.words))
-        return super().to_json().replace(_RESULTS, f', "words": {words}{_RESULTS}', 1)
+    _words: Sequence[Section] = ()
+    """The same, for HTML to lay out. A result that was loaded has only the caption."""
+
+    _row_kinds = (CheckRow,)
 
     @property
     def _table(self) -> TextTable:
-        rough = (None if row.seconds is None else roughly(row.seconds) for row in self.rows)
-        rows = [replace(row, seconds=x) for row, x in zip(self.rows, rough, strict=True)]  # type: ignore[arg-type]
+        rough: list[Any] = [row.seconds and roughly(row.seconds) for row in self.rows]
+        rows = [replace(row, seconds=x) for row, x in zip(self.rows, rough, strict=True)]
         table = TextTable.of(rows, self.omitted)
-        numeric = [name not in ("protocol", "secret", "method", "notes") for name in table.header]
+        numeric = [name in ("measurements", "items", "seconds") for name in table.header]
         return replace(table, numeric=numeric)
 
     def __repr__(self) -> str:
-        words = ("\n".join(_as_text(section)) for section in self.words)
-        caption = textwrap.fill(self.caption, _WIDTH)
-        parts = [printable(self.title), *words, caption, self._table.as_text()]
-        return "\n\n".join(filter(None, parts))
+        caption = "\n".join(map(printable, self.caption.split("\n")))
+        return "\n\n".join(filter(None, [printable(self.title), caption, self._table.as_text()]))
 
     def _repr_html_(self) -> str:
-        below = f"<p>{html.escape(self.caption)}</p>{self._table.as_html()}"
-        words = as_html(self.words, self.title)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{below}</div>'
+        words, _, verdict = map(html.escape, self.caption.rpartition("\n\n"))
+        above = as_html(self._words, self.title) if self._words else f"<pre>{words}</pre>"
+        below = f"<p>{verdict}</p>{self._table.as_html()}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{above}{below}</div>'
 
 
 def _as_text(section: Section) -> Iterator[str]:

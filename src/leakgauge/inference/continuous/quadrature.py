@@ -57,7 +57,9 @@ class Quadrature(Plan[Answer]):
             each = plan if isinstance(plan, Refusal) else plan.seconds(method, foresight)
         except InputError as error:
             return _failed(error)
-        return each if isinstance(each, Refusal) else timing.SCANS + _USUAL_SUMS * each
+        if isinstance(each, Refusal):
+            return each
+        return timing.placing_nodes(self.listings.sees_steps > 0) + _USUAL_SUMS * each
 
     @property
     def _first_order(self) -> int:
