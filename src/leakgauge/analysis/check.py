@@ -173,15 +173,15 @@ class _Check:
         if (accept := self.request.procedure(protocol).accept) is None:
             return True
         truth, counts = scenario.worlds[TRUTH], self.request.counts(protocol, "measurements")
-        check_rule(accept, truth, max(counts))
-        if not may_draw or protocol in self.simulated or min(counts) > _RULE_MEASUREMENTS:
-            return False
+        may_draw &= protocol not in self.simulated and min(counts) <= _RULE_MEASUREMENTS
         effort = replace(self.request.effort, method=MONTE_CARLO, draws=_RULE_DRAWS)
         try:
-            Verdicts(scenario, accept, effort).rejections(truth, [min(counts)])
+            check_rule(accept, truth, max(counts))
+            if may_draw:
+                Verdicts(scenario, accept, effort).rejections(truth, [min(counts)])
         except TooLargeError:
             return False
-        return True
+        return may_draw
 
     def _try_hoaxes(self, protocol: str, scenario: Scenario, most: int, turn: int) -> None:
         """Each protocol goes on from the member at which the one before would stop."""
