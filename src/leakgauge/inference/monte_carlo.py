@@ -3,13 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.inference.backend import Backend, Plan, Query
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Backend, Foresight, Plan, Query
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part, Weights
 from leakgauge.inference.scored import Scored
@@ -18,6 +19,7 @@ from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
 _TERMS_PER_TASK = 1e6
+_PILOTS, _FINE_STRATA = (64, 256), 8192
 
 
 class Sampler(ABC):
@@ -48,6 +50,8 @@ class MonteCarlo(Plan[Answer]):
     query: Query[Answer]
     sampler_of: Callable[[Role], Sampler]
     cost: float
+    preparation: float = 0.0
+    """The seconds that it takes to make a sampler."""
 
     @property
     def _affordable(self) -> int:
@@ -60,6 +64,28 @@ class MonteCarlo(Plan[Answer]):
             f"one draw takes {self.cost:.2g} terms, and the limit for all of them is "
             f"{limits.SAMPLED_TERMS:.2g}. Use fewer measurements, items or values."
         )
+
+    def seconds(self, method: str, foresight: Foresight) -> float:
+        """The draws depend on how the outcomes vary, which a quick pilot shows."""
+        effort, measure = self.query.effort, self.query.measure
+        terms, draws = self.cost * len(measure.drawn_from), timing.usual_draws(effort.tolerance)
+        if foresight.affords(self.preparation + timing.sampling(terms, sum(_PILOTS))):
+            draws = self._draws_by_pilots()
+        draws = min(max(draws, Sampler.first_round), self._affordable)
+        return self.preparation + timing.sampling(terms, draws)
+
+    def _draws_by_pilots(self) -> float:
+        query, tolerance = self.query, self.query.effort.tolerance
+        few, more = (
+            replace(self, query=replace(query, effort=replace(query.effort, draws=draws))).run()
+            for draws in _PILOTS
+        )
+        surprises = query.measure.least_error(self.backend.secrets, more)
+        errors = (few.stderr, more.stderr, surprises * self.backend.has_surprises)
+        before, after, least = (float(x[query.measure.watched].max()) for x in errors)
+        if after <= 1.01 * least / _PILOTS[1]:  # which then hides the noise
+            return max(least / tolerance, timing.usual_draws(tolerance))
+        return max(least / tolerance, _extrapolated(before, after, tolerance))
 
     def run(self) -> Answer:
         measure, effort, backend = self.query.measure, self.query.effort, self.backend
@@ -94,6 +120,16 @@ class MonteCarlo(Plan[Answer]):
         tasks = [(seed, draws, blocks[some]) for some in slices(len(blocks), together)]
         workers = self.query.effort.workers
         return measure.joined(workers.map(_drawn, job, tasks, "sampling", sampler.held))
+
+
+def _extrapolated(before: float, after: float, tolerance: float) -> float:
+    """The draws that are needed, from the errors of the pilots. Until the strata are fine, the
+    error may fall faster than with the root of the draws."""
+    if not min(before, after) > tolerance:
+        return 0.0
+    power = min(max(math.log(before / after) / math.log(_PILOTS[1] / _PILOTS[0]), 0.5), 1.0)
+    when_fine = after * math.pow(_PILOTS[1] / _FINE_STRATA, power)
+    return _FINE_STRATA * math.pow(when_fine / tolerance, 2 if when_fine > tolerance else 1 / power)
 
 
 def _further_draws(done: int, tolerance: float, stderr: float, least: float) -> int:
