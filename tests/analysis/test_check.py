@@ -82,6 +82,7 @@ def test_a_long_range_is_tried_at_its_ends_and_the_rest_is_named():
         (stored("template"), {"measurements": 1}),
         (lg.load(EXAMPLES / "together.toml"), {"measurements": 1}),
         (pixels("poisson(2 + v)", 30, secrets={"all": "v", "sum": "sum(v)"}), {}),
+        (pixels("laplace(v * (1 + range(30)), 3)", 30), {"measurements": 40}),
         (study_of("normal(s, 1)", {"from": 0, "to": 3}), {}),
     ],
 )

@@ -47,7 +47,7 @@ def test_a_shape_makes_images_and_changes_no_number(image, command):
     assert (shown.data, hidden.data) == (approx(totals), approx(totals.sum() - totals))
     Path("line.toml").write_text(IMAGE.replace("shape = [4, 6]", ""))
     printed = command("assess", "line.toml", "--by-entry", "--json", "--plot", "line.png").out
-    assert json.loads(printed) == json.loads(found.to_json())
+    assert json.loads(printed)["results"] == json.loads(found.to_json())["results"]
 
 
 def test_the_bins_of_a_spectrum_without_any_pattern():

@@ -8,7 +8,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from leakgauge.analysis.objective import Objective
-from leakgauge.analysis.request import Counts, Options, StudyLike, opened
+from leakgauge.analysis.request import Counts, Options, StudyLike, is_named, opened
 from leakgauge.analysis.rule import FalseAlarms, with_rule
 from leakgauge.analysis.soundness import Soundness, check_hoaxes, least_of, one_by_one
 from leakgauge.caller import checked_number
@@ -43,7 +43,7 @@ def compare(
     with opened(study, options, measurements=measurements) as request:
         request = request.looking_ahead(lookahead)
         check_hoaxes(request)
-        objective = Objective.of(request, bool(options.get("secret")))
+        objective = Objective.of(request, is_named(options, "secret"))
         found = [
             each for name in request.protocols for each in _judged(objective, name, false_alarm)
         ]

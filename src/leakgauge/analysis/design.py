@@ -13,7 +13,15 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.analysis.checkpoint import Checkpoint
 from leakgauge.analysis.objective import Objective
-from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
+from leakgauge.analysis.request import (
+    Counts,
+    Options,
+    Request,
+    StudyLike,
+    constants_in,
+    is_named,
+    opened,
+)
 from leakgauge.analysis.search.places import ROUNDING, Cube, Places
 from leakgauge.analysis.search.ranges import search_ranges
 from leakgauge.analysis.settings import Point, Varied, axes_of
@@ -62,10 +70,10 @@ def design(
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     with opened(study, options, measurements=measurements) as request:
         check_hoaxes(request)
-        lists, ranges = axes_of(request.study, vary, options.get("constants") or {})
+        lists, ranges = axes_of(request.study, vary, constants_in(options))
         _check_size(lists, ranges)
-        request, notes = _with_rules(request, bool(options.get("protocol")))
-        objective = Objective.of(request, bool(options.get("secret")))
+        request, notes = _with_rules(request, is_named(options, "protocol"))
+        objective = Objective.of(request, is_named(options, "secret"))
         judge, effort = Judge(objective, _draws(request, detections, false_alarm)), request.effort
         asked = ["design", objective.by_utility, objective.secrets, request.unit]
         checkpoint = Checkpoint(

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -57,8 +57,24 @@ class Options(Spreading, total=False):
     tolerance: float
 
 
+def _names(given: Any) -> list[Any]:
+    """A pandas Index has no truth value."""
+    if given is None or isinstance(given, str) or not isinstance(given, Iterable):
+        return [] if given is None else [given]
+    return list(given)
+
+
+def is_named(options: Mapping[str, Any], name: str) -> bool:
+    """Whether the caller chose some, and did not leave it at all."""
+    return bool(_names(options.get(name)))
+
+
+def constants_in(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {} if (given := options.get("constants")) is None else dict(given)
+
+
 def _chosen(name: str, given: str | Sequence[str] | None, known: Collection[str]) -> list[str]:
-    wanted = [given] if isinstance(given, str) else given or known
+    wanted = _names(given) or known
     for each in wanted:
         if isinstance(each, str) and "," in each and each not in known:
             several = f"repeat {option(name)}" if in_terminal() else "give a list"
@@ -224,7 +240,7 @@ def opened(
             f"unexpected keyword argument {name!r}. {suggest(name, known.__annotations__)}"
         )
     given = {name: default for name, (default, _) in OPTIONS.items()} | dict(options)
-    study = as_study(study).with_constants(given["constants"] or {})
+    study = as_study(study).with_constants(constants_in(given))
     protocols = _chosen("protocol", given["protocol"], study.protocols)
     secrets = _chosen("secret", given["secret"], study.all_secrets)
     unit = checked_choice("unit", given["unit"] or study.unit, NATS_PER)

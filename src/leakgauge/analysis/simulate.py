@@ -7,7 +7,7 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 
 from leakgauge import inference, limits
-from leakgauge.analysis.request import Request, Spreading, StudyLike, opened
+from leakgauge.analysis.request import Request, Spreading, StudyLike, is_named, opened
 from leakgauge.analysis.statistics import FIELDS, summarised
 from leakgauge.analysis.terms import IMPOSSIBLE, NO_ENTROPY, NO_MODE, REFUTED, inner_bias
 from leakgauge.caller import checked_whole
@@ -73,7 +73,7 @@ def simulate(
     rows: list[SimulateRow | CaseRow] = []
     trajectories = {}
     with opened(study, options, Spreading, measurements=measurements) as request:
-        for protocol, secrets in _runs(request, items, bool(options.get("secret"))):
+        for protocol, secrets in _runs(request, items, is_named(options, "secret")):
             schedule = Schedule(max(request.counts(protocol, "measurements")), items)
             _check_size(cases * schedule.length * len(secrets), by_case)
             backend = request.for_inspections(

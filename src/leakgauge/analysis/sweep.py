@@ -7,7 +7,14 @@ from typing import Unpack
 
 from leakgauge.analysis.assess import assessed, omitted_fields
 from leakgauge.analysis.checkpoint import Checkpoint
-from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
+from leakgauge.analysis.request import (
+    Counts,
+    Options,
+    Request,
+    StudyLike,
+    constants_in,
+    opened,
+)
 from leakgauge.analysis.settings import Point, Varied, axes_of, names_used
 from leakgauge.caller import in_terminal
 from leakgauge.errors import InputError
@@ -40,7 +47,7 @@ def sweep(
     Finished points are kept in the JSON file `output`, and are not computed again.
     """
     with opened(study, options, measurements=measurements, items=items) as request:
-        axes, ranges = axes_of(request.study, vary, options.get("constants") or {})
+        axes, ranges = axes_of(request.study, vary, constants_in(options))
         for name in ranges:
             count = "Write FROM:TO:COUNT" if in_terminal() else "Add a 'step'"
             raise InputError(f"vary {name}", f"is a continuous range. {count}, or use 'design'.")

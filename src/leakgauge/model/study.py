@@ -1,13 +1,12 @@
 """`Study`: the keys of a study file, checked as a whole."""
 
-import html
 import os
 from collections.abc import Mapping
 from typing import Any, Self
 
 from leakgauge.errors import InputError, suggest
 from leakgauge.model.checks import check_study
-from leakgauge.model.outline import outline
+from leakgauge.model.outline import as_html, in_one_line, sections
 from leakgauge.model.parts import Loaded, StudyKeys
 from leakgauge.model.syntax import normalised
 from leakgauge.model.table import as_constant
@@ -57,10 +56,10 @@ class Study(StudyKeys):
         read = (entry for entry in self.data.values() if isinstance(entry, Loaded))
         return {entry.file: entry.sha256 for entry in read} | self._array_files
 
+    def __repr__(self) -> str:
+        return in_one_line(self)
+
+    __str__ = __repr__
+
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>"
-            for name, text in outline(self)
-        )
-        caption = f"<caption>{html.escape(self.title)}</caption>"
-        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
+        return as_html(sections(self), self.title)

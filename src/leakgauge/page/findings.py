@@ -14,7 +14,7 @@ from leakgauge.analysis.compare import compare
 from leakgauge.analysis.distributions import distributions_of
 from leakgauge.analysis.objective import ranks_by_utility
 from leakgauge.analysis.policy import policy
-from leakgauge.analysis.request import Request
+from leakgauge.analysis.request import Request, is_named
 from leakgauge.analysis.simulate import simulate
 from leakgauge.errors import InputError
 from leakgauge.inference import EXACT
@@ -100,7 +100,7 @@ def find(
     study, measurements, items = request.study, request.measurements, request.items
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     assessed = assess(study, measurements=measurements, items=items, **options)
-    by_utility = ranks_by_utility(request, bool(options.get("secret")))
+    by_utility = ranks_by_utility(request, is_named(options, "secret"))
     findings = Findings(request, assessed, required, by_utility)
     if any(request.scenario(protocol).continuous for protocol in request.protocols):
         findings.cases = _COSTLY_CASES

@@ -8,7 +8,8 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import InputError
-from leakgauge.inference.backend import Effort, Plan, Query, Solver
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Effort, Foresight, Plan, Query, Solver
 from leakgauge.inference.continuous.listings import DEEPEST, Listings
 from leakgauge.inference.continuous.quadrature import Surprise
 from leakgauge.inference.continuous.resolution import finer, least_order
@@ -68,6 +69,22 @@ class SampledOnNodes(Plan[Answer]):
     otherwise: Plan[Answer] | None = None
     """For when the nodes fail, or do not settle."""
     cost: float = 0
+
+    def seconds(self, method: str, foresight: Foresight) -> float | Refusal:
+        """As if it settled at its second order."""
+        if not self.otherwise:
+            return self._seconds_on_nodes(foresight)
+        with suppress(InputError):
+            if not isinstance(found := self._seconds_on_nodes(foresight), Refusal):
+                return found
+        return self.otherwise.seconds(method, foresight)
+
+    def _seconds_on_nodes(self, foresight: Foresight) -> float | Refusal:
+        listings = self.listings
+        order = order_for(listings, self.query.schedule, max(4, listings.sees_steps))
+        if isinstance(each := foresight.attempt(listings.at(order), self.query), Refusal):
+            return each
+        return timing.placing_nodes(listings.sees_steps > 0) + 3 * each.seconds
 
     def run(self) -> Answer | Refusal:
         if not self.otherwise:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.inference.backend import Compiler, Plan, Query
+from leakgauge.inference import timing
+from leakgauge.inference.backend import Backend, Compiler, Foresight, Plan, Query
 from leakgauge.inference.entrywise.compiled import Compiled
-from leakgauge.inference.entrywise.layout import Layout
-from leakgauge.inference.entrywise.one_reading import by_type
+from leakgauge.inference.entrywise.layout import Layout, Places
+from leakgauge.inference.entrywise.one_reading import by_type, terms_by_type
 from leakgauge.inference.entrywise.plate import Coding
 from leakgauge.inference.entrywise.scalars import Slot, scenario_of
 from leakgauge.inference.entrywise.scores import OwnSecret
@@ -38,7 +39,7 @@ class Additive(Plan[Any]):
     _found: dict[_Share, Floats] = field(default_factory=dict)
     _warnings: list[str] = field(default_factory=list)
 
-    def run(self) -> Estimate | Refusal:
+    def _wanted(self) -> list[_Share]:
         wanted: list[_Share] = []
 
         def noted(share: _Share) -> Floats:
@@ -46,7 +47,27 @@ class Additive(Plan[Any]):
             return np.zeros((len(self.compiled.plates[share[0]].counts), 1))
 
         self._assembled(noted)
-        wanted = list(dict.fromkeys(wanted))
+        return list(dict.fromkeys(wanted))
+
+    def seconds(self, method: str, foresight: Foresight) -> float | Refusal:
+        """Where types go one by one, the first stands for all."""
+        plates, effort, total, slow = self.compiled.plates, self.query.effort, 0.0, []
+        for share in self._wanted():
+            terms = terms_by_type(plates[share[0]], share[1], self.query.schedule)
+            slow += [share] * (terms > effort.most_terms)
+            total += 0 if terms > effort.most_terms else timing.summing(2 * terms)
+        if isinstance(query := self._query_of_each(slow), Refusal):
+            return query
+        for share in slow:
+            found = self._plan(share, next(iter(plates[share[0]].examples())), query)
+            each = found if isinstance(found, Refusal) else found[1].seconds(method, foresight)
+            if isinstance(each, Refusal):
+                return each
+            total += len(plates[share[0]].counts) * (timing.compiling(0) + each)
+        return total
+
+    def run(self) -> Estimate | Refusal:
+        wanted = self._wanted()
         for share in wanted:
             plate, leaves, coding = share
             own = by_type(self.compiled.plates[plate], leaves, coding, self.query)
@@ -91,9 +112,9 @@ class Additive(Plan[Any]):
                         runs.append((places, swapped(usual, share)))
         return np.vstack([x for _, x in runs])[np.argsort(np.hstack([x for x, _ in runs]))]
 
-    def _one_by_one(self, shares: Sequence[_Share]) -> Refusal | None:
-        """Hand one component of each type to another backend."""
-        plates, measure, schedule = self.compiled.plates, self.query.measure, self.query.schedule
+    def _query_of_each(self, shares: Sequence[_Share]) -> Query[Any] | Refusal:
+        """The types share the limit on terms."""
+        plates = self.compiled.plates
         counts = {share[0]: len(plates[share[0]].counts) for share in shares}
         if (count := sum(counts.values())) > limits.PARTS:
             return Refusal(
@@ -101,17 +122,31 @@ class Additive(Plan[Any]):
                 f"{limits.PARTS:,}."
             )
         effort = self.query.effort.summing(self.query.effort.most_terms / max(count, 1))
+        return replace(self.query, effort=effort)
+
+    def _plan(
+        self, share: _Share, places: Places, query: Query[Any]
+    ) -> tuple[Backend, Plan[Any]] | Refusal:
+        shown: list[Slot] = [self.compiled.plates[share[0]].shown[leaf] for leaf in share[1]]
+        secret = share[2].slots if share[2] else ()
+        part = self.others(scenario_of(self.layout, places, shown, secret))
+        if part.simulated:
+            return Refusal("an entry's channel is known only by simulation.")
+        return plan if isinstance(plan := part.plan(query, EXACT), Refusal) else (part, plan)
+
+    def _one_by_one(self, shares: Sequence[_Share]) -> Refusal | None:
+        """Hand one component of each type to another backend."""
+        plates, measure, schedule = self.compiled.plates, self.query.measure, self.query.schedule
+        if isinstance(query := self._query_of_each(shares), Refusal):
+            return query
         assert isinstance(measure, Mean)
         for share in tracked(shares, len(shares), "summing"):
-            plate, found = plates[share[0]], []
-            shown: list[Slot] = [plate.shown[leaf] for leaf in share[1]]
-            for places in plate.examples():
-                secret = share[2].slots if share[2] else ()
-                part = self.others(scenario_of(self.layout, places, shown, secret))
-                if part.simulated:
-                    return Refusal("an entry's channel is known only by simulation.")
-                plan = part.plan(replace(self.query, effort=effort), EXACT)
-                if isinstance(answer := plan if isinstance(plan, Refusal) else plan.run(), Refusal):
+            found = []
+            for places in plates[share[0]].examples():
+                if isinstance(planned := self._plan(share, places, query), Refusal):
+                    return planned
+                part, plan = planned
+                if isinstance(answer := plan.run(), Refusal):
                     return answer
                 found.append(answer.mean + measure.of_scatter(part.scatter(schedule)))
                 self._warnings += [*answer.warnings, *part.warnings]

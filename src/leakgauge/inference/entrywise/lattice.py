@@ -24,11 +24,9 @@ def lattice_sums(
     terms: Terms, sides: Sequence[Side], codes: Sequence[Code], effort: Effort
 ) -> Floats | None:
     """[types, numbers], or None if the sides' readings do not allow it, or it is too much work."""
-    leaves = [leaf for side in sides for leaf in side.leaves]
-    if leaves and not (len(leaves) == len(sides) and _is_plain(*leaves)):
+    if not (axis := _axis_of(sides)):
         return None
-    lattice = _Lattice(terms, sides, codes, *_axis(leaves, sides[TRUTH].log_item.shape[2]))
-    nodes = ((lattice.high - lattice.low) / lattice.step + 1) * sum(side.states for side in sides)
+    lattice, nodes = _Lattice(terms, sides, codes, *axis), _nodes(sides, *axis[:3])
     if not 2 * nodes.sum() <= effort.most_terms:
         return None
     order = np.argsort(nodes, kind="stable")
@@ -36,6 +34,22 @@ def lattice_sums(
     found = list(effort.workers.here(lattice.settled, np.split(order, ends), "summing", BLOCK))
     sums = [own for own in found if own is not None]
     return np.vstack(sums)[np.argsort(order)] if len(sums) == len(found) else None
+
+
+def lattice_terms(sides: Sequence[Side]) -> float:
+    """The least work in `lattice_sums`; infinite if the sides' readings do not allow it."""
+    return 2 * float(_nodes(sides, *axis[:3]).sum()) if (axis := _axis_of(sides)) else np.inf
+
+
+def _axis_of(sides: Sequence[Side]) -> tuple[Floats, Floats, Floats, float] | None:
+    leaves = [leaf for side in sides for leaf in side.leaves]
+    if leaves and not (len(leaves) == len(sides) and _is_plain(*leaves)):
+        return None
+    return _axis(leaves, sides[TRUTH].log_item.shape[2])
+
+
+def _nodes(sides: Sequence[Side], low: Floats, high: Floats, step: Floats) -> Floats:
+    return ((high - low) / step + 1) * sum(side.states for side in sides)
 
 
 def _is_plain(true: Leaf, other: Leaf) -> bool:

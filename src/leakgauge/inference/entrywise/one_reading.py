@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.inference.backend import Query
-from leakgauge.inference.entrywise.lattice import lattice_sums
+from leakgauge.inference.entrywise.lattice import lattice_sums, lattice_terms
 from leakgauge.inference.entrywise.plate import Coding, Plate
 from leakgauge.inference.entrywise.scores import atoms_of
 from leakgauge.inference.entrywise.side import Code, Side
@@ -15,7 +15,7 @@ from leakgauge.inference.entrywise.views import Leaves
 from leakgauge.inference.mean import Mean
 from leakgauge.inference.posterior import Atoms
 from leakgauge.inference.scored import Batch, Readings, Scored
-from leakgauge.model.scenario import BELIEF, Role
+from leakgauge.model.scenario import BELIEF, Role, Schedule
 from leakgauge.numerics import Floats, finite_or_zero
 
 
@@ -23,14 +23,25 @@ def by_type(
     plate: Plate, leaves: Leaves, coding: Coding | None, query: Query[Any]
 ) -> Floats | None:
     """[types, numbers], or None if one number will not do."""
-    n, measure = query.schedule.readings, query.measure
-    has_items = query.schedule.items > 1 and any(x.log_item.shape[1] > 1 for x in plate.sides)
-    if plate.refusal or (leaves and n > 1 and (has_items or not plate.has_sums)):
+    if (sides := _summed(plate, leaves, query.schedule)) is None:
         return None
+    measure = query.measure
     assert isinstance(measure, Mean)
-    sides = [side.changed([side.leaves[leaf].summed(n) for leaf in leaves]) for side in plate.sides]
     codes = coding.codes if coding else [Code(np.zeros(x.log_item.shape, int), 1) for x in sides]
     return lattice_sums(partial(_terms, measure), sides, codes, query.effort)
+
+
+def terms_by_type(plate: Plate, leaves: Leaves, schedule: Schedule) -> float:
+    """The least work in `by_type`; infinite if one number will not do."""
+    return np.inf if (sides := _summed(plate, leaves, schedule)) is None else lattice_terms(sides)
+
+
+def _summed(plate: Plate, leaves: Leaves, schedule: Schedule) -> list[Side] | None:
+    n = schedule.readings
+    has_items = schedule.items > 1 and any(x.log_item.shape[1] > 1 for x in plate.sides)
+    if plate.refusal or (leaves and n > 1 and (has_items or not plate.has_sums)):
+        return None
+    return [side.changed([side.leaves[leaf].summed(n) for leaf in leaves]) for side in plate.sides]
 
 
 def _terms(measure: Mean, sides: Sequence[Side], codes: Sequence[Code], readings: Floats) -> Floats:
