@@ -25,6 +25,8 @@ _SPELT_HERE = {
     "ceil": "-floor(-x)",
     "expm1": "exp(x) - 1",
     "exp2": "2 ** x",
+    "cauchy": "student_t(1, mean, scale)",
+    "expon": "exponential(mean)",
     "gauss": "normal(mean, sd)",
     "gaussian": "normal(mean, sd)",
     "int": "floor(x) or round(x)",
@@ -38,6 +40,7 @@ _SPELT_HERE = {
     "pow": "a ** b",
     "power": "a ** b",
     "square": "x ** 2",
+    "t": "student_t(df, mean, scale)",
 }
 
 
@@ -147,7 +150,7 @@ class _Names:
             if name not in (fitting := _distributions(top)):
                 raise InputError(where, f"{name}() is not for {top}. Use {listed(fitting)}.")
             family = FAMILIES.get(name)
-            if name != "uniform" or call.args or call.keywords:
+            if name != "uniform" or top == "outputs" or call.args or call.keywords:
                 bind(call, tuple(family.parameters) if family else ("w",), where)
         elif name == "interp":
             bind(call, functions.INTERP_PARAMETERS, where)

@@ -9,7 +9,7 @@ import numpy as np
 from leakgauge.errors import InputError
 from leakgauge.model.axis import Axis
 from leakgauge.model.density import Density, ScipyShape
-from leakgauge.model.families.continuous import Uniform
+from leakgauge.model.families.uniform import Uniform
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import in_every_entry
 from leakgauge.model.tabulated import Tabulated
@@ -17,7 +17,7 @@ from leakgauge.model.values import Range
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import EPS, Floats, Mask, Rng, Values, is_text
 
-_DENSITIES = "normal, lognormal, laplace, beta, uniform or weights"
+_DENSITIES = "normal, lognormal, laplace, student_t, gamma, exponential, beta, uniform or weights"
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtr
 
 from leakgauge.model.families import Arguments
-from leakgauge.model.families.continuous import Beta
+from leakgauge.model.families.tailed import score_between
 from leakgauge.model.values import Range
 from leakgauge.numerics import Floats, Mask
 
@@ -45,12 +45,6 @@ class ScipyShape:
 
     def corners(self, args: Arguments) -> Floats:
         return np.zeros(0)
-
-
-def score_between(log_below: Floats, log_above: Floats) -> Floats:
-    """The Normal number with these tails, from the smaller, which keeps its digits."""
-    size: Floats = ndtri_exp(np.minimum(log_below, log_above))
-    return np.where(log_below < log_above, size, -size)
 
 
 def _log_mass(a: Floats, b: Floats) -> Floats:
@@ -102,7 +96,7 @@ class Density:
     @property
     def reach(self) -> float:
         """The largest score, for shapes whose tails are not found in logarithms."""
-        return 36.0 if isinstance(self.shape, ScipyShape | Beta) else np.inf
+        return 36.0 if isinstance(self.shape, ScipyShape) else getattr(self.shape, "reach", np.inf)
 
     def log_misfit(self, x: Floats) -> Floats | None:
         """Where `at` only comes close: the log of the density over the one that it gives."""

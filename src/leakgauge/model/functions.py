@@ -98,7 +98,7 @@ class Function:
 
 _on_vector = partial(Function, takes_vector=True, is_entrywise=False)
 
-ADD_RATES, THIN_RATE = "sum of rates", "share of a rate"
+ADD_RATES, THIN_RATE, LOG = "sum of rates", "share of a rate", "natural logarithm"
 """Not names, so that no study can call or hide them."""
 
 FUNCTIONS = {
@@ -108,6 +108,7 @@ FUNCTIONS = {
         _thin_rate,
         fault="binomial() needs p between 0 and 1, and trials at a rate of 0 or more",
     ),
+    LOG: Function(("x",), np.log),
     "exp": Function(("x",), np.exp),
     "log": Function(("x",), np.log),
     "sqrt": Function(("x",), np.sqrt),

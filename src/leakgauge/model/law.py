@@ -101,7 +101,11 @@ class Law:
         if len({value.shape[1] for value in found if value.ndim == 2}) > 1:
             pairs = zip(map(frame.named, self.expressions), found, strict=True)
             raise unequal(self.where, {name: x.shape[1] for name, x in pairs if x.ndim == 2})
-        return tuple(value.reshape(len(value), -1) for value in found)
+        args = tuple(value.reshape(len(value), -1) for value in found)
+        if not (is_wide := self.family.has_width(args)).all():
+            whole, advice = self.call, "It must be above 0: put the ends in order, and apart."
+            frame.require(is_wide, args[1] - args[0], whole, "high - low", advice)
+        return args
 
     def _argument(self, frame: Frame, name: str, expression: Expression) -> Floats:
         value, domain = frame.value(expression, name), self.family.parameters[name]
@@ -139,6 +143,9 @@ class Law:
                 close = np.abs(totals - 1) <= 0.01 + 1e-12
                 found[-1] = np.where(close, found[-1] / totals, 1 / value.shape[1])
                 valid = valid & close[:, 0]
+        if not (is_wide := self.family.has_width(tuple(found))).all():
+            found = [np.where(is_wide, end, harmless) for harmless, end in enumerate(found)]
+            valid = valid & is_wide.all(axis=1)
         return tuple(found), valid
 
     def outcomes(self, frame: Frame) -> Values | None:

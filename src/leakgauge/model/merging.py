@@ -10,6 +10,9 @@ from leakgauge.errors import InputError
 from leakgauge.model.as_variable import as_variables, extreme_states
 from leakgauge.model.families.continuous import Laplace, Normal
 from leakgauge.model.families.counts import Poisson
+from leakgauge.model.families.positive import Gamma, Lognormal
+from leakgauge.model.families.student import StudentT
+from leakgauge.model.families.uniform import Uniform
 from leakgauge.model.frame import Frame
 from leakgauge.model.functions import ADD_RATES, THIN_RATE
 from leakgauge.model.intervals import is_smooth, smooth_names
@@ -84,8 +87,8 @@ def _terms(tree: ast.expr) -> list[str]:
 
 
 def _merge_noises(world: World, revealed: Collection[str]) -> World:
-    """A hidden Normal or Laplace reading keeps its family when it is shifted or scaled, and Normal
-    noise upon Normal noise is Normal."""
+    """A hidden reading keeps its family when it is scaled, and most do when shifted. Normal noise
+    upon Normal noise is Normal."""
     for name in world.outputs if world.space.continuous - {*revealed} else ():
         with suppress(InputError):  # the fault is found again when the output is used
             while merged := _with_noise_taken_in(world, name, revealed):
@@ -105,13 +108,15 @@ def _with_noise_taken_in(world: World, name: str, revealed: Collection[str]) -> 
     noises = [
         (source, own, slope)
         for source, slope in _linear_terms(centre, literal(1, law.where))
-        if source in alone and isinstance((own := world.outputs[source]).family, Normal | Laplace)
+        if source in alone and _keeps_family(own := world.outputs[source], source, centre)
         if length_of(world, reference(source, law.where)) == length
     ]
     normals = [noise for noise in noises if isinstance(noise[1].family, Normal)]
     if not (normals if law.is_random else len(normals) > 1 or (noises and name in revealed)):
         return None
     source, noise, slope = (normals or noises)[0]
+    if not isinstance(noise.family, Normal | Laplace):
+        return _moved(noise, source, centre, slope)
     at_fault = noise if _is_never_zero(world, slope) else law
     scale = formula("abs(k) * s", at_fault.where, k=slope, s=noise.expressions[1])
     if law.is_random:  # a negative sd must stay a fault
@@ -122,6 +127,34 @@ def _with_noise_taken_in(world: World, name: str, revealed: Collection[str]) -> 
     return Law(
         law.where, noise.family, (centre.replacing({source: noise.expressions[0].tree}), scale)
     )
+
+
+def _keeps_family(noise: Law, name: str, line: Expression) -> bool:
+    """Whether a straight line in this reading is of its family. One above 0 cannot be shifted."""
+    if isinstance(noise.family, Gamma | Lognormal):
+        return _is_multiple(line.tree, name)
+    return isinstance(noise.family, Normal | Laplace | StudentT | Uniform)
+
+
+def _is_multiple(tree: ast.expr, name: str) -> bool:
+    if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Mult | ast.Div):
+        return _is_multiple(tree.left, name) or _is_multiple(tree.right, name)
+    return isinstance(tree, ast.Name) and tree.id == name
+
+
+def _moved(noise: Law, name: str, line: Expression, slope: Expression) -> Law:
+    """The law of that line, for the families whose arguments are not just a centre and a scale."""
+    given, where = noise.expressions, line.where
+    at = [line.replacing({name: part.tree}) for part in given]
+    if isinstance(noise.family, Uniform):  # ends in the wrong order must stay a fault
+        parts = {"low": given[0], "high": given[1], "a": at[0], "b": at[1]}
+        ends = ("where(low < high, min(a, b), low)", "where(low < high, max(a, b), high)")
+        moved = [formula(end, where, **parts) for end in ends]
+    elif isinstance(noise.family, StudentT):
+        moved = [given[0], at[1], formula("abs(k) * s", where, k=slope, s=given[2])]
+    else:
+        moved = [at[0], given[1]] if isinstance(noise.family, Lognormal) else [*given[:-1], at[-1]]
+    return Law(where, noise.family, tuple(moved))
 
 
 def _is_never_zero(world: World, expression: Expression) -> bool:

@@ -10,8 +10,8 @@ from scipy.special import exprel, ndtr, roots_legendre
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.model.axis import Axis
-from leakgauge.model.density import score_between
 from leakgauge.model.families import Arguments
+from leakgauge.model.families.tailed import score_between
 from leakgauge.model.frame import Frame
 from leakgauge.model.syntax import Expression
 from leakgauge.numerics import EPS, Floats, Ints, Mask, is_text, logsumexp

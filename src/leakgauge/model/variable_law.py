@@ -119,7 +119,8 @@ class VariableLaw:
         """None for uniform() and weights(), and where there is no expression."""
         if self.expression is None or self._is_flat or self._call == "weights":
             return None
-        return Law.of(self.expression, self.own_functions)
+        law = Law.of(self.expression, self.own_functions)
+        return replace(law, family=law.family.for_variable())
 
     @property
     def family(self) -> str:

@@ -19,6 +19,7 @@ from leakgauge.inference.continuous.visit import Visit
 from leakgauge.inference.estimate import Refusal
 from leakgauge.model.continuous_law import ContinuousLaw
 from leakgauge.model.frame import Frame
+from leakgauge.model.heavy_tails import heavy_tails
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario
 from leakgauge.model.states import drawn_measurement
 from leakgauge.model.syntax import called
@@ -44,6 +45,7 @@ class Compiled:
     hidden: Sequence[Hidden]
     probes: Sequence[Frame]
     """Each world's, far into its tails."""
+    caveats: Sequence[str] = ()
     _levels: dict[object, Level] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -61,7 +63,7 @@ class Compiled:
         hidden = list(map(Hidden.of, models, probes))
         form = Form.of(models, any(each.is_simulated for each in hidden))
         drawers = [Drawer(model, form, name) for model, name in zip(models, names, strict=True)]
-        return Compiled(scenario.where, models, drawers, hidden, probes)
+        return Compiled(scenario.where, models, drawers, hidden, probes, [*heavy_tails(scenario)])
 
     def level(self, role: Role, cases: Cases, target: Target | None = None) -> Level:
         _, items, copies = cases.counts.shape
@@ -124,7 +126,8 @@ class Compiled:
         return role == TRUTH or (self.measures_alike and self.differing.isdisjoint(model.formulas))
 
     def blurs(self) -> Iterator[str]:
-        """Warnings of densities that are too fine for floating point. The worst are errors."""
+        """Warnings of densities that are too fine or too wide to follow. The worst are errors."""
+        yield from self.caveats
         for model in self.models:
             for name in filter(model.has_density, variables_of(model)):
                 law = model.laws[name]

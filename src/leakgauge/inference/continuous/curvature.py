@@ -87,7 +87,7 @@ class Quadratic:
         for child, part in level.parts(scores):
             below = child.rows(rows.at, visit.columns)
             children.append((child, Quadratic.at(child.level, cases, below, part, directions)))
-        value = visit.total(slice(1))[:, 0] - (own * own).sum(axis=1) / 2
+        value = visit.total(slice(1), is_guide=True)[:, 0] - (own * own).sum(axis=1) / 2
         return Quadratic(level.unknowns, value, slope, curvature, *_of_readings(visit), children)
 
     def peak(self, score: float = 1, information: float = 1) -> Peak:

@@ -140,8 +140,9 @@ class Model:
 
     @property
     def is_noisy(self) -> bool:
-        """Whether every reading has a distribution of its own, given the variables."""
-        return not self.hidden and all(law.is_random for law in self.readings.values())
+        """Whether every reading has a distribution of its own, given the variables, not flat."""
+        laws = self.readings.values()
+        return not self.hidden and all(law.is_random and not law.family.is_flat for law in laws)
 
     @cached_property
     def redraws(self) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.inference.backend import Backend, Plan, Query
 from leakgauge.inference.continuous.care import LEAST_CARE, Care
+from leakgauge.inference.continuous.compiled import Compiled
 from leakgauge.inference.continuous.integral import Check, bias_bound
 from leakgauge.inference.continuous.integrals import Key, Over
 from leakgauge.inference.continuous.sampler import FEWEST, Checked, Checks, ContinuousSampler
@@ -18,7 +19,7 @@ from leakgauge.inference.estimate import UNBOUNDED, UNTRUSTED, Refusal
 from leakgauge.inference.mean import Mean
 from leakgauge.inference.measure import Answer, Measure
 from leakgauge.inference.monte_carlo import MonteCarlo
-from leakgauge.model.scenario import TRUTH, Role
+from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import Floats
 from leakgauge.parallel.streams import Seed, Stream, probe
 
@@ -33,6 +34,10 @@ _BIASED = (
 _UNFOUND = (
     "No draw of the inspector's model explained some true outcome. It counts as impossible, and "
     "may only be very unlikely."
+)
+_UNSOUGHT = (
+    "Readings past the ends of the inspector's densities were not sought out. If the truth can "
+    "give one, however rarely, the result is infinite or 0/0."
 )
 
 
@@ -151,5 +156,24 @@ class NestedSampling(Plan[Answer]):
             found = found.warn(UNBOUNDED)
         elif worst > 0.7 * self.query.effort.tolerance:
             found = found.warn(_BIASED.format(worst))
-        has_gaps = not all(model.is_noisy for model in self.sampler.compiled.models)
+        compiled = self.sampler.compiled
+        if (
+            self.query.measure.needs_scores
+            and np.isfinite(found.mean).all()
+            and _may_leave_support(compiled)
+        ):
+            found = found.warn(_UNSOUGHT)
+        has_gaps = not all(model.is_noisy for model in compiled.models)
         return found.warn(*[_UNFOUND] * (has_gaps and not np.isfinite(found.mean).all()))
+
+
+def _may_leave_support(compiled: Compiled) -> bool:
+    """Whether a true reading might lie past an end of the inspector's density for it."""
+    if compiled.allows_truth or compiled.drawers[BELIEF].world == "hoax":
+        return False
+    true, assumed = (model.readings for model in compiled.models)
+    return any(
+        law.family.is_flat or true[name].family.is_flat or not true[name].family.has_ends
+        for name, law in assumed.items()
+        if law.family.has_ends
+    )

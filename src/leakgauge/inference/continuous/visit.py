@@ -77,13 +77,15 @@ class Visit:
                 self._add_hidden(self._simulated(rng, made))
         return self
 
-    def total(self, points: slice = slice(None)) -> Floats:
-        """The log of its terms, without the unknowns' own density."""
+    def total(self, points: slice = slice(None), is_guide: bool = False) -> Floats:
+        """The log of its terms, without the unknowns' own density. As a guide to where that is
+        high, it has a slope in the place of a flat density's cliffs."""
         total = self.logs[:, points]
         for logs, count in self.chances:
             total = total + _times(count, logs[:, points])
         for family, x, args, is_misjudged in self.readings:
             of = family.log_joint if is_misjudged else family.log_likelihood
+            of = family.log_guide if is_guide and family.is_flat else of
             total = total + _times(self.counts, of(x, tuple(arg[:, points] for arg in args)))
         return np.fmax(total, -np.inf)
 

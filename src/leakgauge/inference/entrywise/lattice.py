@@ -39,12 +39,12 @@ def lattice_sums(
 
 
 def _is_plain(true: Leaf, other: Leaf) -> bool:
-    """Whether readings are whole numbers, or have a density without corners."""
+    """Whether readings are whole numbers, or have a density without corners or heavy tails."""
     if is_text(true.args[0]) or not true.ends_like(other):
         return False
     if true.family.discrete:
         return true.is_random or not any((leaf.args[0] % 1).any() for leaf in (true, other))
-    return not true.family.corners(true.args).size
+    return not (true.family.corners(true.args).size or true.family.has_heavy_tail)
 
 
 def _axis(leaves: list[Leaf], count: int) -> tuple[Floats, Floats, Floats, float]:

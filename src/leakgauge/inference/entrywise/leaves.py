@@ -72,7 +72,8 @@ class Leaf:
         if is_text(self.args[0]):
             return np.zeros(1)
         noise = np.broadcast_to(self.family.smoothness(self.args), self.args[0].shape)
-        moved, noise = np.ptp(self.args[0], axis=(0, 1, 2, 4)), noise.max(axis=(0, 1, 2, 4))
+        centres = self.family.centre(self.args)
+        moved, noise = np.ptp(centres, axis=(0, 1, 2, 4)), noise.max(axis=(0, 1, 2, 4))
         return np.asarray(moved / np.where(noise > 0, noise, 1))
 
     def summed(self, n: int) -> "Leaf":

@@ -10,6 +10,7 @@ from leakgauge.inference.backend import BLUR_WORTH_SAYING, shallow
 from leakgauge.inference.entrywise.compiled import Compiled
 from leakgauge.inference.entrywise.layout import Layout
 from leakgauge.inference.entrywise.leaves import Leaf
+from leakgauge.model.heavy_tails import heavy_tails
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Schedule
 
 _MILD_PRIOR = np.log(1e-4)
@@ -37,6 +38,7 @@ class Safeguards:
         return tuple(min([shared[r].depth, *(x.readout.depth for x in sides(r))]) for r in Role)
 
     def caveats(self) -> Iterator[str]:
+        yield from heavy_tails(self.layout.scenario)
         if (depth := self.depths[BELIEF]) < 700:
             yield shallow(depth)
         if self.layout.scenario.cover != "both" and self._least_prior == -np.inf:
@@ -80,7 +82,8 @@ class Safeguards:
     def has_surprises(self) -> bool:
         choices = (choice for side in self.compiled.sides(TRUTH) for choice in side.choices)
         return any(
-            not leaf.is_random or len(leaf.rare_types) for leaf in self._leaves(TRUTH)
+            not leaf.is_random or leaf.family.is_flat or len(leaf.rare_types)
+            for leaf in self._leaves(TRUTH)
         ) or any(choice.rare for choice in choices)
 
     @property
@@ -91,6 +94,6 @@ class Safeguards:
 
     def blur(self, schedule: Schedule) -> float:
         leaves = (leaf for leaf in self._leaves(TRUTH) if not leaf.family.discrete)
-        gaps = [(np.spacing(np.abs(leaf.args[0])) / leaf.args[1]).max() for leaf in leaves]
+        gaps = [leaf.family.blur(leaf.args) for leaf in leaves]
         blur = float(max([0, *gaps])) * schedule.measurements**0.5
         return blur if blur > BLUR_WORTH_SAYING else 0.0

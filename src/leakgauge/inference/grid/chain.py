@@ -8,7 +8,6 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference.estimate import Refusal
-from leakgauge.inference.grid.direct import blur_of
 from leakgauge.inference.grid.nodes import Unlistable
 from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
 from leakgauge.inference.scored import Readings
@@ -87,7 +86,9 @@ class Chain:
 
     @property
     def blur(self) -> float:
-        return max((blur_of(a) for family, a in self._trial if not family.discrete), default=0.0)
+        return max(
+            (family.blur(a) for family, a in self._trial if not family.discrete), default=0.0
+        )
 
     def _including(self, frame: Frame, name: str, readings: Values) -> Frame:
         return frame.including(name, readings if self.lengths[name] else readings[:, 0])

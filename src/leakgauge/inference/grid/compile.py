@@ -16,6 +16,7 @@ from leakgauge.inference.grid.staging import build_instrument
 from leakgauge.inference.grid.verdicts import Judge, VerdictFactor
 from leakgauge.inference.listing import listing_of
 from leakgauge.model.frame import Frame
+from leakgauge.model.heavy_tails import heavy_tails
 from leakgauge.model.scenario import BELIEF, TRUTH, Cover, Role, Rule, Scenario
 from leakgauge.model.states import States, list_states, root_log_weights
 from leakgauge.model.world import World
@@ -35,22 +36,21 @@ def compile_grid(scenario: Scenario, count: int, seed: Seed) -> tuple[Compiled, 
 
 
 def _listed(scenario: Scenario) -> tuple[Compiled, list["Likelihood"]]:
-    groups, verdicts = groups_of(scenario)
+    (groups, verdicts), caveats = groups_of(scenario), tuple(heavy_tails(scenario))
     likelihoods = [
         Likelihood.of(scenario, role, worlds, groups, verdicts)
         for role, worlds in scenario.by_likelihood.items()
     ]
-    tallied = {verdict.given for verdict in verdicts if verdict.hidden}
     factors = (
-        *(_factor(scenario, likelihoods, place, place in tallied) for place in range(len(groups))),
+        *(_factor(scenario, likelihoods, place, verdicts) for place in range(len(groups))),
         *(_verdict(scenario, likelihoods, *pair) for pair in enumerate(verdicts, len(groups))),
     )
     populations = tuple(each for likelihood in likelihoods for each in likelihood.populations())
     if scenario.later_items:
         populations = tuple(map(_with_later, populations, scenario.worlds, scenario.later_items))
     secrets = tuple(s for name in scenario.secrets for s in _secrets(scenario, name, populations))
-    compiled = Compiled(factors, tuple(each.inputs for each in likelihoods), populations, secrets)
-    return compiled, likelihoods
+    inputs = tuple(each.inputs for each in likelihoods)
+    return Compiled(factors, inputs, populations, secrets, caveats), likelihoods
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,13 +143,15 @@ def _depths(states: States, likelihood: Role, cover: Cover) -> tuple[float, ...]
 
 
 def _factor(
-    scenario: Scenario, likelihoods: list[Likelihood], place: int, is_tallied: bool = False
+    scenario: Scenario, likelihoods: list[Likelihood], place: int, verdicts: Sequence[Verdict]
 ) -> Factor:
     instruments = tuple(likelihood.instruments[place] for likelihood in likelihoods)
     check_kinds(scenario, instruments[TRUTH].kinds, instruments[-1].kinds)
     covered = tuple(likelihood.covered(place, scenario.cover) for likelihood in likelihoods)
     stage = scenario.worlds[TRUTH].stage_of(next(iter(instruments[TRUTH].kinds)))
-    return Factor(instruments, covered, scenario.cover == "both", stage, is_tallied)
+    judges = [verdict for verdict in verdicts if verdict.given == place]
+    is_tallied = any(verdict.hidden for verdict in judges)
+    return Factor(instruments, covered, scenario.cover == "both", stage, is_tallied, bool(judges))
 
 
 def _verdict(

@@ -111,6 +111,8 @@ class Compiled:
     """For each likelihood and each factor, every kernel's input to the instrument."""
     populations: tuple[Population, ...]
     secrets: tuple[GridSecret, ...]
+    heavy_tails: tuple[str, ...] = ()
+    """The warnings of them, for sampled results."""
 
     @property
     def kinds(self) -> dict[str, Kind]:

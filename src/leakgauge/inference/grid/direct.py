@@ -1,19 +1,26 @@
 """A revealed output whose distribution is known in closed form in each state."""
 
+import ast
 from functools import cached_property
 
 import numpy as np
 
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
+from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.grid.mixture import walled
 from leakgauge.inference.grid.multisets import Multisets
-from leakgauge.inference.grid.nodes import Windows, too_many
+from leakgauge.inference.grid.nodes import Unlistable, Windows, too_many
 from leakgauge.inference.scored import Readings
 from leakgauge.model.families import Arguments, Family
 from leakgauge.model.families.choices import Multinomial
+from leakgauge.model.families.continuous import Normal
+from leakgauge.model.families.positive import Lognormal
+from leakgauge.model.families.tailed import FURTHEST, NEAREST
 from leakgauge.model.frame import Frame
+from leakgauge.model.functions import LOG
 from leakgauge.model.law import Law, labelled, unlabelled
+from leakgauge.model.syntax import Expression
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, distinct, is_text, slices
 
 _HELD = 1 << 24
@@ -55,6 +62,14 @@ class Direct:
                 return None
             found.append(arg[:1])
         return tuple(found)
+
+    def in_logs(self) -> "Direct | None":
+        """The logarithm of a lognormal reading."""
+        if not isinstance(self.law.family, Lognormal):
+            return None
+        (median, sigma), where = self.law.expressions, self.law.where
+        mean = Expression(where, ast.Call(ast.Name(LOG), [median.tree], []))
+        return Direct(f"log({self.name})", Law(where, Normal(), (mean, sigma)), self.frame)
 
     def _summed(self, n: int, args: Arguments) -> tuple[Family, Arguments]:
         if n == 1:
@@ -112,6 +127,11 @@ class Direct:
         """States from all over the grid. Even strides could all share one value of a variable."""
         return np.unique(np.random.default_rng(0).integers(self.frame.size, size=384))
 
+    @property
+    def some(self) -> Ints | slice:
+        """All states, if their arguments are held."""
+        return slice(None) if self.is_held else self.typical
+
     @cached_property
     def reference(self) -> Arguments:
         return self.law.family.reference(self._spread_arguments(self.typical, len(self.typical)))
@@ -164,8 +184,7 @@ class Direct:
 
     @cached_property
     def rare_events(self) -> int:
-        rows = slice(None) if self.is_held else self.typical
-        return self.law.family.rare_events(self.arguments(rows))
+        return self.law.family.rare_events(self.arguments(self.some))
 
     def extreme(self, rng: Rng, states: Ints, high: Floats, depth: float) -> Readings:
         family, args = self._drawing(states, 1)
@@ -173,13 +192,13 @@ class Direct:
 
     @cached_property
     def blur(self) -> float:
-        """That of `blur_of`, but 0 if the noise could not mix up two states anyway."""
-        if self.law.family.discrete:
+        """That of `Family.blur`, but 0 if the noise could not mix up two states anyway."""
+        if (family := self.law.family).discrete:
             return 0.0
-        args = self.arguments(slice(None) if self.is_held else self.typical)
-        gaps = np.diff(np.sort(args[0][:, 0]))
-        is_apart = len(gaps) == self.frame.size - 1 > 0 and gaps.min() > 1e4 * args[1].max()
-        return 0.0 if is_apart else blur_of(args)
+        args = self.arguments(self.some)
+        gaps, noise = np.diff(np.sort(family.centre(args)[:, 0])), family.smoothness(args).max()
+        is_apart = len(gaps) == self.frame.size - 1 > 0 and gaps.min() > 1e4 * noise
+        return 0.0 if is_apart else family.blur(args)
 
     def corners(self, states: Ints) -> Floats:
         return self.law.family.corners(self.arguments(states)) if self._held else np.empty(0)
@@ -201,12 +220,21 @@ class Direct:
         sizes = np.log10(counts)
         if self.width > 1 and (hopeless or not self.is_held or np.minimum(sizes, 2).sum() > 11):
             raise too_many(max(sizes.sum(), 11))
-        return Windows(low, high, scale, family.discrete)
+        if family.discrete:
+            return Windows(low, high, scale, True)
+        if depth > limits.DEPTH:
+            _check_reach(family, args, low, high)
+        entries = zip(*(arg.T for arg in np.broadcast_arrays(*args)), strict=True)
+        edges = [x for own in entries if (x := family.panel_edges(depth, own)) is not None]
+        return Windows(low, high, scale, False, edges, family.is_flat)
 
 
-def blur_of(args: Arguments) -> float:
-    """The gap between floating-point numbers near a continuous reading, over its noise."""
-    return float((np.spacing(np.abs(args[0])) / args[1]).max())
+def _check_reach(family: Family, args: Arguments, low: Floats, high: Floats) -> None:
+    """Where floating point ends a tail early, the ratios between states must have levelled off."""
+    is_cut = (low == NEAREST).any() or low.min() <= -FURTHEST, high.max() >= FURTHEST
+    for is_short, keys in zip(is_cut, family.tail_orders(args), strict=False):
+        if is_short and any(np.ptp(key, axis=0).any() for key in keys):
+            raise Unlistable(Refusal("its readings' tails go further than floating point does."))
 
 
 def _compositions(length: int, total: int) -> Floats:

@@ -31,6 +31,7 @@ from leakgauge.inference.grid.nodes import (
 from leakgauge.inference.grid.spaces import HistogramSpace, ProductSpace, Space
 from leakgauge.inference.grid.tilting import Order
 from leakgauge.inference.scored import Readings
+from leakgauge.model.heavy_tails import DEEPEST
 from leakgauge.model.scenario import TRUTH, Role
 from leakgauge.model.stages import Stage
 from leakgauge.numerics import BLOCK, Floats, Mask, Rng, Values
@@ -68,6 +69,8 @@ class Factor:
     stage: Stage = field(default_factory=Stage)
     is_tallied: bool = False
     """Whether the chance of a verdict depends on each of its readings, so that no sum will do."""
+    is_judged: bool = False
+    """Whether a verdict depends on its readings at all."""
     _alphabets: dict[tuple[int, float], Alphabet] = field(default_factory=dict, init=False)
 
     @property
@@ -116,11 +119,36 @@ class Factor:
             return ProductSpace(nothing, self._unread)
         if self.sums:
             return self._product(n, resolution)
+        if n > 1 and self._in_logs:
+            return self._in_logs.space(n, resolution)
+        resolution = self._deepened(resolution)
         product = self._product(1, replace(resolution, literal=True))
         if n == 1 and product.size * self.instruments[-1].breadth > BLOCK * 32:
             return product
         Multisets(max(1, product.size // 64), n)  # refuse a hopeless sum before making its table
         return HistogramSpace(self._alphabet(product, resolution), n)
+
+    @cached_property
+    def _in_logs(self) -> "Factor | None":
+        """Lognormal readings as their logarithms, if the sum of those loses nothing."""
+        instruments = []
+        for instrument in self.instruments:
+            if self.is_judged or not ((x := instrument.only_leaf) and (logs := x.in_logs())):
+                return None
+            kinds = {logs.name: instrument.kinds[x.name]}
+            instruments.append(replace(instrument, kinds=kinds, leaves=(logs,)))
+        factor = replace(self, instruments=tuple(instruments))
+        return factor if factor.sums and not factor.sums.scatter else None
+
+    def _deepened(self, resolution: Resolution) -> Resolution:
+        """A light tail charges a power of the reading, whose mean lies far out in a heavy one."""
+        depths, assumed = [resolution.depth], self.instruments[-1]
+        for true in self.instruments[TRUTH].leaves:
+            other = assumed.leaf(true.names[0])
+            if isinstance(true, Direct) and isinstance(other, Direct) and true.law.family.is_curved:
+                power = other.law.family.tail_power
+                depths += [true.law.family.moment_depth(power, true.arguments(true.some))]
+        return replace(resolution, depth=min(max(depths), max(resolution.depth, DEEPEST)))
 
     def _unread(self, nothing: Readings) -> Unread:
         return Unread(self.sizes, len(nothing[""]))
@@ -146,10 +174,12 @@ class Factor:
                 if inputs.any()
             ]
             extra = [n * resolution.breaks.get(name, np.empty(0))]
+            extra += [resolution.peaks[name]] if name in resolution.peaks else []
             if self.kinds[name].continuous or not self.sums:
                 extra += [instrument.corners(name, depth) for instrument in self.instruments]
             features = self._features(name, n, depth)
-            axes[name] = axes_covering(found, features, np.concatenate(extra), resolution)
+            points, needs = np.concatenate(extra), (self.is_judged, self.tests_hypotheses)
+            axes[name] = axes_covering(found, features, points, resolution, *needs)
         return ProductSpace(axes, partial(self._evidence, n))
 
     def _evidence(self, n: int, readings: Readings) -> Evidence:
@@ -170,7 +200,8 @@ class Factor:
 
     def _alphabet(self, product: ProductSpace, resolution: Resolution) -> Alphabet:
         key = (resolution.level if product.refinable else 0, resolution.depth)
-        if key in self._alphabets and not resolution.breaks:
+        is_plain = not (resolution.breaks or resolution.peaks)
+        if key in self._alphabets and is_plain:
             return self._alphabets[key]
         if product.size * max(c.size for c in self.instruments) > limits.CHANNEL_CELLS:
             raise too_many(np.log10(product.size), "outcomes in each measurement")
@@ -187,7 +218,7 @@ class Factor:
         letters = {name: x[kept] for name, x in readings.items()}
         logs = tuple(table[:, kept] for table in tables)
         alphabet = Alphabet(logs, letters, product.refinable, log_weights[kept])
-        if not resolution.breaks:
+        if is_plain:
             self._alphabets[key] = alphabet
         return alphabet
 

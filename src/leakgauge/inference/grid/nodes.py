@@ -1,6 +1,6 @@
 """Where to evaluate a sum or an integral over one scalar reading."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -35,6 +35,8 @@ class Resolution:
     depth: float = limits.DEPTH
     breaks: Mapping[str, Floats] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    peaks: Mapping[str, Floats] = field(default_factory=dict)
+    """Readings that must be among the nodes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,14 @@ class Windows:
     high: Floats
     scale: Floats
     discrete: bool
+    edges: Sequence[Floats] = ()
+    """For each entry, those of `Family.panel_edges`, which then take the place of a lattice."""
+    is_flat: bool = False
+
+    @property
+    def lattice(self) -> Floats:
+        """The limits and the scale, which is inf where no lattice is wanted."""
+        return np.array([self.low, self.high, self.scale + (np.inf if self.edges else 0)])
 
 
 def axes_covering(
@@ -65,10 +75,14 @@ def axes_covering(
     features: list[Windows | Values],
     extra: Floats,
     resolution: Resolution,
+    is_judged: bool = False,
+    is_refined: bool = True,
 ) -> list[Nodes]:
     """Axes whose product covers these windows and lists of readings, and the `extra` points.
 
-    Where they meet the windows of `features`, they are fine enough for those too.
+    Where they meet the windows of `features`, they are fine enough for those too. If the reading
+    `is_judged`, more than its density depends on it. Flat densities need just one node between two
+    jumps, unless it `is_refined`.
     """
     windows = [part for part in found if isinstance(part, Windows)]
     lists = [part for part in found if not isinstance(part, Windows)]
@@ -78,14 +92,22 @@ def axes_covering(
         if not is_text(values):  # two worlds may round one value differently
             values = values[np.append(True, ~same(values[1:], values[:-1]).all(axis=1))]
         return [Nodes.plain(values)]
-    low, high, scale = np.concatenate([[w.low, w.high, w.scale] for w in windows], axis=1)
-    others = [[w.low, w.high, w.scale] for w in features if isinstance(w, Windows)]
-    place, axes = _whole_numbers if windows[0].discrete else _quadrature, []
-    for entry, covered in enumerate(np.transpose([low, high, scale], (2, 0, 1))):
+    others, axes = [w for w in features if isinstance(w, Windows)], []
+    flat = [w.is_flat for w in (*windows, *others)]
+    for entry, covered in enumerate(np.hstack([w.lattice for w in windows]).transpose(2, 0, 1)):
         if others:
-            covered = np.hstack([covered, _within(np.hstack(others)[:, :, entry], covered)])
+            beside = np.hstack([w.lattice[:, :, entry] for w in others])
+            covered = np.hstack([covered, _within(beside, covered)])
         points = np.hstack([extra, *(values[:, entry] for values in lists)])
-        axes.append(place(covered[0], covered[1], covered[2], points, resolution))
+        if windows[0].discrete:
+            axes.append(_whole_numbers(covered[0], covered[1], covered[2], points, resolution))
+            continue
+        points = np.hstack([points, *(w.edges[entry] for w in (*windows, *others) if w.edges)])
+        cuts = _cuts(covered[0], covered[1], covered[2], points)
+        if all(flat) and not is_judged:
+            axes.append(_middles(_halved(cuts, resolution.level * is_refined, 1), is_refined))
+        else:
+            axes.append(_quadrature(cuts, resolution.level, any(flat) or bool(resolution.breaks)))
     return axes
 
 
@@ -137,32 +159,46 @@ def _whole_numbers(
     return Nodes(np.append(values, extra)[:, None], log_weights, bool((step > 1).any()))
 
 
-def _quadrature(
-    low: Floats, high: Floats, scale: Floats, extra: Floats, resolution: Resolution
-) -> Nodes:
-    """Panels no wider than two of the local scale, split at the `extra` points.
-
-    Lobatto's rule has nodes on a panel's edges, so that no kink can hide between an edge and the
-    first node at every level. At a known jump, Gauss's rule keeps the nodes off the edges.
-    """
+def _cuts(low: Floats, high: Floats, scale: Floats, extra: Floats) -> Floats:
+    """The edges of panels no wider than two of the local scale, split at the `extra` points."""
     widths = 2 ** np.floor(np.log2(2 * scale))
     edges = [extra[(extra > low.min()) & (extra < high.max())]]
-    for width in np.unique(widths):  # powers of two, so that states share their edges
+    if np.isinf(widths).any():
+        edges.append(np.array([low.min(), high.max()]))
+    for width in np.unique(
+        widths[widths < np.inf]
+    ):  # powers of two, so that states share their edges
         chosen = widths == width
         ends = np.floor(low[chosen] / width) * width, np.ceil(high[chosen] / width) * width
         edges.append(_lattice(*_merge(*ends, widths[chosen]))[0])
     cuts = np.unique(np.concatenate(edges))
     if len(cuts) < 2:
         raise Unlistable(Refusal("the noise is too small beside the mean for floating point."))
-    pieces = 2**resolution.level
-    if (count := 8 * pieces * len(cuts)) > limits.AXIS_NODES:
+    return cuts
+
+
+def _halved(cuts: Floats, level: int, nodes: int) -> Floats:
+    """For panels that will have so many nodes each."""
+    pieces = 2**level
+    if (count := nodes * pieces * len(cuts)) > limits.AXIS_NODES:
         raise too_many(np.log10(count))
+    starts = cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(pieces) / pieces
+    return np.append(starts, cuts[-1])
+
+
+def _middles(cuts: Floats, refinable: bool) -> Nodes:
+    cuts = np.unique(cuts)
+    return Nodes((cuts[:-1, None] + cuts[1:, None]) / 2, np.log(np.diff(cuts)), refinable)
+
+
+def _quadrature(cuts: Floats, level: int, has_jumps: bool) -> Nodes:
+    """Lobatto's rule has nodes on a panel's edges, so that no kink can hide between an edge and the
+    first node at every level. At a known jump, Gauss's rule keeps the nodes off the edges."""
     # Beside a far narrower panel, an edge would give the end of a spike the weight of a wide one.
     spans = np.pad(np.diff(cuts), 1, mode="edge")
-    is_closed = (spans[1:-1] < 1e3 * np.minimum(spans[:-2], spans[2:])) & (not resolution.breaks)
-    rules = np.array([legendre.leggauss(9), _lobatto()])[np.repeat(is_closed, pieces).astype(int)]
-    starts = cuts[:-1, None] + np.diff(cuts)[:, None] * np.arange(pieces) / pieces
-    cuts = np.append(starts, cuts[-1])
+    cuts = _halved(cuts, level, 8)
+    is_closed = (spans[1:-1] < 1e3 * np.minimum(spans[:-2], spans[2:])) & (not has_jumps)
+    rules = np.array([legendre.leggauss(9), _lobatto()])[np.repeat(is_closed, 2**level).astype(int)]
     lengths, shares = np.diff(cuts)[:, None], (rules[:, 0] + 1) / 2
     points = np.where(shares == 1, cuts[1:, None], cuts[:-1, None] + lengths * shares)
     values, index = np.unique(points.ravel(), return_inverse=True)

@@ -1,14 +1,17 @@
 """Everything that a schedule can show, up to sufficient statistics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from leakgauge import limits
+from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Repeated
 from leakgauge.inference.grid.filter import Filter
-from leakgauge.inference.grid.nodes import Resolution, too_many
+from leakgauge.inference.grid.nodes import Resolution, Unlistable, too_many
+from leakgauge.inference.grid.peaks import curved_names, peaks_of
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
 from leakgauge.inference.grid.spaces import HistogramSpace, Space, digits_of, product_size
@@ -28,8 +31,14 @@ class GridOutcomes(Outcomes):
         resolution: Resolution,
         skipping: Skipping | None,
     ) -> None:
-        n, items = schedule
         self.compiled, self.skipping, self.warnings = compiled, skipping, resolution.warnings
+        self._list(schedule, resolution)
+        has_values = compiled.secrets[0].size > 1 and not resolution.breaks
+        if resolution.literal and not resolution.level and has_values and curved_names(compiled):
+            self._add_peaks(schedule, resolution)
+
+    def _list(self, schedule: Schedule, resolution: Resolution) -> None:
+        compiled, (n, items) = self.compiled, schedule
         self.spaces = [factor.space(count, resolution) for factor, count in compiled.counts(n)]
         self.refinable = any(space.refinable for space in self.spaces)
         self.size = product_size([space.size for space in self.spaces])
@@ -42,6 +51,15 @@ class GridOutcomes(Outcomes):
             later = [space if count else f.space(0, resolution) for (f, count), space in pairs]
             self.others = HistogramSpace(self._item_alphabet(later), items - 1)
             self.size = product_size([self.size, self.others.size])
+
+    def _add_peaks(self, schedule: Schedule, resolution: Resolution) -> None:
+        """The largest ratio is read off the first level alone, so its nodes must hold the peak."""
+        if schedule.items == 1 and self.terms <= limits.AUTO_TERMS:
+            blocks = (self.scored(block)[0] for block in slices(self.size, self.block))
+            self._list(schedule, replace(resolution, peaks=peaks_of(self.compiled, blocks)))
+        elif resolution.depth > limits.DEPTH:
+            reason = "the ratio's peak cannot be sought among so many readings. Use fewer."
+            raise Unlistable(Refusal(reason))
 
     @property
     def terms(self) -> float:

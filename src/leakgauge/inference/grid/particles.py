@@ -22,7 +22,7 @@ from leakgauge.model.world import Worlds
 from leakgauge.numerics import Floats, Ints, Rng, Values
 from leakgauge.parallel.streams import Seed, Stream, generator
 
-_NUMBERS = {"class": "class particle", "item": "item particle"}
+NUMBERS = {"class": "class particle", "item": "item particle"}
 """For each scope, the variable that says which of the draws a state has."""
 _LEFT_OUT = -200.0
 
@@ -57,11 +57,9 @@ def with_particles(scenario: Scenario, count: int, seed: Seed) -> Scenario:
 
     def change(worlds: Worlds) -> Worlds:
         numbers: list[Expression] = []
-        for scope in (scope for scope in _NUMBERS if scope in scopes.values()):
+        for scope in (scope for scope in NUMBERS if scope in scopes.values()):
             points = np.arange(float(math.isqrt(count) if numbers else count))
-            number = VariableLaw(
-                _NUMBERS[scope], scenario.where, scope, points, points, "uniform()"
-            )
+            number = VariableLaw(NUMBERS[scope], scenario.where, scope, points, points, "uniform()")
             numbers.append(reference(number.name, scenario.where))
             worlds = moved(worlds[0], number), moved(worlds[1], number)
             for place, name in (pair for pair in enumerate(scopes) if scopes[pair[1]] == scope):
@@ -115,7 +113,7 @@ def _values(factor: Factor) -> float:
 def halved(compiled: Compiled, rng: Rng) -> Compiled:
     """With a random half of the draws, whose result is off by as much again as that of all."""
     columns = compiled.populations[TRUTH].frame.columns
-    sizes = {name: int(columns[name].max()) + 1 for name in _NUMBERS.values() if name in columns}
+    sizes = {name: int(columns[name].max()) + 1 for name in NUMBERS.values() if name in columns}
     logs = {
         name: np.where(rng.permutation(size) < size // 2, math.log(size / (size // 2)), _LEFT_OUT)
         for name, size in sizes.items()

@@ -133,6 +133,7 @@ class GridSampler(Sampler):
     def caveats(self, rounds: list[int]) -> Iterator[str]:
         if not self.is_wary:
             return
+        yield from self.compiled.heavy_tails
         count, probability = self.strata.missed(max(rounds))
         if probability > 1e-9:
             yield (

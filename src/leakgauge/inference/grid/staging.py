@@ -13,7 +13,7 @@ from leakgauge import limits
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference.backend import Kind
 from leakgauge.inference.grid.chain import Chain, Dependent
-from leakgauge.inference.grid.direct import Direct, blur_of
+from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.instrument import Instrument, Leaf
 from leakgauge.inference.grid.mixture import Mixture
 from leakgauge.inference.grid.simulated import Simulated
@@ -169,7 +169,7 @@ class _Stages:
             elif pieces := pieces_of(part, frame, name, self.after(name), depth, most):
                 rows, values, logs, is_whole = pieces
                 followed = followed if is_whole else min(followed, depth)
-                blur = max(blur, blur_of(part.arguments(frame)))
+                blur = max(blur, part.family.blur(part.arguments(frame)))
             else:
                 return None
             grown = frame.take(rows).including(name, values)

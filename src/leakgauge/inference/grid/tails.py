@@ -7,9 +7,13 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.inference.backend import Ratio
 from leakgauge.inference.grid.compiled import Compiled
+from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.evidence import Evidence, Sequences, Unread
 from leakgauge.inference.grid.filter import Filter
+from leakgauge.inference.grid.mixture import Mixture
+from leakgauge.inference.grid.particles import NUMBERS
 from leakgauge.inference.grid.scores import Scores
+from leakgauge.model.families import Arguments
 from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.model.stages import LATER_ITEM
 from leakgauge.numerics import Floats, Ints, Rng
@@ -72,9 +76,49 @@ def contradiction_scores(compiled: Compiled, schedule: Schedule) -> Scores:
     return first.among(others.finished)
 
 
+def _tails_differ(compiled: Compiled) -> bool:
+    """Whether one reading has a heavier tail for one of the secret's values than for another.
+
+    A mixture's tail is that of its heaviest part, and more readings never lower the largest ratio.
+    """
+    if not compiled.populations[TRUTH].frame.columns.keys().isdisjoint(NUMBERS.values()):
+        return False  # particles do not reach the heaviest part
+    mixture = compiled.secrets[0].over_kernels[TRUTH]
+    for factor, inputs in zip(compiled.factors, compiled.inputs[TRUTH], strict=True):
+        instrument = factor.instruments[TRUTH]
+        for leaf in instrument.leaves if instrument.depth == np.inf else ():
+            if not (isinstance(leaf, Direct) and leaf.is_held and leaf.name in factor.kinds):
+                continue
+            for keys in leaf.law.family.tail_orders(leaf.arguments(slice(None))):
+                ranks = _ranks(keys, (leaf.frame.size, leaf.width))
+                for stage in reversed(instrument.stages):
+                    ranks = _highest(stage, ranks)
+                if np.ptp(_highest(mixture, ranks[inputs])[mixture.rows], axis=0).any():
+                    return True
+    return False
+
+
+def _ranks(keys: Arguments, shape: tuple[int, int]) -> Ints:
+    """In the order of these keys. Those that differ only by rounding are equal."""
+    ranks = np.zeros(shape, int)
+    for key in keys:
+        values, index = np.unique(key, return_inverse=True)
+        is_new = np.diff(values) > 1e-12 * np.abs(values[1:])
+        ranks = ranks * len(values) + np.append(0, is_new.cumsum())[index.reshape(key.shape)]
+    return ranks
+
+
+def _highest(mixture: Mixture, ranks: Ints) -> Ints:
+    found = np.full((mixture.shape[0], ranks.shape[1]), -1)
+    np.maximum.at(found, mixture.rows, ranks[mixture.columns])
+    return found
+
+
 def log_ratio(compiled: Compiled, schedule: Schedule) -> Ratio:
     """Where the secret fixes the kernel, the measurements of one item are independent."""
     mixture = compiled.secrets[0].over_kernels[TRUTH]
+    if _tails_differ(compiled):
+        return Ratio.UNBOUNDED
     if schedule.items > 1 or compiled.simulated or not np.diff(mixture.rows).all():
         return Ratio.UNKNOWN
     sums = [

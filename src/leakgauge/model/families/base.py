@@ -16,6 +16,8 @@ Arguments: TypeAlias = tuple[Values, ...]
 FAMILIES: dict[str, "Family"] = {}
 SELDOM = 0.02
 """An event with a lower chance than this is rare."""
+MOMENT_DEPTH = 22.0
+"""A mean of a power of the reading may lose a share exp(-depth) of itself."""
 
 
 def is_count(x: Values) -> Mask:
@@ -50,6 +52,18 @@ class Family:
     non_negative: ClassVar[bool] = False
     unbounded: ClassVar[bool] = False
     """Whether readings have no upper limit."""
+    has_ends: ClassVar[bool] = False
+    """Whether a density rules some readings out."""
+    is_flat: ClassVar[bool] = False
+    """Whether it is constant between its `corners`, and jumps there."""
+    is_curved: ClassVar[bool] = False
+    """Whether the ratio of two of its densities may peak between quadrature's nodes."""
+    has_heavy_tail: ClassVar[bool] = False
+    """Then it gives `moment_depth`."""
+    tail_power: ClassVar[int] = 0
+    """Far out, its logarithm falls as this power of the reading; 0 for more slowly than any."""
+    reach: ClassVar[float] = np.inf
+    """The largest number that `from_normal` can take."""
     for_outputs: ClassVar[bool] = True
     for_variables: ClassVar[bool] = True
     probabilities: ClassVar[str | None] = None
@@ -61,8 +75,16 @@ class Family:
     """
 
     def __init_subclass__(cls) -> None:
-        if cls.name:
+        if "name" in vars(cls):
             FAMILIES[cls.name] = cls()
+
+    def for_variable(self) -> "Family":
+        """As a truth or prior, which may allow more arguments than a reading does."""
+        return self
+
+    def has_width(self, args: Arguments) -> Mask:
+        """Where two arguments are the ends of a density: whether they are in order."""
+        return np.ones((1, 1), bool)
 
     def log_mass(self, x: Values, args: Arguments) -> Floats:
         """The log mass or density of each entry."""
@@ -76,6 +98,10 @@ class Family:
     def log_likelihood(self, x: Values, args: Arguments) -> Floats:
         """The same but for a term in the reading alone, if that is quicker."""
         return self.log_joint(x, args)
+
+    def log_guide(self, x: Values, args: Arguments) -> Floats:
+        """For a flat family: a smooth stand-in for `log_joint`, up which a search can climb."""
+        raise NotImplementedError
 
     def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
         """By the place of each argument that can change smoothly. They speed integrals up."""
@@ -134,6 +160,28 @@ class Family:
     def smoothness(self, args: Arguments) -> Floats:
         """The distance over which the mass changes smoothly; 0 where every value must be summed."""
         return np.zeros(1)
+
+    def centre(self, args: Arguments) -> Floats:
+        """A typical reading."""
+        return args[0]
+
+    def blur(self, args: Arguments) -> float:
+        """The gap between floating-point numbers near a continuous reading, over its noise."""
+        return float((np.spacing(np.abs(self.centre(args))) / self.smoothness(args)).max())
+
+    def panel_edges(self, depth: float, args: Arguments) -> Floats | None:
+        """For a density that no even lattice suits: points between which it is smooth in every
+        state, across its `window`. Each argument has one number for each state."""
+        return None
+
+    def tail_orders(self, args: Arguments) -> tuple[Arguments, ...]:
+        """For the low and the high tail, keys that sort states from light to heavy. The density's
+        ratio between two states is bounded there only if all their keys are equal."""
+        return ()
+
+    def moment_depth(self, power: float, args: Arguments) -> float:
+        """For a heavy tail: the depth down to which a mean of this power of the reading must go."""
+        return 0.0
 
     def corners(self, args: Arguments) -> Floats:
         """Where a density has a kink, or the first values past the ends of a mass."""

@@ -1,4 +1,4 @@
-"""Families with a density."""
+"""The Normal, Laplace and beta densities."""
 
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ from scipy.special import (
 
 from leakgauge.model.families.base import Arguments, Family, Sensitivity
 from leakgauge.model.families.domains import POSITIVE, REAL
-from leakgauge.numerics import Floats, Rng, same
+from leakgauge.numerics import Floats, Rng
 
 
 class _Symmetric(Family):
@@ -53,6 +53,7 @@ class Normal(_Symmetric):
     parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
     unbounded = True
     common = ("sd",)
+    tail_power = 2
 
     def log_mass(self, x: Floats, args: Arguments) -> Floats:
         mean, sd = args
@@ -99,6 +100,7 @@ class Normal(_Symmetric):
 class Laplace(_Symmetric):
     name = "laplace"
     parameters: ClassVar = {"mean": REAL, "scale": POSITIVE}
+    tail_power = 1
 
     def log_mass(self, x: Floats, args: Arguments) -> Floats:
         mean, scale = args
@@ -132,59 +134,12 @@ class Laplace(_Symmetric):
         return {place: Sensitivity(score, scale**-2) for place, score in enumerate(scores)}
 
 
-class Uniform(Family):
-    name = "uniform"
-    parameters: ClassVar = {"low": REAL, "high": REAL}
-    discrete = False
-    for_outputs = False
-
-    def log_mass(self, x: Floats, args: Arguments) -> Floats:
-        low, high = args
-        inside = ((x >= low) | same(x, low)) & ((x <= high) | same(x, high))
-        return np.where(inside, 0.0, -np.inf)
-
-    def cdf(self, x: Floats, args: Arguments) -> Floats:
-        low, high = args
-        return np.where(high > low, np.clip((x - low) / (high - low), 0, 1), x >= low)
-
-    def log_density(self, x: Floats, args: Arguments) -> Floats:
-        return np.where((x >= args[0]) & (x <= args[1]), -np.log(args[1] - args[0]), -np.inf)
-
-    def to_normal(self, x: Floats, args: Arguments) -> Floats:
-        low, high = args
-        below, above = (np.clip(gap / (high - low), 0, 1) for gap in (x - low, high - x))
-        return _from_tails(below, above)
-
-    def from_normal(self, z: Floats, args: Arguments) -> Floats:
-        gap: Floats = (args[1] - args[0]) * ndtr(-np.abs(z))
-        return np.where(z < 0, args[0] + gap, args[1] - gap)
-
-
-class Lognormal(Family):
-    name = "lognormal"
-    parameters: ClassVar = {"median": POSITIVE, "sigma": POSITIVE}
-    discrete = False
-    for_outputs = False
-
-    def log_mass(self, x: Floats, args: Arguments) -> Floats:
-        in_logs = Normal().log_mass(np.log(x), (np.log(args[0]), args[1]))
-        return np.where(x > 0, in_logs - np.log(x), -np.inf)
-
-    def cdf(self, x: Floats, args: Arguments) -> Floats:
-        return np.asarray(ndtr(self.to_normal(x, args)))
-
-    def to_normal(self, x: Floats, args: Arguments) -> Floats:
-        return np.asarray(np.log(np.maximum(x, 0) / args[0]) / args[1])
-
-    def from_normal(self, z: Floats, args: Arguments) -> Floats:
-        return np.asarray(args[0] * np.exp(args[1] * z))
-
-
 class Beta(Family):
     name = "beta"
     parameters: ClassVar = {"a": POSITIVE, "b": POSITIVE}
     discrete = False
     for_outputs = False
+    reach = 36.0
 
     def log_mass(self, x: Floats, args: Arguments) -> Floats:
         a, b = args
@@ -195,7 +150,7 @@ class Beta(Family):
         return np.asarray(betainc(args[0], args[1], np.clip(x, 0, 1)))
 
     def to_normal(self, x: Floats, args: Arguments) -> Floats:
-        return _from_tails(self.cdf(x, args), self.cdf(1 - x, args[::-1]))
+        return from_tails(self.cdf(x, args), self.cdf(1 - x, args[::-1]))
 
     def from_normal(self, z: Floats, args: Arguments) -> Floats:
         near, far = np.where(z < 0, *args), np.where(z < 0, *args[::-1])
@@ -203,6 +158,6 @@ class Beta(Family):
         return np.where(z < 0, gap, 1 - gap)
 
 
-def _from_tails(below: Floats, above: Floats) -> Floats:
+def from_tails(below: Floats, above: Floats) -> Floats:
     """The smaller one keeps its digits."""
     return np.asarray(np.copysign(ndtri(np.minimum(below, above)), below - above))

@@ -22,10 +22,8 @@ from leakgauge.model.families.masses import (
     poisson_log_mass,
 )
 from leakgauge.model.families.poisson_draws import draw_poisson
+from leakgauge.model.families.tailed import FAINT
 from leakgauge.numerics import Floats, Mask, Rng, Values, quiet
-
-_FAINT = 1e-280
-"""A smaller tail is about to underflow."""
 
 
 def _bernstein(depth: float, variance: Floats) -> Floats:
@@ -55,14 +53,14 @@ class Count(Family):
         raise NotImplementedError
 
     def _is_unsure(self, upper: Floats, args: Arguments) -> Mask:
-        return upper < _FAINT
+        return upper < FAINT
 
     def _log_tails(self, k: Floats, args: Arguments) -> Floats:
         below, above = self._tails(k, args)
         logs = np.log([below, above])
-        for side, is_far in enumerate((below < _FAINT, self._is_unsure(above, args))):
+        for side, is_far in enumerate((below < FAINT, self._is_unsure(above, args))):
             if is_far.any():
-                depth = 32 if logs[side, is_far].max() > np.log(_FAINT) else 8
+                depth = 32 if logs[side, is_far].max() > np.log(FAINT) else 8
                 own = tuple(arg[is_far] for arg in args)
                 far = np.fmax(self._log_far_tail(k[is_far], own, bool(side), depth), -np.inf)
                 logs[side, is_far], logs[1 - side, is_far] = far, np.log1p(-np.exp(far))
@@ -104,7 +102,7 @@ class Poisson(Count):
 
     def _is_unsure(self, upper: Floats, args: Arguments) -> Mask:
         """Past 4.5 sds, SciPy's `gammainc` sums 2,000 terms, which is too few at high rates."""
-        return upper < np.where(args[0] > 5e4, 1e-5, _FAINT)
+        return upper < np.where(args[0] > 5e4, 1e-5, FAINT)
 
     def _log_far_tail(self, k: Floats, args: Arguments, is_upper: bool, depth: int) -> Floats:
         (rate,) = args

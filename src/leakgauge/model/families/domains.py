@@ -23,6 +23,11 @@ def is_whole(x: Floats) -> Mask:
     return distance <= 1e-9
 
 
+def between(low: float, high: float, why: str) -> Domain:
+    ends = f"from {low:g} to {high:g}".replace("e+0", "e").replace("e+", "e")
+    return Domain(lambda x: (x >= low) & (x <= high), f"{ends}; {why}")
+
+
 REAL = Domain(lambda x: np.abs(x) <= limits.MAGNITUDE, "between -1e100 and 1e100")
 POSITIVE = Domain(
     lambda x: (x >= 1 / limits.MAGNITUDE) & (x <= limits.MAGNITUDE), "above 0 (1e-100 to 1e100)"
