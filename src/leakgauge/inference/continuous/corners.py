@@ -33,7 +33,7 @@ def corners_of(
     laws = (model.world.variables.get(n) or model.world.outputs.get(n) for n in sorted(needed))
     for part in (*secrets, *(part for law in laws if law for part in law.expressions)):
         flips = (flip for node in descendants(part.tree) for flip in _flips(node, space))
-        for test in (Expression(part.where, flip) for flip in flips):
+        for test in (x for flip in flips for x in _at_ends(Expression(part.where, flip), model)):
             used = space.reached(test.names) - {*space.constants, *space.definitions}
             if used - steady == {name}:
                 first, _ = distinct(
@@ -52,6 +52,15 @@ def corners_of(
         found.append(model.density(name, states).corners[:_MOST_STATES])
     corners: Floats = np.concatenate(found)
     return corners.compress((corners > edges[0]) & (corners < edges[-1]))
+
+
+def _at_ends(test: Expression, model: Model) -> Iterator[Expression]:
+    """Itself, and with a hidden reading at each end of its density, where its chance has a kink."""
+    yield test
+    for name in sorted(test.names & model.hidden.keys()):
+        if (law := model.hidden[name]).family.has_ends:
+            ends = [x.tree for x in law.expressions] if law.family.is_flat else [ast.Constant(0)]
+            yield from (test.replacing({name: end}) for end in ends)
 
 
 def _flips(node: ast.expr, space: Namespace) -> Iterator[ast.expr]:

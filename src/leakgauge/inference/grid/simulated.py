@@ -103,7 +103,8 @@ def _check_few(chain: Chain, values: int) -> None:
             chain.laws[chain.names[-1]].where,
             "is computed from a hidden output that cannot be summed over (a vector, a continuous "
             f"reading or a huge count), so it must have few values, and it has more than "
-            f"{limits.SIMULATED_VALUES}. Round it or compare it with a threshold, reveal what it "
-            "is computed from, or make that a measurement-scope variable. For Normal noise upon "
-            "Normal noise, write one normal() with the combined sd.",
+            f"{limits.SIMULATED_VALUES}. Round it or compare it with a threshold, with clip() for "
+            "heavy tails; reveal what it is computed from, or make that a measurement-scope "
+            "variable. For Normal noise upon Normal noise, write one normal() with the combined "
+            "sd.",
         )

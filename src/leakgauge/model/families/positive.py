@@ -73,7 +73,7 @@ class Gamma(_Positive):
     def log_density(self, x: Floats, args: Arguments) -> Floats:
         shape, scale = self._both(args)
         logs = xlogy(shape - 1, x) - x / scale - (shape * np.log(scale) + gammaln(shape))
-        if shape.max() > _PLAIN_SHAPE:
+        if (shape > _PLAIN_SHAPE).any():
             saddle = poisson_log_mass(shape, x / scale) + np.log(shape) - np.log(x)
             logs = np.where((shape > _PLAIN_SHAPE) & (saddle > -np.inf), saddle, logs)
         return np.where(x >= 0, logs, -np.inf)
