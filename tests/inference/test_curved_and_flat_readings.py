@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import integrate, special, stats
+from studies import assessed, learnt, only, pixels, says, study_of, within_error
 
 import leakgauge as lg
-from studies import assessed, learnt, only, pixels, says, study_of, within_error
 
 VALUES = (1, 2, 3)
 PEERS = {

@@ -89,7 +89,7 @@ def test_a_function_that_keeps_random_constants_is_fine():
     ("text", "wanted", "unwanted"),
     [
         ("tan(s)", "There are", "Did you mean"),
-        ("exponential(s)", "There are", "Did you mean"),
+        ("weibull(s)", "There are", "Did you mean"),
         ("log10(s)", "log(x) / log(10)", "Did you mean"),
         ("Poisson(s)", "Did you mean 'poisson'", "There are"),
         ("sqtr(s)", "Did you mean 'sqrt'", "There are"),
