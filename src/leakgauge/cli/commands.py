@@ -144,6 +144,8 @@ _command(
     "bounds",
     "The least and most learnt when the prior is in doubt.",
     flag("--doubt D", float, "The share of the prior that may be anything, 0 to 1.", 0.1),
+    flag("--delta X", float, "The slack in epsilon, as in (epsilon, delta) privacy.", 0.0),
+    flag("--neighbours D", float | None, "Epsilon compares values at most D apart. Default: all."),
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
 )
 _command(
