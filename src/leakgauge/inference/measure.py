@@ -52,6 +52,8 @@ class Measure(ABC, Generic[Part, Answer]):
     """Whether states of negligible posterior mass may be left out."""
     is_smooth = True
     """Whether it changes smoothly with the readings, so that a sum may take strides."""
+    may_thin = False
+    """Whether any wide range of counts may be taken at some nodes, which the caller refines."""
     rule: Rule | None = None
     """One at whose every flip the measure jumps."""
     needs_scores = True

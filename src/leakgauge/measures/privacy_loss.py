@@ -1,0 +1,112 @@
+"""The privacy loss log p(o | s) - log p(o | s') under s, and its epsilon at a delta."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from leakgauge.numerics import BLOCK, Floats, logsumexp, slices
+
+TILTS = 2.0 ** np.arange(-24, 17.1, 0.5)
+_TIE = 1e-11
+"""Chances that differ by less than this share are equal but for rounding."""
+
+
+class Bracket(NamedTuple):
+    """Epsilon lies between these. They may be negative, where delta alone covers the pair."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """Its finite `values` and their log chances, for a strand that is drawn `count` times."""
+
+    values: Floats
+    logs: Floats
+    infinite: float
+    """The chance of the outcomes that s' cannot give."""
+    count: int
+
+    @staticmethod
+    def of(log_p: Floats, log_q: Floats, count: int, depth: float) -> "Loss":
+        """Its chances are made to sum to 1, since a power would magnify their rounding."""
+        logs = log_p - logsumexp(log_p)
+        kept = (logs > -depth - 10) & (log_q > -np.inf)
+        infinite = float(np.exp(logs[np.isneginf(log_q)]).sum())
+        return Loss((log_p - log_q)[kept], logs[kept], min(infinite, 1.0), count)
+
+    @property
+    def log_finite(self) -> float:
+        """The log chance that no draw gives an infinite loss."""
+        return self.count * float(np.log1p(-self.infinite)) if len(self.values) else -math.inf
+
+    def without_rarest(self, chance: float) -> tuple["Loss", float]:
+        """With its largest values, up to this chance in all draws, counted as infinite; and the
+        log of their chance under s'."""
+        order = np.argsort(-self.values)
+        is_rare = log_cumsum(self.logs[order]) < math.log(chance / self.count)
+        rare, kept = order[is_rare], order[~is_rare]
+        infinite = self.infinite + float(np.exp(self.logs[rare]).sum())
+        log_q = np.logaddexp.reduce((self.logs - self.values)[rare]) + math.log(self.count)
+        return Loss(self.values[kept], self.logs[kept], infinite, self.count), float(log_q)
+
+    def cumulants(self, tilts: Floats) -> Floats:
+        """For each tilt t, the log of the mean of exp(t * loss) over one draw's finite losses."""
+        if not len(self.values):
+            return np.full(len(tilts), -np.inf)
+        parts = slices(len(tilts), BLOCK // len(self.values))
+        return np.hstack([logsumexp(self.logs + tilts[t, None] * self.values, 1) for t in parts])
+
+
+def room_in(delta: float, log_finite: Floats | float) -> Floats:
+    """What the infinite losses leave of delta. It is negative if they overrun it."""
+    room = delta + np.expm1(log_finite)
+    return np.where(np.abs(room) < _TIE * delta, 0.0, room)
+
+
+def log_peak(tilts: Floats | float) -> Floats:
+    """That of max(0, 1 - exp(-x)) * exp(-t * x), over x."""
+    return np.asarray(-np.log1p(tilts) - tilts * np.log1p(1 / tilts))
+
+
+def chernoff(cumulants: Floats, room: Floats | float, tilts: Floats = TILTS) -> Floats:
+    """Upper bounds [..., tilts] on epsilon, from the cumulants of the whole loss."""
+    found = (cumulants + log_peak(tilts) - np.log(room)[..., None]) / tilts
+    return np.where(np.isnan(found), np.inf, found)
+
+
+def best_threshold(log_p: Floats, log_q: Floats, room: float) -> float:
+    """The largest log (P(A) - room) / Q(A), from the log chances of some sets A.
+
+    Epsilon is that over all sets, and the best one holds the outcomes above some loss.
+    """
+    over = log_p > math.log(room)
+    ratios = log_p[over] + np.log(-np.expm1(math.log(room) - log_p[over])) - log_q[over]
+    return float(ratios.max(initial=-np.inf))
+
+
+def log_cumsum(logs: Floats) -> Floats:
+    """A plain sum is quicker and rounds less, if it can hold the smallest term that begins it."""
+    top = logs.max()
+    if not top - logs[np.argmax(logs > -np.inf)] < 700:
+        return np.asarray(np.logaddexp.accumulate(logs))
+    return np.asarray(np.log(np.cumsum(np.exp(logs - top))) + top)
+
+
+def by_sorting(loss: Loss, room: float) -> float:
+    """For one draw."""
+    order = np.argsort(-loss.values, kind="stable")
+    log_p, log_q = loss.logs[order], (loss.logs - loss.values)[order]
+    return best_threshold(log_cumsum(log_p), log_cumsum(log_q), room)
+
+
+def largest(losses: Sequence[Loss]) -> Bracket:
+    """The largest finite loss. If it lies where the tails were cut off, there may be none."""
+    tops = [int(np.argmax(loss.values)) for loss in losses]
+    top = sum(loss.count * float(loss.values[i]) for loss, i in zip(losses, tops, strict=True))
+    is_open = any(loss.logs[loss.values > loss.values.max() - 1e-9].max() < -20 for loss in losses)
+    return Bracket(top, math.inf if is_open else top)
