@@ -18,8 +18,10 @@ from leakgauge.inference.estimate import (
     Refusal,
     method_of,
 )
+from leakgauge.inference.independence import strands_of
 from leakgauge.inference.mean import Contribution, Mean, Tally
 from leakgauge.inference.measure import Answer, Measure, Weights
 from leakgauge.inference.pattern import Pattern
 from leakgauge.inference.posterior import Atoms, Posterior
 from leakgauge.inference.scored import DensityPosterior, PatternPosterior, Readings, Scored, Secret
+from leakgauge.inference.strand import Chances, Strand

@@ -14,6 +14,7 @@ from leakgauge.inference.estimate import EXACT, Refusal
 from leakgauge.inference.measure import Answer, Measure
 from leakgauge.inference.scored import Readings, Scored, Secret
 from leakgauge.inference.simulated import DRAWS_PER_READING, SimulatedChannel
+from leakgauge.inference.strand import Strand
 from leakgauge.model.scenario import BELIEF, TRUTH, Scenario, Schedule
 from leakgauge.numerics import Floats, Ints, Rng, Values
 from leakgauge.parallel.streams import Seed
@@ -234,6 +235,14 @@ class Backend(ABC):
     def parts(self, place: int) -> list[tuple[int, Scenario]] | Refusal:
         """If a secret falls into independent parts: each kind's count, and a scenario for one."""
         return Refusal("the secret is not made of independent parts.")
+
+    def strands(self, schedule: Schedule) -> list[Strand]:
+        """What is shown, in shares that are independent given the first secret, if it knows any."""
+        return []
+
+    def listed(self, schedule: Schedule, level: int) -> "Backend | Refusal":
+        """With any continuous variables on nodes, of which each level has more."""
+        return self
 
     def linked(self, schedule: Schedule) -> Schedule:
         """The part of a schedule that can tell anything about the first item."""

@@ -67,6 +67,10 @@ class Summation(Plan[Answer]):
     def _is_refined(self, outcomes: Outcomes) -> bool:
         return outcomes.refinable and self.query.measure.settles
 
+    def affordable(self, level: int) -> Outcomes | Refusal:
+        """For a caller who refines the sum by a rule of their own."""
+        return self._affordable(level) if level else self._first[0]
+
     def _affordable(self, level: int) -> Outcomes | Refusal:
         if isinstance(outcomes := self.at_level(level), Refusal):
             return outcomes

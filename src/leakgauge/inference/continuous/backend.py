@@ -145,6 +145,20 @@ class ContinuousBackend(Backend):
                 yield listings.at(order).secrets[0]
                 order = finer(order)
 
+    def listed(self, schedule: Schedule, level: int) -> Backend | Refusal:
+        if not (listings := self._listings) or self.scenario.chooser:
+            return Refusal(
+                "it takes at most two continuous variables, and no vector variable or 'choices' "
+                "beside them. Give them 'cells'."
+            )
+        least = max(16, listings.sees_steps)
+        order = least_order(self.compiled, listings.nodes, schedule.measurements, least)
+        for _ in range(level):
+            order = finer(order)
+        if listings.nodes.count(order) > limits.NODES:
+            return Refusal("its continuous variables would need too many nodes.")
+        return listings.at(order)
+
     def evened(self, place: int) -> Self:
         secret = self.secrets[place]
         assert isinstance(secret, ListedSecret)

@@ -32,9 +32,11 @@ from leakgauge.inference.grid.outcomes import GridOutcomes
 from leakgauge.inference.grid.sampler import GridSampler, Workload
 from leakgauge.inference.grid.screen import Screen
 from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.grid.strands import grid_strands
 from leakgauge.inference.measure import Answer
 from leakgauge.inference.monte_carlo import MonteCarlo
 from leakgauge.inference.scored import Readings, Scored
+from leakgauge.inference.strand import Strand
 from leakgauge.inference.summation import Summation
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario, Schedule
 from leakgauge.model.states import count_states
@@ -106,6 +108,7 @@ class GridBackend(Backend):
     def _summed(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
         measure, schedule = query.measure, query.schedule
         plain = Resolution(literal=not measure.is_smooth, depth=measure.depth)
+        plain = replace(plain, thinned=measure.may_thin)
         n, rule = schedule.measurements, measure.rule
         resolution = cut_at_flips(plain, rule, self.compiled, n) if rule else plain
         if isinstance(resolution, Refusal):
@@ -189,6 +192,9 @@ class GridBackend(Backend):
 
     def log_ratio(self, schedule: Schedule) -> Ratio:
         return tails.log_ratio(self.compiled, schedule)
+
+    def strands(self, schedule: Schedule) -> list[Strand]:
+        return [] if self.scenario.chooser else grid_strands(self.compiled, schedule)
 
     @property
     def has_surprises(self) -> bool:

@@ -169,6 +169,8 @@ class Factor:
         ]
 
     def _alphabet(self, product: ProductSpace, resolution: Resolution) -> Alphabet:
+        if resolution.thinned:  # another key: its nodes must not serve a sum over every count
+            resolution = replace(resolution, level=-1 - resolution.level)
         key = (resolution.level if product.refinable else 0, resolution.depth)
         if key in self._alphabets and not resolution.breaks:
             return self._alphabets[key]

@@ -13,6 +13,7 @@ from leakgauge.numerics import Floats, Ints, Values, distinct, is_text, ranges, 
 
 _ALWAYS_LITERAL = 2048
 _SMOOTH = 8.0
+_PANELS = 256
 
 
 class Unlistable(Exception):
@@ -33,6 +34,8 @@ class Resolution:
     level: int = 0
     literal: bool = False
     depth: float = limits.DEPTH
+    thinned: bool = False
+    """Whether a wide range of counts gets panels of nodes, as a continuous reading does."""
     breaks: Mapping[str, Floats] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
@@ -117,6 +120,31 @@ def _lattice(low: Floats, high: Floats, step: Floats) -> tuple[Floats, Ints]:
     return low[owner] + index * step[owner], owner
 
 
+def _thinned(low: Floats, high: Floats, extra: Floats, level: int) -> Nodes:
+    """Simpson's rule for sums: exact where the masses in a panel lie on a parabola.
+
+    A mass may have a kink at the middle of its window, and may be steep at the start.
+    """
+    widths = 2 ** np.maximum(np.floor(np.log2((high - low + 1) / _PANELS)) - level, 0)
+    starts, ends, _ = _merge(low, high, widths)
+    doublings = 2 ** np.arange(0, np.log2(widths.max()) + 4, 2.0 ** -min(level + 2, 8))
+    edges = [extra, np.rint((low + high) / 2), np.floor(starts[:, None] + doublings - 1).ravel()]
+    for width in np.unique(widths):
+        chosen = widths == width
+        spans = np.floor(low[chosen] / width) * width, np.ceil(high[chosen] / width) * width
+        edges.append(_lattice(*_merge(*spans, widths[chosen]))[0])
+    cuts = np.unique(np.concatenate([*edges, starts - 1, ends + 1]))
+    cuts = cuts[(cuts >= starts[0] - 1) & (cuts <= ends[-1] + 1) & (cuts % 1 == 0)]
+    lengths = np.diff(cuts)
+    halves = np.floor(lengths / 2)
+    middles = (lengths**3 - lengths) / 6 / np.maximum(halves * (lengths - halves), 1)
+    rights = lengths / 2 - middles * halves / lengths
+    points = np.concatenate([cuts[:-1], cuts[:-1] + halves, cuts[1:]])
+    values, index = np.unique(points, return_inverse=True)
+    weights = np.bincount(index, np.concatenate([lengths - middles - rights, middles, rights]))
+    return Nodes(values[:, None], np.log(weights), True)
+
+
 def _whole_numbers(
     low: Floats, high: Floats, scale: Floats, extra: Floats, resolution: Resolution
 ) -> Nodes:
@@ -125,6 +153,8 @@ def _whole_numbers(
     For a smooth bell, a strided sum converges exponentially; the caller halves the stride until
     the result stops changing.
     """
+    if resolution.thinned and (high - low).max() >= 16 * _PANELS * 2**resolution.level:
+        return _thinned(np.floor(low), np.ceil(high), extra, resolution.level)
     low, high, scale = _merge(np.floor(low), np.ceil(high), scale)
     step = np.ones(len(low))
     if not resolution.literal and (high - low).sum() > _ALWAYS_LITERAL:
