@@ -199,6 +199,8 @@ class Factor:
         ]
 
     def _alphabet(self, product: ProductSpace, resolution: Resolution) -> Alphabet:
+        if resolution.thinned:  # another key: its nodes must not serve a sum over every count
+            resolution = replace(resolution, level=-1 - resolution.level)
         key = (resolution.level if product.refinable else 0, resolution.depth)
         is_plain = not (resolution.breaks or resolution.peaks)
         if key in self._alphabets and is_plain:
