@@ -16,11 +16,13 @@ if _TYPE_CHECKING:
     from leakgauge.analysis.barrier import barrier
     from leakgauge.analysis.bounds import bounds
     from leakgauge.analysis.budget import budget
+    from leakgauge.analysis.channel import channel
     from leakgauge.analysis.check import check
     from leakgauge.analysis.compare import compare
     from leakgauge.analysis.design import design
     from leakgauge.analysis.estimate import estimate
     from leakgauge.analysis.example import example
+    from leakgauge.analysis.guess import guess
     from leakgauge.analysis.learning import learning
     from leakgauge.analysis.observe import observe
     from leakgauge.analysis.paper import paper
@@ -32,10 +34,12 @@ if _TYPE_CHECKING:
     from leakgauge.model.parts import Protocol, Variable
     from leakgauge.model.study import Study
     from leakgauge.page.build import report
+    from leakgauge.results.channels import Channel
     from leakgauge.results.lights import Light
     from leakgauge.results.result import Result
 
 __all__ = [
+    "Channel",
     "InputError",
     "Light",
     "Protocol",
@@ -50,11 +54,13 @@ __all__ = [
     "barrier",
     "bounds",
     "budget",
+    "channel",
     "check",
     "compare",
     "design",
     "estimate",
     "example",
+    "guess",
     "learning",
     "load",
     "observe",
@@ -69,6 +75,7 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "TooLargeError": "errors",
+    "Channel": "results.channels",
     "Light": "results.lights",
     "Protocol": "model.parts",
     "Study": "model.study",

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack, overload
 
 import numpy as np
 
 from leakgauge.analysis.objective import Objective
-from leakgauge.analysis.request import Counts, Options, StudyLike, is_named, opened
+from leakgauge.analysis.request import Counts, Options, StudyLike, chosen, is_named, opened
 from leakgauge.analysis.rule import FalseAlarms, with_rule
 from leakgauge.analysis.soundness import Soundness, check_hoaxes, least_of, one_by_one
-from leakgauge.caller import checked_number
+from leakgauge.caller import checked_number, option
 from leakgauge.errors import InputError
 from leakgauge.inference import EXACT, Effort, Estimate, method_of
 from leakgauge.measures.best_test import ROC_RATES, Power
@@ -21,28 +21,61 @@ from leakgauge.numerics import Floats
 from leakgauge.parallel.streams import Stream
 from leakgauge.results.arrays import HoaxRange
 from leakgauge.results.details import Comparison
-from leakgauge.results.result import defined
+from leakgauge.results.guesses import Dominance
+from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import CompareRow
 
 _SUMMED_TO, _INTEGRATED_TO = 1e-9, 1e-6
 
 
+class _Others(Options, total=False):
+    measurements: Counts
+    hoax: str | Sequence[str] | None
+    false_alarm: float
+    lookahead: bool
+
+
+@overload
+def compare(
+    study: StudyLike, *, dominance: Literal[False] = False, **others: Unpack[_Others]
+) -> Comparison: ...
+@overload
+def compare(
+    study: StudyLike, *, dominance: Literal[True], **others: Unpack[_Others]
+) -> Dominance: ...
+@overload
+def compare(study: StudyLike, *, dominance: bool, **others: Unpack[_Others]) -> Result[Any]: ...
 def compare(
     study: StudyLike,
     *,
     measurements: Counts = None,
+    hoax: str | Sequence[str] | None = None,
     false_alarm: float = 0.01,
     lookahead: bool = False,
+    dominance: bool = False,
     **options: Unpack[Options],
-) -> Comparison:
+) -> Result[Any]:
     """Leak, completeness and detection for one item, and the best detection at `false_alarm`.
 
-    With `lookahead`, an inspector who has `choices` plans all steps, and not only the next.
+    `hoax` is one hoax's name or several; by default all. With `lookahead`, an inspector who has
+    `choices` plans all steps, and not only the next. Instead, `dominance` says which protocols leak
+    no more than others under every prior and every gain.
     """
+    if dominance and is_named({"hoax": hoax}, "hoax"):
+        raise InputError(
+            "hoax",
+            f"cannot go with {option('dominance', True)}, which judges only leaks. Drop one.",
+        )
     false_alarm = checked_number("false_alarm", false_alarm, 0, 1)
     with opened(study, options, measurements=measurements) as request:
         request = request.looking_ahead(lookahead)
+        if dominance:
+            from leakgauge.analysis.dominance import dominance_of  # a solver is slow to import
+
+            return dominance_of(request)
         check_hoaxes(request)
+        hoaxes = {n: request.study.hoaxes[n] for n in chosen("hoax", hoax, request.study.hoaxes)}
+        request = replace(request, study=request.study.model_copy(update={"hoaxes": hoaxes}))
         objective = Objective.of(request, is_named(options, "secret"))
         found = [
             each for name in request.protocols for each in _judged(objective, name, false_alarm)

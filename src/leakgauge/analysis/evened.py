@@ -9,7 +9,7 @@ import numpy as np
 
 from leakgauge.errors import InputError, TooLargeError
 from leakgauge.inference import Backend, ContinuousSecret, Refusal, Secret, backend_for
-from leakgauge.model.scenario import BELIEF, TRUTH, Scenario
+from leakgauge.model.scenario import BELIEF, TRUTH, Cover, Scenario
 from leakgauge.model.states import root_log_weights
 from leakgauge.numerics import Floats
 
@@ -23,9 +23,9 @@ class Evened(NamedTuple):
     warnings: list[str]
 
 
-def _evened(given: Scenario) -> Evened:
+def _evened(given: Scenario, cover: Cover) -> Evened:
     scenario, ((name, parts),) = (
-        replace(given, cover="anything", prefers_listing=True),
+        replace(given, cover=cover, prefers_listing=True),
         given.secrets.items(),
     )
     worlds, revealed, warnings = scenario.worlds, scenario.revealed, []
@@ -70,6 +70,7 @@ class Channels:
     scenario: Scenario
     backend: Backend
     place: int
+    cover: Cover = "anything"
 
     @cached_property
     def parts(self) -> list[tuple[int, Evened]]:
@@ -77,10 +78,10 @@ class Channels:
         if isinstance(secret := self.backend.secrets[self.place], ContinuousSecret):
             raise TooLargeError("", f"{secret.name} is continuous. Give it 'cells' for these.")
         if isinstance(found := self.backend.parts(self.place), Refusal) or not found:
-            return [(1, _evened(self.scenario))]
-        return [(count, _evened(scenario)) for count, scenario in found]
+            return [(1, _evened(self.scenario, self.cover))]
+        return [(count, _evened(scenario, self.cover)) for count, scenario in found]
 
     @cached_property
     def whole(self) -> Evened:
         is_one = [count for count, _ in self.parts] == [1]
-        return self.parts[0][1] if is_one else _evened(self.scenario)
+        return self.parts[0][1] if is_one else _evened(self.scenario, self.cover)

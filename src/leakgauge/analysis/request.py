@@ -73,7 +73,7 @@ def constants_in(options: Mapping[str, Any]) -> dict[str, Any]:
     return {} if (given := options.get("constants")) is None else dict(given)
 
 
-def _chosen(name: str, given: str | Sequence[str] | None, known: Collection[str]) -> list[str]:
+def chosen(name: str, given: str | Sequence[str] | None, known: Collection[str]) -> list[str]:
     wanted = _names(given) or known
     for each in wanted:
         if isinstance(each, str) and "," in each and each not in known:
@@ -241,8 +241,8 @@ def opened(
         )
     given = {name: default for name, (default, _) in OPTIONS.items()} | dict(options)
     study = as_study(study).with_constants(constants_in(given))
-    protocols = _chosen("protocol", given["protocol"], study.protocols)
-    secrets = _chosen("secret", given["secret"], study.all_secrets)
+    protocols = chosen("protocol", given["protocol"], study.protocols)
+    secrets = chosen("secret", given["secret"], study.all_secrets)
     unit = checked_choice("unit", given["unit"] or study.unit, NATS_PER)
     method = checked_choice("method", given["method"], _METHODS)
     tolerance = checked_number("tolerance", given["tolerance"], 1e-12) * NATS_PER[unit]

@@ -89,6 +89,13 @@ _command(
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
 )
 _command(
+    "guess",
+    "How well the inspector can guess the secret, before and after.",
+    flag("--within D", float | None, "A guess that is at most D from the truth counts as right."),
+    flag("--gain TABLE", str | None, "The study's table of gains: actions by the secret's values."),
+    shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING, *f.OUTPUT],
+)
+_command(
     "simulate",
     "Draw inspections, and follow each one step by step.",
     flag("--cases N", int, "Inspections to draw.", 1000),
@@ -111,6 +118,8 @@ _command(
 _command(
     "compare",
     "Leak against the detection of each hoax.",
+    flag("--hoax NAME", Texts, "Only this hoax. Repeatable."),
+    flag("--dominance", bool, "Instead: which protocols never leak more than others.", False),
     f.FALSE_ALARM,
     f.LOOKAHEAD,
     shared=[*f.STUDY, f.MEASUREMENTS, *f.AVERAGING, *f.OUTPUT],
@@ -196,6 +205,9 @@ _command(
     flag("--doubt D", float, "As in 'bounds'.", 0.1),
     flag("--detection X", float, "To qualify, a rule must catch every hoax this often.", 0.95),
     flag("--limit X", float | None, "To qualify, a protocol may leak at most this much."),
+    flag(
+        "--within D", float | None, "As in 'guess'. Default: a round share of the prior's spread."
+    ),
     f.FALSE_ALARM,
     shared=[*f.STUDY, f.MEASUREMENTS, f.ITEMS, *f.AVERAGING],
     instead=_report,

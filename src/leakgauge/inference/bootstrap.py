@@ -156,7 +156,7 @@ def with_channel_error(
         estimate = again(fit, effort.seed)
         allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
         late = _late(fit, query, estimate, again)
-        if late[measure.watched].max() > allowed and draws < most:
+        if measure.worst(late, estimate.mean) > allowed and draws < most:
             draws = 2 ** _first_draws(backend, readings).bit_length()
             continue
         copies = _copies(fit, effort.seed, _COPIES[estimate.method])
@@ -168,7 +168,7 @@ def with_channel_error(
         if not all(channel.has_every_value for channel in fit.simulated):
             unseen = min(UNSEEN * readings * fit.repeats / fit.simulated[0].draws, 1)
             error = error.widened(unseen * measure.stakes(fit.secrets, estimate.mean))
-        if (largest := error.stderr[measure.watched].max()) <= allowed or draws >= most:
+        if (largest := measure.worst(error.stderr, estimate.mean)) <= allowed or draws >= most:
             break
         draws *= 2 ** int(np.ceil(np.log2(min(1.2 * (largest / allowed) ** 2, 256))))
     own = 0 if estimate.method == EXACT else estimate.covariance
@@ -199,7 +199,7 @@ def _with_particle_error(
             shared = np.maximum(changes.var(axis=0, ddof=1) - estimate.stderr**2 / 2, 0)
             bias = np.sqrt(bias**2 + changes.mean(axis=0) ** 2 + shared)
         allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
-        spread, shift = (float(x[measure.watched].max()) for x in (noise.stderr, bias))
+        spread, shift = (measure.worst(x, estimate.mean) for x in (noise.stderr, bias))
         is_met = math.hypot(spread, shift) <= allowed
         more, each = _enough(
             spread, shift, allowed, limits.PARTICLES / count, _most_draws(own) / draws

@@ -54,6 +54,12 @@ class Measure(ABC, Generic[Part, Answer]):
     """Whether it changes smoothly with the readings, so that a sum may take strides."""
     may_thin = False
     """Whether any wide range of counts may be taken at some nodes, which the caller refines."""
+    jumps = False
+    """Whether it is a `Mean` that jumps at readings which are not known beforehand."""
+    accuracy = 5e-7
+    """At which a sum has settled. If it jumps, the error that is left goes with the answer."""
+    posterior_draws = 0
+    """Those that it asks of each drawn outcome."""
     rule: Rule | None = None
     """One at whose every flip the measure jumps."""
     needs_scores = True
@@ -86,6 +92,14 @@ class Measure(ABC, Generic[Part, Answer]):
     def too_many(self, outcomes: int) -> Refusal | None:
         """The refusal of a sum whose parts would be too large to hold."""
         return None
+
+    def allowances(self, mean: Floats) -> Floats:
+        """For each number: how many times the tolerance its error may be."""
+        return np.ones(len(mean))
+
+    def worst(self, errors: Floats, mean: Floats) -> float:
+        """The one to hold against the tolerance."""
+        return float((errors / self.allowances(mean))[self.watched].max())
 
     def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:
         """How far each number would move, if an outcome that was never met came every time."""

@@ -102,7 +102,7 @@ class MonteCarlo(Plan[Answer]):
             done = sum(rounds)
             estimate = measure.sampled([measure.joined(own) for own in parts.values()], done)
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
-            errors = (float(x[measure.watched].max()) for x in (estimate.stderr, least))
+            errors = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
             wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors)
         estimate = estimate.widened(np.sqrt(np.maximum(least**2 - estimate.stderr**2, 0)))
         estimate = estimate.warn(*first.caveats(rounds))

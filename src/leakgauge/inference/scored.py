@@ -183,6 +183,14 @@ class Scored(ABC):
     def means(self) -> Readings:
         """Each revealed name's mean over the first item's measurements."""
 
+    def statistics(self) -> Readings:
+        """Named columns that tell listed outcomes apart."""
+        return self.means()
+
+    def again(self) -> "Scored":
+        """The same outcomes. If their scores are estimates, these are independent ones."""
+        return self
+
     def log_widths(self) -> Floats | float:
         """The part of listed outcomes' log-likelihoods that is the weight of a reading's node."""
         return 0.0
@@ -202,6 +210,10 @@ class Scored(ABC):
 
     def density_posterior(self, place: int) -> DensityPosterior:
         """Needed of a backend with continuous secrets."""
+        raise NotImplementedError
+
+    def posterior_draws(self, place: int, role: Role, count: int) -> Floats:
+        """The same backend's: points [outcomes, draws, entries], independent in the two worlds."""
         raise NotImplementedError
 
     @property

@@ -12,6 +12,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.inference import timing
 from leakgauge.inference.backend import Backend, Foresight, Plan, Query
+from leakgauge.inference.bisection import Bisection, Line
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part
 from leakgauge.inference.scored import Scored
@@ -20,6 +21,9 @@ from leakgauge.numerics import Floats, finite_or_zero, slices
 
 _SETTLED = 1e-9
 _PROMISED = 5e-7
+_JUMPS = Refusal(
+    "guesses jump with the readings, and several of those are continuous.", is_of_size=False
+)
 
 
 class Outcomes(ABC):
@@ -36,6 +40,10 @@ class Outcomes(ABC):
     @abstractmethod
     def scored(self, block: slice) -> tuple[Scored, Floats]:
         """A block, and the log of how many outcomes each of its members stands for."""
+
+    def line(self) -> Line | None:
+        """The same outcomes at any values of their one continuous reading, if they have one."""
+        return None
 
     @property
     def terms(self) -> float:
@@ -55,10 +63,12 @@ class Summation(Plan[Answer]):
     query: Query[Answer]
     at_level: Callable[[int], Outcomes | Refusal]
 
-    def checked(self) -> "Summation[Answer] | Refusal":
+    def checked(self) -> Plan[Answer] | Refusal:
         """Where steps are taken, it needs two levels at least, and costs what the finer does."""
         self._first = [self._affordable(0)]
         if isinstance(coarse := self._first[0], Outcomes) and self._is_refined(coarse):
+            if self.query.measure.jumps:
+                return Bisection(self.query, line).checked() if (line := coarse.line()) else _JUMPS
             self._first.append(self._affordable(1))
         if isinstance(finer := self._first[-1], Refusal):
             return finer

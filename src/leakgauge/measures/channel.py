@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.inference import Answer, Estimate, Measure, Refusal, Scored
+from leakgauge.inference import Answer, Estimate, Measure, Readings, Refusal, Scored
 from leakgauge.numerics import Floats, finite_or_zero, logsumexp
 
 
@@ -59,3 +60,40 @@ def too_many_entries(entries: int) -> Refusal | None:
 def chances_of(logs: Floats) -> Floats:
     """With the tiniest set to 0, since denormal products are slow."""
     return np.exp(logs, where=logs > -150, out=np.zeros(logs.shape))
+
+
+class _Columns(NamedTuple):
+    logs: Floats
+    statistics: Readings
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelledChannel(Channel):
+    statistics: Readings
+    """What tells the outcomes apart."""
+
+
+@dataclass(frozen=True, eq=False)
+class EveryOutcome(Measure[_Columns, LabelledChannel]):
+    """The same channel, with no outcome standing for its neighbours, and with their names."""
+
+    whole: WholeChannel
+
+    drawn_from = ()
+    is_smooth = False
+
+    def too_many(self, outcomes: int) -> Refusal | None:
+        return self.whole.too_many(outcomes)
+
+    def listed(self, scored: Scored, log_weights: Floats) -> _Columns:
+        logs = OverChannel.log_likelihoods(scored) + log_weights
+        kept = logs.max(axis=(0, 1)) > -np.inf
+        return _Columns(logs[..., kept], {n: x[kept] for n, x in scored.statistics().items()})
+
+    def joined(self, parts: Iterable[_Columns]) -> _Columns:
+        logs, each = zip(*parts, strict=True)
+        statistics = {name: np.concatenate([part[name] for part in each]) for name in each[0]}
+        return _Columns(self.whole.joined(logs), statistics)
+
+    def summed(self, whole: _Columns) -> LabelledChannel:
+        return LabelledChannel(**vars(self.whole.summed(whole.logs)), statistics=whole.statistics)

@@ -124,6 +124,11 @@ class Scenario:
         own = {name: self.secrets[name] for name in secrets}
         return replace(self, secrets=own, chooser=self.chooser and self.chooser.about(secrets))
 
+    def blind(self) -> "Scenario":
+        """With nothing measured."""
+        true, other = (World(world.base, _lasting(world), {}) for world in self.worlds)
+        return Scenario(self.where, (true, other), (), self.secrets, prefers_listing=True)
+
     def between(
         self, worlds: Worlds, cover: Cover, kept: Collection[str] | None = None
     ) -> "Scenario":
@@ -207,6 +212,10 @@ class Scenario:
         """Whether a variable with a size matters."""
         needed = self.needed(self.worlds)
         return any(v.size for name, v in self.worlds[TRUTH].variables.items() if name in needed)
+
+
+def _lasting(world: World) -> dict[str, VariableLaw]:
+    return {name: law for name, law in world.variables.items() if name not in world.settings}
 
 
 def _agree(a: VariableLaw, b: VariableLaw) -> bool:

@@ -39,15 +39,18 @@ def report(
     false_alarm: float = 0.01,
     detection: float = 0.95,
     limit: float | None = None,
+    within: float | None = None,
     **options: Unpack[Options],
 ) -> str:
     """One HTML page that opens offline; it is returned, and written to `output` if that is given.
 
     It recommends the protocol that leaks least, of those whose own rule catches every hoax with a
     chance of `detection`, at a `false_alarm` rate or less, and whose leak is within any `limit`.
+    It says how often the inspector's guess is `within` some distance of a secret that is a number.
     The page holds the owner's true distributions, and is as sensitive as they are.
     """
     doubt = checked_number("doubt", doubt, 0, 1)
+    within = None if within is None else checked_number("within", within, 0)
     required = Requirements(
         checked_number("detection", detection, 0, 1),
         checked_number("false_alarm", false_alarm, 0, 1),
@@ -58,9 +61,9 @@ def report(
             raise InputError(output, "is not the name of a page. End it in .html.")
         check_writable(Path(output))
     with opened(study, options, measurements=measurements, items=items) as request:
-        findings = find(request, doubt, required, options)
+        findings = find(request, doubt, required, within, options)
     asked: dict[str, Any] = {"measurements": measurements, "items": items, "doubt": doubt}
-    asked |= {**vars(required), "method": "auto", "tolerance": 0.005, **options}
+    asked |= {**vars(required), "within": within, "method": "auto", "tolerance": 0.005, **options}
     given = {
         name: value
         for name, value in asked.items()
@@ -108,7 +111,7 @@ def _details(findings: Findings, warnings: Sequence[str]) -> dict[str, Any]:
 
 
 def _render(findings: Findings, options: Mapping[str, Any]) -> str:
-    request = findings.request
+    request, answer = findings.request, recommendation(findings)  # which may add warnings
     own = (warning for row in _rows(findings.results) for warning in row.warnings)
     warnings = list(dict.fromkeys([*own, *findings.left_out]))
     study = with_only(request.study, request.protocols)
@@ -131,7 +134,7 @@ def _render(findings: Findings, options: Mapping[str, Any]) -> str:
         version=__version__,
         options=options,
         cases=findings.cases,
-        answer=recommendation(findings),
+        answer=answer,
         header=overview.header(findings),
         lines=overview.lines(findings),
         leak_name=overview.leak_name(findings),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -60,6 +61,8 @@ class Findings:
     assessed: Result[AssessRow]
     required: Requirements
     by_utility: bool
+    options: Mapping[str, Any]
+    within: float | None
     candidates: list[Candidate] = field(default_factory=list)
     floors: list[Floor] = field(default_factory=list)
     barriers: list[Result[Any]] = field(default_factory=list)
@@ -70,6 +73,7 @@ class Findings:
     simulated: list[Simulation[SimulateRow]] = field(default_factory=list)
     compared: list[Comparison] = field(default_factory=list)
     policies: list[Policies] = field(default_factory=list)
+    guessed: list[Result[Any]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
     def campaign(self, protocol: str, secret: str) -> AssessRow:
@@ -84,7 +88,7 @@ class Findings:
     @property
     def results(self) -> list[Result[Any]]:
         others = (self.policies, self.by_value, self.bounded, self.compared, self.simulated)
-        return [self.assessed, *(r for results in (*others, self.barriers) for r in results)]
+        return [self.assessed, *chain(*others, self.barriers, self.guessed)]
 
     def attempt(self, section: str, compute: Callable[..., _R], **options: Any) -> list[_R]:
         try:
@@ -95,13 +99,17 @@ class Findings:
 
 
 def find(
-    request: Request, doubt: float, required: Requirements, given: Mapping[str, Any]
+    request: Request,
+    doubt: float,
+    required: Requirements,
+    within: float | None,
+    given: Mapping[str, Any],
 ) -> Findings:
     study, measurements, items = request.study, request.measurements, request.items
     options: dict[str, Any] = {**given, "constants": None}  # the study has them already
     assessed = assess(study, measurements=measurements, items=items, **options)
     by_utility = ranks_by_utility(request, is_named(options, "secret"))
-    findings = Findings(request, assessed, required, by_utility)
+    findings = Findings(request, assessed, required, by_utility, options, within)
     if any(request.scenario(protocol).continuous for protocol in request.protocols):
         findings.cases = _COSTLY_CASES
     few = []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from leakgauge.page.candidates import Candidate, Shortlist, Standing, by_leak
 from leakgauge.page.findings import Findings, Floor
+from leakgauge.page.guessed import guessed
 from leakgauge.page.leaks import Leak
 from leakgauge.page.summary import caveats, meaning, ranking_by_leak
 from leakgauge.page.words import as_typed, joined, leak_amount, named, percent, with_leaks
@@ -26,6 +27,7 @@ def recommendation(findings: Findings) -> list[str]:
     found += _hardest(shortlist.first or shown)
     found += [_floor(findings, floor, floor is findings.floors[0]) for floor in findings.floors]
     found += caveats(findings)
+    found += guessed(findings, shown.assessed)
     if leading:
         found.append(meaning(shown.assessed, findings.request))
     return found

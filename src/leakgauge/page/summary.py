@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from leakgauge.analysis.request import Request
 from leakgauge.page.candidates import by_leak
 from leakgauge.page.findings import Findings
+from leakgauge.page.guessed import guessed
 from leakgauge.page.leaks import Leak
 from leakgauge.page.words import joined, leak_number
 from leakgauge.results.digits import rounded
@@ -37,7 +38,7 @@ def ranking_by_leak(findings: Findings) -> list[str]:
             f"{leak_number(findings, rivals[0])}."
         )
         chosen = findings.campaign(rivals[0].protocol, chosen.secret)
-    return [*found, meaning(chosen, request)]
+    return [*found, *guessed(findings, chosen), meaning(chosen, request)]
 
 
 def caveats(findings: Findings) -> list[str]:

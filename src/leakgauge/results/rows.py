@@ -177,6 +177,21 @@ class CompareRow(Row):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class DominanceRow(Row):
+    secret: str
+    protocol: str
+    measurements: int
+    other: str
+    other_measurements: int
+    leaks_no_more: bool | None
+    """Than the `other`, under every prior and every gain. None if neither could be shown."""
+    excess: Number
+    """Some prior, and gains from 0 to 1, give the protocol at least this much more mean gain."""
+
+    unshown: ClassVar[Columns] = ("method",)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class DesignRow(Row):
     protocol: str
     measurements: int

@@ -19,7 +19,10 @@ _AS_TYPED = {"value", "most_at", "map", "actual", "item"}
 _AS_TYPED |= {"limit", "required_detection", "false_alarm", "doubt"}
 _DETECTIONS = {"detection", "rule_ceiling", "best_detection", "joint_detection"}
 _CHANCES = {*_DETECTIONS, "completeness", "rule_completeness", "rule_detection", "pass_chance"}
-_CHANCES |= {"probability", "p_value", "bayes_risk", "guess_risk"}
+_CHANCES |= {"probability", "p_value", "bayes_risk", "guess_risk", "chance", "chance_before"}
+_IF_ANY = {n + when for n in ("chance", "error", "guesses", "gain") for when in ("", "_before")}
+_IF_ANY |= {"hardest"}
+"""The columns that are left out where no row has a value."""
 _COMPARED_ROWS = 30
 """A longer table is a curve or a map, in which a row is compared only with the two beside it."""
 
@@ -112,8 +115,9 @@ class TextTable:
             leak == total for leak, total in _cells(rows, ["leak", "total"])
         ):
             names.remove("total")
-        if "hardest" in names and not any(getattr(row, "hardest", None) for row in rows):
-            names.remove("hardest")
+        for name in _IF_ANY.intersection(names):
+            if all(getattr(row, name) is None for row in rows):
+                names.remove(name)
         groups = dict.fromkeys(row.warnings for row in rows)
         warnings = list(dict.fromkeys(warning for group in groups for warning in group))
         number = {warning: place for place, warning in enumerate(numbered or warnings, 1)}

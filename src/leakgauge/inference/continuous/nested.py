@@ -58,6 +58,8 @@ class NestedSampling(Plan[Answer]):
 
     def checked(self) -> "NestedSampling[Answer] | Refusal":
         compiled, schedule = self.sampler.compiled, self.query.schedule
+        if draws := self.query.measure.posterior_draws:
+            self._cares = {Key(Over.EVIDENCE, r): replace(LEAST_CARE, draws=draws) for r in Role}
         self.cost, most = self._drawing, limits.SAMPLED_TERMS / FEWEST
         if self.cost <= most and self.query.measure.needs_scores:
             cases = compiled.drawers[TRUTH].drawn(schedule, 2, probe()).cases

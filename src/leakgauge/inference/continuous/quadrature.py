@@ -19,7 +19,7 @@ from leakgauge.inference.scored import Scored
 from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
-_RESOLVED, _SETTLED = 1e-3, 5e-7
+_RESOLVED, _EXACT = 1e-3, 5e-7
 _USUAL_SUMS = 4
 
 
@@ -82,7 +82,7 @@ class Quadrature(Plan[Answer]):
         if isinstance(resolved, Refusal):
             return resolved
         listings.resolved[schedule.readings] = order = resolved[1]
-        found = self._settled(self.query, order, _SETTLED)
+        found = self._settled(self.query, order, self.query.measure.accuracy)
         return found if isinstance(found, Refusal) else self._if_deep_enough(*found)
 
     def _settled(
@@ -90,23 +90,24 @@ class Quadrature(Plan[Answer]):
     ) -> tuple[_Found, int] | Refusal:
         """The answer once it moves less than that, and the order before its own."""
         nodes, changes, last = self.listings.nodes, list[float](), list[tuple[_Found, int]]()
-        while nodes.count(order) <= limits.NODES and not _is_hopeless(changes):
+        steps = 1 + query.measure.jumps  # across jumps, two orders can agree by chance
+        while nodes.count(order) <= limits.NODES and not _is_hopeless(query, changes):
             if isinstance(found := self._sum(self.listings.at(order), query), Refusal):
                 return found
-            changes += [_change(query, before, found) for before, _ in last]
-            if changes and changes[-1] < least:
-                return found, last[0][1]
-            last, order = [(found, order)], finer(order)
+            changes += [_change(query, before, found) for before, _ in last[-1:]]
+            if len(changes) >= steps and max(changes[-steps:]) < least:
+                return _with_changes(query, [x for x, _ in last], found), last[-1][1]
+            last, order = [*last[-1:], (found, order)], finer(order)
         return self._unsettled
 
     def _if_deep_enough(self, found: Answer, order: int) -> Answer | Refusal:
         """A wrong likelihood can put the inspector's posterior anywhere in their prior's tails."""
         if self.listings.compiled.measures_alike:
             return found
-        listings = self.listings.deeper
+        listings, accuracy = self.listings.deeper, self.query.measure.accuracy
         deeper = self._sum(listings.at(finer(order)), self.query)
-        if isinstance(deeper, Refusal) or _change(self.query, found, deeper) < 4 * _SETTLED:
-            return deeper
+        if isinstance(deeper, Refusal) or _change(self.query, found, deeper) < 4 * accuracy:
+            return deeper if isinstance(deeper, Refusal) else deeper.widened(found.stderr)
         if listings.nodes.depth < DEEPEST:
             return replace(self, listings=listings).run()
         return Refusal("the inspector's posterior lies too far out in their prior for quadrature.")
@@ -144,10 +145,18 @@ def _change(query: Query[Any], before: Estimate, after: Estimate) -> float:
         return np.inf
     changes = np.abs(finite_or_zero(after.mean - before.mean))
     changes[query.measure.unsettled] = 0
-    return float(changes.max())
+    return float((changes - 2 * np.hypot(before.stderr, after.stderr)).max(initial=0))
 
 
-def _is_hopeless(changes: list[float]) -> bool:
+def _with_changes(query: Query[Any], before: list[_Found], after: _Found) -> _Found:
+    """A measure that jumps settles for less than exactness, and has the changes as its error."""
+    if not query.measure.jumps:
+        return after
+    changes = np.abs([after.mean - each.mean for each in before]) / [[3], [1]]
+    return after.widened(np.where(changes.max(axis=0) > _EXACT, changes.max(axis=0), 0))
+
+
+def _is_hopeless(query: Query[Any], changes: list[float]) -> bool:
     """Small changes that fall slowly, as across a threshold on two variables."""
     earlier = changes[-4] if len(changes) >= 4 else np.inf
-    return earlier < 0.03 and min(changes[-2:]) > max(earlier / 20, 1e-5)
+    return earlier < 0.03 and min(changes[-2:]) > max(earlier / 20, 20 * query.measure.accuracy)

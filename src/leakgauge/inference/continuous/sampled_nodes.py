@@ -114,7 +114,7 @@ class SampledOnNodes(Plan[Answer]):
                 change[measure.unsettled] = 0
                 beyond = np.maximum(change - 2 * np.hypot(found.stderr, last.stderr), 0)
                 is_fine = order > finer(listings.sees_steps)
-                if is_fine and beyond[measure.watched].max() <= effort.tolerance / 2:
+                if is_fine and measure.worst(beyond, found.mean) <= effort.tolerance / 2:
                     return found.widened(beyond)
                 if listings.nodes.count(order) > limits.NODES / 16:
                     return found.widened(change).warn(_UNSETTLED)

@@ -131,5 +131,8 @@ class Checked(Measure[_Part, Answer]):
         found = replace(found, mean=mean, covariance=covariance)
         return found.widened(np.minimum(np.abs(mean), 1) / draws)  # as for any `Mean`
 
+    def allowances(self, mean: Floats) -> Floats:
+        return self.measure.allowances(mean)
+
     def least_error(self, secrets: Sequence[Secret], estimate: Answer) -> Floats:
         return self.measure.least_error(secrets, estimate)

@@ -12,8 +12,9 @@ from leakgauge.inference.continuous.posterior import HeldPosterior
 from leakgauge.inference.continuous.values import ByValue
 from leakgauge.inference.posterior import Atoms
 from leakgauge.inference.scored import DensityPosterior, Readings, Scored
+from leakgauge.model.frame import Frame
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
-from leakgauge.numerics import Floats, finite_or_zero, shares_of
+from leakgauge.numerics import Floats, Mask, finite_or_zero, shares_of
 
 
 class Scores(Scored):
@@ -21,6 +22,7 @@ class Scores(Scored):
         self.integrals, self.compiled, self.controls = integrals, integrals.compiled, controls
         self.count, self.secrets = len(integrals.cases), integrals.secrets
         self._atoms: dict[tuple[int, Role], Atoms] = {}
+        self._states: dict[Role, tuple[Frame, Mask]] = {}
         listed = ((at, s) for at, s in enumerate(integrals.secrets) if isinstance(s, ListedSecret))
         self._listed = {place: ByValue(integrals, place, secret) for place, secret in listed}
 
@@ -33,6 +35,21 @@ class Scores(Scored):
 
     def density_posterior(self, place: int) -> DensityPosterior:
         return HeldPosterior(self.integrals, place)
+
+    def posterior_draws(self, place: int, role: Role, count: int) -> Floats:
+        if role not in self._states:
+            found = self.integrals.of(Key(Over.EVIDENCE, role), self.integrals.cases, kept=count)
+            columns = {name: x.reshape(-1, *x.shape[2:]) for name, x in found.draws.items()}
+            frame = Frame(self.compiled.models[role].world.space, columns, self.count * count)
+            self._states[role] = frame, found.logs > -np.inf
+        states, is_possible = self._states[role]
+        points = self.integrals.secrets[place].target.coded(states).reshape(self.count, count, -1)
+        return np.where(is_possible[:, None, None], points, np.nan)
+
+    def again(self) -> "Scores":
+        fresh = replace(self.integrals)
+        fresh.done = self.integrals.done  # so that its integrals are checked too
+        return Scores(fresh, self.controls)
 
     def atoms(self, place: int, role: Role) -> Atoms:
         if (place, role) not in self._atoms:

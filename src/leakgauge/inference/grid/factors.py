@@ -180,9 +180,9 @@ class Factor:
             features = self._features(name, n, depth)
             points, needs = np.concatenate(extra), (self.is_judged, self.tests_hypotheses)
             axes[name] = axes_covering(found, features, points, resolution, *needs)
-        return ProductSpace(axes, partial(self._evidence, n))
+        return ProductSpace(axes, partial(self.evidence_of, n))
 
-    def _evidence(self, n: int, readings: Readings) -> Evidence:
+    def evidence_of(self, n: int, readings: Readings) -> Evidence:
         """From each outcome's sum, or else from its n readings in turn."""
         if self.sums:
             return Sums(self.sums.leaves, readings[self.sums.true.name], n)
@@ -283,7 +283,7 @@ class Factor:
             return Unread(self.sizes, len(inputs)), None
         if self.sums:
             sums, ratio = self.sums.leaves[likelihood].draw(rng, inputs, tilted, n)
-            return self._evidence(n, sums), ratio
+            return self.evidence_of(n, sums), ratio
         evidence: Evidence
         if self.table:
             draw = draw_letters if self.lists_letters(n) else draw_histograms

@@ -7,9 +7,11 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference.estimate import Refusal
+from leakgauge.inference.bisection import Line
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Repeated
 from leakgauge.inference.grid.filter import Filter
+from leakgauge.inference.grid.line import GridLine
 from leakgauge.inference.grid.nodes import Resolution, Unlistable, too_many
 from leakgauge.inference.grid.peaks import curved_names, peaks_of
 from leakgauge.inference.grid.scores import Scores
@@ -45,7 +47,7 @@ class GridOutcomes(Outcomes):
         # For one measurement, large alphabets are scored without a table.
         self.breadth = max(compiled.breadth(items), compiled.widest_stage * (n == 1))
         self.block = min(max(BLOCK // 2 // self.breadth, 16), 2**23 // self.breadth, 2**14)
-        self.others = None
+        self.others, self.measurements = None, n
         if items > 1:
             pairs = zip(compiled.counts(n, LATER_ITEM), self.spaces, strict=True)
             later = [space if count else f.space(0, resolution) for (f, count), space in pairs]
@@ -64,6 +66,12 @@ class GridOutcomes(Outcomes):
     @property
     def terms(self) -> float:
         return super().terms + self.size * sum(factor.terms for factor in self.compiled.factors)
+
+    def line(self) -> Line | None:
+        if self.others or not GridLine.fits(self.spaces):
+            return None
+        sizes = self.breadth, self.block
+        return GridLine(self.compiled, self.spaces, self.measurements, self.skipping, *sizes)
 
     def _item_alphabet(self, spaces: Sequence[Space]) -> Alphabet:
         """Each letter is all that one item showed, and has a mass in each class."""

@@ -9,6 +9,7 @@ from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Evidence
 from leakgauge.inference.grid.mixture import Logs, Mixture
 from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.grid.statistics import statistics_of
 from leakgauge.inference.posterior import Atoms
 from leakgauge.inference.scored import Readings, Scored
 from leakgauge.model.scenario import BELIEF, TRUTH, Role
@@ -110,6 +111,9 @@ class Scores(Scored):
 
     def means(self) -> Readings:
         return {name: x for part in self.evidence for name, x in part.means().items()}
+
+    def statistics(self) -> Readings:
+        return {name: x for part in self.evidence for name, x in statistics_of(part).items()}
 
     def log_widths(self) -> Floats | float:
         return sum((part.log_widths() for part in self.evidence), 0.0)

@@ -1,0 +1,138 @@
+"""`guess`: what the inspector can do with what they learn."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from leakgauge.analysis.gain import Gains
+from leakgauge.analysis.guessers import Figures, Guessers
+from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
+from leakgauge.caller import argument, checked_number, option
+from leakgauge.errors import InputError
+from leakgauge.inference import ContinuousSecret, Secret, method_of
+from leakgauge.model.scenario import Schedule
+from leakgauge.numerics import label_of
+from leakgauge.results.guesses import Guesses
+from leakgauge.results.result import defined
+from leakgauge.results.rows import GuessRow
+
+_FIELDS = ("chance", "error", "guesses", "gain")
+_SHARE_OF_TERMS = 1 / 32
+"""Of those in a sum of `assess`: a decision jumps, so no outcome can stand for its neighbours."""
+_NO_POSTERIOR = (
+    "The data can be impossible under the inspector's model, which then has no posterior to "
+    "decide by. Check 'assumed', the scopes and the priors."
+)
+
+
+def guess(
+    study: StudyLike,
+    *,
+    within: float | None = None,
+    gain: Any = None,
+    measurements: Counts = None,
+    items: Counts = None,
+    **options: Unpack[Options],
+) -> Guesses:
+    """How well the inspector guesses, by their prior and then by their posterior, in truth.
+
+    With `within`, a guess that is at most so far off counts as right. `gain` is a table, or the
+    name of one in the study, with a row for each action and a column for each value of the secret.
+    """
+    within = None if within is None else checked_number("within", within, 0)
+    with opened(study, options, measurements=measurements, items=items) as request:
+        gains = None if gain is None else Gains.of(request.study, gain)
+        rows = [row for name in request.protocols for row in _rows(request, name, within, gains)]
+        aim = "right" if within is None else f"within {label_of(within)} of the truth"
+        caption = (
+            f"Before and after: the chance that their best guess is {aim}, the root mean square "
+            "error of their estimate, and the mean number of guesses that they need."
+        )
+        return Guesses(rows=tuple(rows), **request.result_fields(caption))
+
+
+def _rows(
+    request: Request, protocol: str, within: float | None, gains: Gains | None
+) -> Iterator[GuessRow]:
+    backend = request.backend(protocol, prefers_listing=True)
+    for secret in backend.secrets:
+        if within is not None and not is_one_number(secret):
+            raise InputError(
+                argument("within"),
+                f"needs a secret that is one number, and {secret.name} is {_kind(secret)}. Drop "
+                f"it, or choose another with {option('secret')}.",
+            )
+    effort = replace(request.effort, tolerance=request.tolerance)
+    if effort.method == "auto":
+        effort = replace(effort, most_terms=effort.most_terms * _SHARE_OF_TERMS)
+    tables = [gains.by_value(secret) if gains else None for secret in backend.secrets]
+    guessers, schedules = Guessers(backend, within, tables, effort), request.schedules(protocol)
+    found = [guessers.after(schedule) for schedule in schedules]
+    common = [backend.warnings_at(schedule) for schedule in schedules]
+    for place, secret in enumerate(backend.secrets):
+        for schedule, figures, warnings in zip(schedules, found, common, strict=True):
+            pair = guessers.before[place], figures[place]
+            yield _row(protocol, secret, schedule, within, *pair, warnings)
+
+
+def is_one_number(secret: Secret) -> bool:
+    if isinstance(secret, ContinuousSecret):
+        return len(secret.entries) == 1
+    return secret.is_listed and secret.numbers is not None
+
+
+def _kind(secret: Secret) -> str:
+    return "a label" if len(secret.parts) == 1 and not secret.is_pattern else "made of several"
+
+
+def _row(
+    protocol: str,
+    secret: Secret,
+    schedule: Schedule,
+    within: float | None,
+    before: Figures,
+    after: Figures,
+    warnings: Sequence[str],
+) -> GuessRow:
+    values, stderr = {}, {}
+    for suffix, figures in (("_before", before), ("", after)):
+        for name in _FIELDS:
+            value, stderr[name + suffix] = figures.fields.get(name, (math.nan, 0.0))
+            values[name + suffix] = defined(value)
+    is_impossible = any(math.isnan(value) for value, _ in after.fields.values())
+    notes = [*[_NO_POSTERIOR] * is_impossible, *_about_nulls(secret, after)]
+    return GuessRow(
+        protocol=protocol,
+        secret=secret.name,
+        measurements=schedule.measurements,
+        items=schedule.items,
+        within=within,
+        method=method_of([before.method, after.method]),
+        stderr=stderr,
+        warnings=tuple(dict.fromkeys([*warnings, *before.warnings, *after.warnings, *notes])),
+        **values,
+    )
+
+
+def _about_nulls(secret: Secret, found: Figures) -> Iterator[str]:
+    if not is_one_number(secret):
+        yield "error is null: it needs a secret that is one number."
+    if isinstance(secret, ContinuousSecret):
+        near = (
+            f"a distance, as with {option('within', 1)}"
+            if is_one_number(secret)
+            else "a secret for each entry"
+        )
+        yield (
+            "guesses is null: a continuous secret is never guessed exactly."
+            if "chance" in found.fields
+            else "chance and guesses are null: a continuous secret is never guessed exactly. "
+            f"For a guess that is near enough, give {near}."
+        )
+    elif not secret.is_listed:
+        names = "guesses is" if "chance" in found.fields else "chance and guesses are"
+        yield (
+            f"{names} null: the values of this secret are too many to put in order. Add a secret "
+            "for an entry, a short slice or a sum."
+        )

@@ -1,0 +1,117 @@
+"""The true chance that a continuous secret is in the window which the inspector finds likeliest."""
+
+import numpy as np
+
+from leakgauge.inference import Posterior
+from leakgauge.numerics import Floats, Ints
+
+_FLAT = 1e-7
+_EDGE = 0.78
+"""Past the last node, in its widths, where a density has fallen to 0. Its range ends halfway."""
+
+
+class _Density:
+    """Straight between its `heights` [knots, outcomes], and 0 beyond the first and last."""
+
+    def __init__(self, knots: Floats, heights: Floats) -> None:
+        self.knots, self.heights, self.gaps = knots, heights, np.diff(knots)
+        masses = self.gaps[:, None] * (heights[1:] + heights[:-1]) / 2
+        self._below, self._above = np.zeros((2, *heights.shape))
+        np.cumsum(masses, axis=0, out=self._below[1:])
+        np.cumsum(masses[::-1], axis=0, out=self._above[-2::-1])
+        self.mass: Floats = self._below[-1]
+
+    def beyond(self, x: Floats, outcomes: Ints | None, is_above: bool) -> tuple[Floats, Floats]:
+        """The mass on one side of each x, and the height there: in all outcomes, or its own."""
+        x = x.clip(self.knots[0], self.knots[-1])
+        gap = self.knots[1:-1].searchsorted(x)
+        before, after = x - self.knots[gap], self.knots[gap + 1] - x
+        if outcomes is None:
+            before, after = before[:, None], after[:, None]
+        left, right = ((at, slice(None) if outcomes is None else outcomes) for at in (gap, gap + 1))
+        low, high = self.heights[left], self.heights[right]
+        height = (low * after + high * before) / (before + after)
+        if is_above:
+            return self._above[right] + after * (height + high) / 2, height
+        return self._below[left] + before * (low + height) / 2, height
+
+    def missed(
+        self, centres: Floats, distance: float, outcomes: Ints | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The mass outside each window, and the heights at its two ends."""
+        below, left = self.beyond(centres - distance, outcomes, False)
+        above, right = self.beyond(centres + distance, outcomes, True)
+        return below + above, left, right
+
+    def slopes(self) -> Floats:
+        return np.asarray(np.diff(self.heights, axis=0) / self.gaps[:, None])
+
+    def sharpened(self) -> "_Density":
+        """Straight lines between the knots widen a peak. This takes that back."""
+        before, after, heights = self.gaps[:-1], self.gaps[1:], self.heights.copy()
+        shares = (before**3 + after**3) / (before + after) ** 2 / 6
+        shares = np.minimum(shares, np.minimum(before, after) / 4)
+        heights[1:-1] -= shares[:, None] * np.diff(self.slopes(), axis=0)
+        return _Density(self.knots, heights)
+
+
+def chance_on_nodes(
+    true: Posterior, believed: Posterior, nodes: Floats, log_widths: Floats, distance: float
+) -> Floats:
+    """From the chances of a quadrature's nodes. One of next to no width is a fixed truth."""
+    widths, gaps = np.exp(log_widths), np.diff(nodes, prepend=nodes[0], append=nodes[-1])
+    is_atom = widths < 1e-15 * np.maximum(gaps[:-1], gaps[1:])
+    inner, widths = nodes[~is_atom], widths[~is_atom]
+    knots = np.hstack([inner[0] - _EDGE * widths[0], inner, inner[-1] + _EDGE * widths[-1]])
+    knots[[0, -1]] = np.nextafter(knots[[0, -1]], [-np.inf, np.inf])
+
+    def density(posterior: Posterior) -> _Density:
+        weights = np.where(posterior.logs > -500, posterior.weights, 0)[~is_atom]
+        return _Density(knots, np.pad(weights / widths[:, None], ((1, 1), (0, 0))))
+
+    ends = (knots[[0, -1]] + inner[[0, -1]]) / 2
+    bends = np.hstack([knots, nodes[is_atom]]) + np.array([[-distance], [distance]])
+    guesses, outcomes, shares = _best(density(believed), np.unique(bends.clip(*ends)), distance)
+    smooth, atoms = density(true).sharpened(), (true.weights[is_atom] / true.total)
+    missed = smooth.missed(guesses, distance, outcomes)[0] / (smooth.mass[outcomes] + 1e-300)
+    caught = (1 - missed) * (1 - atoms.sum(axis=0))[outcomes]
+    caught += (atoms[:, outcomes] * (np.abs(nodes[is_atom, None] - guesses) <= distance)).sum(0)
+    total, weight = (np.bincount(outcomes, x, len(true.total)) for x in (caught * shares, shares))
+    return np.asarray(total / weight)
+
+
+def _best(density: _Density, centres: Floats, distance: float) -> tuple[Floats, Ints, Floats]:
+    """The best guesses, the outcome of each and its share. Between two `centres`, the mass that a
+    window misses is a parabola. Peaks that the knots cannot tell apart count as a tie."""
+    missed, left, right = density.missed(centres, distance)
+    slopes, gaps = left - right, np.diff(centres)[:, None]
+    is_level = np.abs(slopes) <= _FLAT * np.maximum(left, right)
+    is_flat = is_level[:-1] & is_level[1:]
+    slopes[0], slopes[-1] = np.minimum(slopes[0], -1e-300), np.maximum(slopes[-1], 1e-300)
+    is_trough = (slopes[:-1] < 0) & (slopes[1:] >= 0)
+    gap, outcomes = np.nonzero(is_trough | is_flat)
+    before, after, is_flat = (
+        slopes[gap, outcomes],
+        slopes[gap + 1, outcomes],
+        is_flat[gap, outcomes],
+    )
+    steps = gaps[gap, 0] * np.where(is_flat, 0.5, before / (before - after))
+    losses = missed[gap, outcomes] + before * steps / 2
+    np.minimum.at(least := np.full(len(density.mass), np.inf), outcomes, losses)
+    doubt = (np.abs(density.slopes()) * density.gaps[:, None] ** 2).max(axis=0) / 3
+    is_best = losses <= (least + doubt + _FLAT * density.mass)[outcomes]
+    shares = np.where(is_flat, gaps[gap, 0], 1e-9 * distance + 1e-300) * is_best
+    return centres[gap] + steps, outcomes, shares
+
+
+def chance_from_draws(true: Floats, believed: Floats, distance: float) -> Floats:
+    """From independent draws [outcomes, draws] of the two posteriors."""
+    chances = np.full(len(true), np.nan)
+    for outcome, (actual, draws) in enumerate(zip(np.sort(true), np.sort(believed), strict=True)):
+        past = draws.searchsorted(draws + 2 * distance, side="right")
+        counts = past - np.arange(len(draws))
+        best = np.flatnonzero(counts == counts.max())
+        guesses = (draws[best] + draws[past[best] - 1]) / 2
+        inside = actual.searchsorted(guesses + distance) - actual.searchsorted(guesses - distance)
+        chances[outcome] = inside.mean() / len(actual)
+    return chances

@@ -1,0 +1,88 @@
+"""`guess` beside continuous variables, against closed forms."""
+
+import numpy as np
+import pytest
+from guess_oracle import agrees
+from pytest import approx
+from scipy import stats
+from studies import only, says, study_of
+
+import leakgauge as lg
+
+LINE = {"from": -np.inf, "to": np.inf}
+
+
+def normal_forms(true_mean, true_sd, prior_sd, noise, within):
+    """The inspector's prior has the mean 0, so their estimate is a share of the reading."""
+    found = {}
+    for suffix, share in (("_before", 0), ("", prior_sd**2 / (prior_sd**2 + noise**2))):
+        miss = stats.norm((1 - share) * true_mean, np.hypot((1 - share) * true_sd, share * noise))
+        found[f"error{suffix}"] = np.hypot(miss.mean(), miss.std())
+        found[f"chance{suffix}"] = miss.cdf(within) - miss.cdf(-within)
+    return found
+
+
+@pytest.mark.parametrize("method", ["exact", "monte-carlo"])
+@pytest.mark.parametrize(("n", "within"), [(1, 1), (25, 0.1), (4, 5)])
+def test_a_normal_secret(n, within, method):
+    study = study_of("normal(s, 2)", LINE, "normal(1, 0.5)", "normal(0, 3)")
+    row = only(lg.guess(study, measurements=n, within=within, method=method))
+    assert agrees(row, normal_forms(1, 0.5, 3, 2 / n**0.5, within), slack=1e-6)
+    assert (row.method, row.guesses) == (method, None)
+    assert row.stderr["chance"] < (2e-4 if method == "exact" else 0.015)
+
+
+def test_without_a_distance_only_the_error_is_given():
+    row = only(lg.guess(study_of("normal(s, 2)", LINE, "normal(0, 3)")))
+    assert (row.error, row.error_before) == approx((6 / 13**0.5, 3), abs=1e-7)
+    assert (row.chance, row.method, row.stderr["error"]) == (None, "exact", 0)
+    assert says(row, "as with within=1")
+
+
+def test_a_fixed_truth():
+    row = only(lg.guess(study_of("normal(s, 2)", LINE, 1.3, "normal(0, 3)"), within=1))
+    assert agrees(row, normal_forms(1.3, 1e-9, 3, 2, 1), slack=1e-6)
+
+
+@pytest.mark.parametrize("truth", ["normal(3, 0.3)", 3.0])
+def test_a_flat_prior_ties_over_a_whole_stretch(truth):
+    outputs = {"x": "s > 6"}
+    study = study_of(outputs, {"from": 0, "to": 10}, truth, "uniform()")
+    row = only(lg.guess(study, within=0.5))
+    assert agrees(row, {"chance_before": 1 / 9, "chance": 1 / 5}, slack=1e-6)
+    assert row.stderr["chance"] < 2e-4
+
+
+def test_mirror_images_share_the_guess():
+    study = study_of(
+        "normal(s**2, 0.4)",
+        {"from": -3, "to": 3},
+        "normal(2, 0.1)",
+        "normal(0, 3)",
+        secrets={"s": "s", "sign": "s > 0"},
+    )
+    assert agrees(only(lg.guess(study, secret="s", within=0.5)), {"chance": 0.5}, slack=2e-4)
+    row = only(lg.guess(study, secret="sign"))
+    assert agrees(row, {"chance": 0.5, "chance_before": 0.5, "guesses": 1.5}, slack=1e-6)
+
+
+def vector(output, **secrets):
+    x = lg.Variable(size=3, values=LINE, truth="normal(0.5, 0.7)", prior="normal(0, 1)")
+    label = lg.Variable(values=["a", "b", "c"], truth="uniform()")
+    protocols = {"p": lg.Protocol(outputs={"y": output})}
+    return lg.Study(variables={"x": x, "label": label}, secrets=secrets, protocols=protocols)
+
+
+def test_an_entry_among_several_unknowns():
+    entry, whole = lg.guess(vector("normal(x, 0.5)", entry="x[1]", whole="x")).rows
+    forms = normal_forms(0.5, 0.7, 1, 0.5, 1)
+    assert agrees(entry, {name: forms[name] for name in ("error", "error_before")})
+    assert (whole.chance, whole.error, whole.guesses) == (None, None, None)
+
+
+def test_the_noise_of_inner_integrals_does_not_pass_for_knowledge():
+    """Each label only turns the unknowns round, which tells nothing of it."""
+    turned = "normal(exp(where(label == 'a', x[0], where(label == 'b', x[1], x[2]))), 0.3)"
+    row = only(lg.guess(vector(turned, label="label")))
+    assert agrees(row, {"chance": 1 / 3, "guesses": 2})
+    assert row.stderr["chance"] < 0.006
