@@ -176,7 +176,7 @@ _command(
     "estimate",
     "Estimate a leak from samples, with a lower bound.",
     argument("SAMPLES", Path, "A table with one run in each row."),
-    flag("--secret COLUMN", str | None, "The secret's column: a name, or a number from 1."),
+    flag("--secret COLUMNS", Texts, "The secret's columns, with commas: names, or numbers from 1."),
     flag("--wide", bool, "Each column holds the readings of one class; no --secret.", False),
     flag("--observed COLUMNS", Texts, "Columns with commas, or FIRST:LAST. Default: all others."),
     flag("--bins N", int | None, "Cut a numeric secret into bins of equal counts."),
