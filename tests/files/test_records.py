@@ -376,13 +376,15 @@ def test_wide_finds_the_leak_between_the_columns(timings):
 
 
 def test_a_wide_file_that_is_read_as_long_points_to_the_flag(timings):
-    for wrong in [{}, {"secret": "fixed"}, {"secret": "class"}]:
+    for wrong in [{}, {"secret": "class"}]:
         with pytest.raises(InputError, match="give wide=True"):
             lg.estimate(timings, **wrong)
     for other in [timings["random"][:-1], [*timings["random"][:-1], None]]:
         with pytest.raises(InputError, match="give wide=True"):
             lg.estimate(timings | {"random": other}, secret="fixed", bins=4)
-    assert "give wide=True" in lg.estimate(timings, secret="fixed", bins=4).rows[0].warnings[0]
+    for bins in (4, None):
+        (row,) = lg.estimate(timings, secret="fixed", bins=bins).rows
+        assert "give wide=True" in row.warnings[0]
     cycles = {name: values.round() for name, values in timings.items()}
     assert "give wide=True" in read_samples(cycles, "fixed", None).warnings[0]
     assert not read_samples({"key": np.arange(300) % 4, "t": timings["fixed"]}, 1, None).warnings

@@ -2,40 +2,52 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, rel_entr
 
 from leakgauge import limits
-from leakgauge.caller import checked_choice, checked_whole, option
-from leakgauge.errors import InputError, shown
+from leakgauge.analysis.sampled import cautions
+from leakgauge.analysis.sampled.bound import bound_of
+from leakgauge.analysis.sampled.columns import by_column
+from leakgauge.analysis.sampled.secret import Secret, secret_of
+from leakgauge.caller import checked_choice, checked_whole
 from leakgauge.files.layout import Layout
-from leakgauge.files.samples import Column, Samples, SampleSource, are_learnable, read_samples
+from leakgauge.files.samples import Column, SampleSource, read_samples
 from leakgauge.inference import MONTE_CARLO
+from leakgauge.learners.classes import Classes
+from leakgauge.learners.coordinates import Coordinates, ceiling
 from leakgauge.learners.features import Features
-from leakgauge.learners.folds import FOLDS, SHARES, held_out
-from leakgauge.learners.order import comes_in_blocks, in_own_order
+from leakgauge.learners.folds import FOLDS, OVERLAP, SHARES, Marks, Secrets, held_out, mean_of
+from leakgauge.learners.order import in_own_order
+from leakgauge.learners.parts import Parts
 from leakgauge.learners.ranks import no_leak_p
-from leakgauge.numerics import NATS_PER, Floats, Ints, distinct, is_text
+from leakgauge.numerics import NATS_PER, Floats, Ints
 from leakgauge.parallel.streams import generator
 from leakgauge.parallel.workers import Workers
 from leakgauge.results.details import Estimation
+from leakgauge.results.digits import rounded
 from leakgauge.results.rows import EstimateRow
 
-_LEAST_P = 1e-12
-"""A normal approximation says nothing further out in its tail."""
-_OVERLAP = math.sqrt(2)
-"""Each of two rows trains the learner that scores the other, which can double the variance."""
-_LEARNER_RISK, _RANK_RISK = 0.04, 0.01
-"""How the learners and the test of ranks share the 5% chance of a bound that is too high."""
+_HEADROOM = 4.0
+"""Within so many nats of its ceiling, an estimate falls measurably short."""
+
+
+class _Learnt(NamedTuple):
+    """All folds, one after the other."""
+
+    secrets: Secrets
+    model: str
+    curve: Floats
+    marks: Marks
 
 
 def estimate(
     samples: SampleSource,
     *,
-    secret: Column | None = None,
+    secret: Column | Sequence[Column] | None = None,
     observed: Column | Sequence[Column] | None = None,
     bins: int | None = None,
     unit: str = "bits",
@@ -50,6 +62,7 @@ def estimate(
     """What an inspector who learns the likelihood from these samples learns from one more.
 
     `samples` is a file, a DataFrame or a dict of columns, with one independent run in each row.
+    `secret` names one column or several, of labels or of numbers, which may be continuous.
     With `wide`, each column holds the readings of one class, and there is no `secret` column.
     `header`, `skip`, `separator` and `decimal` say how a file is laid out, as in [data].
     The estimate is a lower bound on `natural`: a leak may exist that it does not find.
@@ -58,50 +71,55 @@ def estimate(
     seed = checked_whole("seed", seed, 0)
     layout = Layout(header, skip, separator, decimal)
     data = read_samples(samples, secret, observed, layout, wide, binned=bins is not None)
-    secrets = _secrets(data, bins)
-    columns, order = in_own_order(data.observed, secrets)
+    hidden = secret_of(data, bins)
+    columns, places, order = in_own_order(data.observed, hidden.values)
     order = order[generator(seed).permutation(len(order))]
-    features, shuffled = Features.of([column[order] for column in columns]), secrets[order]
+    columns, count = [column[order] for column in columns], len(order)
+    features = Features.of(columns)
     jobs = None if jobs is None else checked_whole("jobs", jobs, 1, limits.JOBS)
     with Workers(jobs) as workers:
-        folds = list(workers.here(partial(held_out, features, shuffled), range(FOLDS), "fitting"))
-        rank_p = no_leak_p(features, shuffled, generator(seed, 1))
-    learners, *scores = zip(*folds, strict=True)
-    curve, bounded, wrong = map(np.hstack, scores)
-    count, (value, error) = len(secrets), _mean(curve[-1])
-    safe, safe_error = _mean(bounded)
-    safe = min(safe, value) - 2 * math.log(count) / count  # for rare, costly rows not drawn
-    learner_p = ndtr(-safe / safe_error) if safe_error else safe <= 0
-    p_value = min(1.0, 0.05 * min(learner_p / _LEARNER_RISK, rank_p / _RANK_RISK))
-    measured = safe + ndtri(_LEARNER_RISK) * safe_error
-    lower = max(measured, _least_leak(rank_p, count))
-    rise, rise_error = _mean(curve[-1] - curve[-2])
-    rising = rise > max(rise_error, 0.01 * value) and lower > 0
-    guess = 1 - np.bincount(secrets).max() / count
+        learnt, passed_over = _learnt(hidden, order, features, workers, unit)
+        rank_p = no_leak_p(features, hidden.groupings[:, order], generator(seed, 1))
+        parts = Parts(features, columns, learnt.secrets, learnt.marks.learning)
+        bound, (value, error) = bound_of(learnt.marks, rank_p), mean_of(learnt.marks.learning)
+        value = max(value, bound.lower) if bound.lower else value
+        traced = by_column(parts, data.observed_names, places, value, unit, workers)
+    rise, rise_error = mean_of(learnt.curve[-1] - learnt.curve[-2])
+    rising = rise > max(rise_error, 0.01 * value) and bound.lower > 0
+    guessing = _guessing(learnt.marks, hidden)
+    guessed = {name: mean for name, (mean, _) in guessing.items()}
     row = EstimateRow(
         secret=data.name,
         samples=count,
-        estimate=float(max(value, lower) if lower else value) / nats,
-        lower_bound=float(lower / nats),
-        p_value=max(float(p_value), _LEAST_P),
-        bayes_risk=float(wrong.mean()),
-        guess_risk=float(guess),
-        model=Counter(learners).most_common(1)[0][0],
-        still_rising=bool(rising),
+        estimate=value / nats,
+        lower_bound=bound.lower / nats,
+        p_value=bound.p_value,
+        bayes_risk=guessed.get("bayes_risk"),
+        guess_risk=guessed.get("guess_risk"),
+        guesses=guessed.get("guesses"),
+        guesses_before=guessed.get("guesses_before"),
+        model=learnt.model,
+        still_rising=rising,
+        shown_alone=traced.shown_alone,
+        hidden_alone=traced.hidden_alone,
         method=MONTE_CARLO,
-        stderr={
-            "estimate": error / nats,
-            "bayes_risk": _mean(wrong)[1] / _OVERLAP,
-            "guess_risk": math.sqrt(guess * (1 - guess) / count),
-        },
+        stderr={"estimate": error / nats}
+        | {name: spread for name, (_, spread) in guessing.items()}
+        | traced.stderr,
         warnings=(
             *data.warnings,
-            *_dependence(data, shuffled, features),
-            *(_sorted_rows(secrets) if data.in_order else ()),
-            *_warnings(secrets, lower > 0, measured > 0, bool(rising)),
+            *(() if bound.lower else data.if_no_leak),
+            *cautions.of_dependence(data, hidden.values[order], features),
+            *cautions.of_order(data, hidden),
+            *cautions.of_bound(bound, rising),
+            *_of_ceiling(learnt, unit),
+            *(traced.findings if bound.lower else ()),
+            *traced.warnings,
+            *passed_over,
+            *cautions.of_values(hidden),
         ),
     )
-    means, errors = np.transpose([_mean(values) for values in curve]) / nats
+    means, errors = np.transpose([mean_of(values) for values in learnt.curve]) / nats
     return Estimation(
         rows=(row,),
         unit=unit,
@@ -111,97 +129,55 @@ def estimate(
     )
 
 
-def _mean(values: Floats) -> tuple[float, float]:
-    return float(values.mean()), float(_OVERLAP * values.std() / math.sqrt(len(values)))
+def _fitted(x: Features, secrets: Secrets, workers: Workers) -> _Learnt:
+    folds = workers.here(partial(held_out, x, secrets), range(FOLDS), "fitting")
+    learners, curves, marks = zip(*folds, strict=True)
+    joined = [np.hstack(field) for field in zip(*marks, strict=True) if field[0] is not None]
+    return _Learnt(
+        secrets, Counter(learners).most_common(1)[0][0], np.hstack(curves), Marks(*joined)
+    )
 
 
-def _least_leak(p: float, count: int) -> float:
-    """The nats below which a p so small has less than `_RANK_RISK` of a chance.
-
-    By data processing, count * leak >= KL(an event's chance || its chance with no leak).
-    """
-    p = min(max(p, _LEAST_P**2), _RANK_RISK)
-    return float(rel_entr([_RANK_RISK, 1 - _RANK_RISK], [p, 1 - p]).sum() / count)
-
-
-def _secrets(data: Samples, bins: int | None) -> Ints:
-    """Each row's secret, numbered from 0."""
-    values, where = data.secret, f"{data.where}, secret {shown(data.name)}"
-    if len(values) < limits.FEWEST_SAMPLES:
-        raise InputError(
-            data.where,
-            f"has too few rows: {len(values)}. Give at least {limits.FEWEST_SAMPLES}; "
-            "thousands are better.",
-        )
-    if bins is not None:
-        if is_text(values):
-            raise InputError(
-                where, f"holds labels, which cannot be cut into bins. Drop {option('bins')}."
-            )
-        shares = np.arange(1, checked_whole("bins", bins, 2, limits.SECRET_VALUES)) / bins
-        edges = np.unique(np.quantile(values, shares, method="inverted_cdf"))
-        cut = np.searchsorted(edges, values, side="left" if edges[0] < values.max() else "right")
-        values = cut if np.ptp(values) else values
-    levels, secrets = np.unique(values, return_inverse=True)
-    if len(levels) == 1:
-        raise InputError(
-            where,
-            f"has a single value, {shown(levels[0].item())}, so nothing can leak. "
-            "Give runs with two or more.",
-        )
-    if not are_learnable(len(levels), len(values)):
-        advice = "Group its labels" if is_text(values) else f"Cut it, as with {option('bins', 8)}"
-        raise InputError(
-            where,
-            f"has {len(levels):,} values in {len(values):,} rows, too many to learn. {advice}.",
-        )
-    return secrets
-
-
-def _dependence(data: Samples, secrets: Ints, features: Features) -> Iterator[str]:
-    """Two usual ways in which rows are not independent runs, and so invent a leak."""
-    repeats = np.bincount(distinct([secrets, features.identity], len(secrets))[1])
-    if len(repeats) >= 20 and np.gcd.reduce(repeats) > 1:
-        yield (
-            f"Every row comes {np.gcd.reduce(repeats)} times, or a multiple of that. Copies of one "
-            "run invent a leak: keep one of each."
-        )
-    if any(not is_text(column) and (np.diff(column) > 0).all() for column in data.observed):
-        yield (
-            "An observed column rises with every row, like a row number. If the inspector does "
-            f"not see it, leave it out with {option('observed')}: in sorted rows it invents a leak."
-        )
-
-
-def _sorted_rows(secrets: Ints) -> Iterator[str]:
-    if comes_in_blocks(secrets):
-        yield (
-            "The rows are sorted by the secret, wholly or in blocks. If they were measured in this "
-            "order, any drift over time passes for a leak: measure the values in random order."
-        )
-
-
-def _warnings(secrets: Ints, found: bool, measured: bool, rising: bool) -> tuple[str, ...]:
-    warnings = [
-        "This is a lower bound: a better model or more data may learn more, "
-        "and finding no leak does not prove that there is none."
-        if found
-        else (
-            "No leak was found. That does not prove that there is none: "
-            "a better model or more data may find one."
-        ),
-        "The estimate was still rising with more data, so the leak is probably larger."
-        if rising
-        else "The estimate was not measurably rising with more data.",
+def _learnt(
+    secret: Secret, order: Ints, x: Features, workers: Workers, unit: str
+) -> tuple[_Learnt, list[str]]:
+    """By classifiers, as a point in space, or both ways. Any warning is about the choice."""
+    if not secret.is_listed:
+        return _fitted(x, Coordinates.of(secret.columns)[order], workers), []
+    listed = _fitted(x, Classes(secret.values[order], int(secret.values.max()) + 1), workers)
+    if not secret.is_thin:
+        return listed, []
+    smooth = _fitted(x, Coordinates.of(secret.columns)[order], workers)
+    gain, error = mean_of(smooth.marks.learning - listed.marks.learning)
+    if gain <= 3 * error:
+        return listed, []
+    marks = listed.marks._replace(learning=smooth.marks.learning, bounded=smooth.marks.bounded)
+    lower = rounded(float(listed.marks.learning.mean()) / NATS_PER[unit])
+    return smooth._replace(marks=marks), [
+        "The secret has few rows for each value, and was learnt as continuous. The guesses come "
+        f"from a model that takes each value alone, which learns only {lower} {unit}."
     ]
-    if found and not measured:
-        warnings.append(
-            "A test of ranks shows the leak, but the rows are too few to be sure of its size, "
-            "which may be far above the bound. Give more rows."
-        )
-    if rare := int((np.bincount(secrets) < FOLDS).sum()):
-        warnings.append(
-            f"{rare:,} values of the secret have under {FOLDS} rows, "
-            "so little can be learnt of them."
-        )
-    return tuple(warnings)
+
+
+def _guessing(marks: Marks, secret: Secret) -> dict[str, tuple[float, float]]:
+    """Each field about guesses, with its standard error."""
+    if marks.wrong is None or marks.tries is None or marks.tries_before is None:
+        return {}
+    (risk, error), count = mean_of(marks.wrong), len(marks.wrong)
+    blind = float(1 - np.bincount(secret.values).max() / count)
+    return {
+        "bayes_risk": (risk, error / OVERLAP),
+        "guess_risk": (blind, math.sqrt(blind * (1 - blind) / count)),
+        "guesses": mean_of(marks.tries),
+        "guesses_before": mean_of(marks.tries_before),
+    }
+
+
+def _of_ceiling(learnt: _Learnt, unit: str) -> list[str]:
+    value, most = learnt.marks.learning.mean(), ceiling(len(learnt.marks.learning))
+    if isinstance(learnt.secrets, Classes) or value < max(most - _HEADROOM, most / 3):
+        return []
+    return [
+        f"No estimate from this many rows can pass {rounded(most / NATS_PER[unit])} {unit}, and "
+        "this one is near enough to be held down. The leak may be far larger, or infinite."
+    ]

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from leakgauge.numerics import Values, is_text
 
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
+SECRET_COLUMNS = 64
 _GUESSED = Layout()
 _FEW_CATEGORIES = 10
 _DRESSED_NUMBER = re.compile(r"\W*\d+([.,]\d+)?(\W*| \w+|[mnµ]?s)")  # (1.5), 15%, 1.5 ms
@@ -40,74 +42,113 @@ class Samples:
     """`in_order` says that the order of the rows is that of the file's runs."""
 
     where: str
-    name: str
-    secret: Values
+    secret_names: list[str]
+    secrets: list[Values]
+    observed_names: list[str]
     observed: list[Values]
     warnings: tuple[str, ...] = ()
     in_order: bool = True
+    if_no_leak: tuple[str, ...] = ()
+    """Warnings for when none is found."""
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.secret_names)
+
+    @property
+    def secret(self) -> Values:
+        """Where it is a single column."""
+        (only,) = self.secrets
+        return only
 
 
 def read_samples(
     source: SampleSource,
-    secret: Column | None,
+    secret: Column | Sequence[Column] | None,
     observed: Column | Sequence[Column] | None,
     layout: Layout = _GUESSED,
     wide: bool = False,
     binned: bool = False,
 ) -> Samples:
     """With `wide`, each column is a class. `binned` says that the secret is to be cut into bins."""
-    wanted = [observed] if isinstance(observed, str | int) else list(observed or ())
+    hidden, wanted = _listed(secret), _listed(observed)
     if wide:
-        if secret is not None or binned:
-            extra = option("secret" if secret is not None else "bins")
+        if hidden or binned:
+            extra = option("secret" if hidden else "bins")
             raise InputError(
                 argument("wide"),
                 f"takes each column as a class, so {extra} does not apply. Drop one of the two.",
             )
         return _wide_samples(_sheet(source, wanted, layout, wide), wanted)
-    if secret is None:
+    if not hidden:
         raise InputError(
             argument("secret"),
             f"is missing. Name the secret's column with {option('secret')}. {_wide_advice()}",
         )
-    sheet = _sheet(source, [secret, *wanted], layout, wide)
+    sheet = _sheet(source, [*hidden, *wanted], layout, wide)
     try:
-        samples = _long_samples(sheet, secret, wanted)
+        own = _named(sheet, hidden, "secret")
+        samples = _long_samples(sheet, own, wanted)
     except InputError as error:
-        every = _others(sheet, None)
+        every = _others(sheet, [])
         if isinstance(error, TooLargeError) or not every[1:] or not may_be_wide(sheet, *every):
             raise
         raise InputError(error.where, f"{error.message} {_wide_advice()}") from None
-    own = sheet.column(secret)
-    if may_be_wide(sheet, own, *_others(sheet, own)):
+    if len(own) == 1 and may_be_wide(sheet, *own, *_others(sheet, own)):
         return _pointed_to_wide(samples, binned)
     return samples
 
 
-def _long_samples(sheet: Sheet, secret: Column, wanted: list[Column]) -> Samples:
-    own = sheet.column(secret)
+def _listed(columns: Column | Sequence[Column] | None) -> list[Column]:
+    if isinstance(columns, Iterable) and not isinstance(columns, str):
+        return list(columns)
+    return [] if columns is None else [columns]
+
+
+def _long_samples(sheet: Sheet, own: list[int], wanted: list[Column]) -> Samples:
+    if len(own) > SECRET_COLUMNS:
+        raise TooLargeError(
+            argument("secret"),
+            f"names {len(own):,} columns, and the limit is {SECRET_COLUMNS}. Take them in parts.",
+        )
     columns = _chosen(sheet, wanted, own)
-    if own in columns or not columns:
+    if {*own} & {*columns} or not columns:
         raise InputError(
             sheet.path,
-            f"the observation must be columns other than the secret's, {sheet.name(own)}. "
-            f"Name them with {option('observed')}.",
+            "the observation must be columns other than the secret's, "
+            f"{', '.join(map(sheet.name, own))}. Name them with {option('observed')}.",
         )
-    secrets, observed = sheet.labels(own), [_observed(sheet, column) for column in columns]
+    secrets = [_secret(sheet, column, len(own) == 1) for column in own]
+    observed = [_observed(sheet, column) for column in columns]
     warnings = [*sheet.doubts, *doubts.of_top(sheet)]
-    if is_text(secrets):
+    for column in (c for c, values in zip(own, secrets, strict=True) if is_text(values)):
         is_guessed = sheet.header is None and sheet.layout.header is None
-        if is_guessed and not comes_again(sheet.rows, sheet.rows[0], own):
+        if is_guessed and not comes_again(sheet.rows, sheet.rows[0], column):
             warnings.append(doubts.about_header(sheet))
-        warnings += doubts.of_labels(sheet, own, "secret")
-    name = sheet.header[own] if sheet.header else f"column {own + 1}"
-    return Samples(str(sheet.path), name, secrets, observed, tuple(warnings))
+        warnings += doubts.of_labels(sheet, column, "secret")
+    names = [sheet.header[c] if sheet.header else f"column {c + 1}" for c in own]
+    once = tuple(dict.fromkeys(warnings))
+    return Samples(str(sheet.path), names, secrets, _keys(sheet, columns), observed, once)
+
+
+def _keys(sheet: Sheet, columns: list[int]) -> list[str]:
+    """Each column's name, or its number where it has no name of its own."""
+    header = sheet.header or [""] * sheet.width
+    uses, keys = Counter(header), []
+    for column in columns:
+        key = header[column]
+        if not key or uses[key] > 1:
+            key = str(column + 1)
+            while key in uses:
+                key = f"column {key}"
+        keys.append(key)
+    return keys
 
 
 def _wide_samples(sheet: Sheet, wanted: list[Column]) -> Samples:
-    classes, readings, warnings = stacked(sheet, _chosen(sheet, wanted, None), bool(wanted))
-    warnings = [*sheet.doubts, *doubts.of_top(sheet), *warnings]
-    return Samples(str(sheet.path), "column", classes, [readings], tuple(warnings), in_order=False)
+    classes, readings, warnings = stacked(sheet, _chosen(sheet, wanted, []), bool(wanted))
+    every = (*sheet.doubts, *doubts.of_top(sheet), *warnings)
+    return Samples(str(sheet.path), ["column"], [classes], ["reading"], [readings], every, False)
 
 
 def _wide_advice() -> str:
@@ -120,13 +161,9 @@ def _pointed_to_wide(samples: Samples, binned: bool) -> Samples:
     where = f"{samples.where}, secret {shown(samples.name)}"
     if levels == 1:
         raise InputError(where, f"has a single value, so nothing can leak. {_wide_advice()}")
-    if not binned and not are_learnable(levels, rows):
-        raise InputError(
-            where,
-            f"has {levels:,} values in {rows:,} rows, too many to learn. {_wide_advice()} "
-            f"If it is the secret, cut it, as with {option('bins', 8)}.",
-        )
     doubt = f"{where}: its values are like those of the readings. {_wide_advice()}"
+    if not binned and not are_learnable(levels, rows):
+        return replace(samples, if_no_leak=(doubt,))  # as most continuous secrets are
     return replace(samples, warnings=(doubt, *samples.warnings))
 
 
@@ -167,15 +204,19 @@ def _starts_with_names(sheet: Sheet) -> bool:
     return False
 
 
-def _chosen(sheet: Sheet, wanted: list[Column], secret: int | None) -> list[int]:
+def _chosen(sheet: Sheet, wanted: list[Column], secret: list[int]) -> list[int]:
     if wanted:
-        return list(dict.fromkeys(column for name in wanted for column in _columns(sheet, name)))
+        return _named(sheet, wanted, "observed")
     sheet.check_complete()
     return _others(sheet, secret)
 
 
-def _others(sheet: Sheet, secret: int | None) -> list[int]:
-    return [c for c in range(sheet.width) if c != secret and not _is_index(sheet, c)]
+def _named(sheet: Sheet, wanted: list[Column], role: str) -> list[int]:
+    return list(dict.fromkeys(column for name in wanted for column in _columns(sheet, name, role)))
+
+
+def _others(sheet: Sheet, secret: list[int]) -> list[int]:
+    return [c for c in range(sheet.width) if c not in secret and not _is_index(sheet, c)]
 
 
 def _is_index(sheet: Sheet, column: int) -> bool:
@@ -183,18 +224,26 @@ def _is_index(sheet: Sheet, column: int) -> bool:
     return column == 0 and sheet.header is not None and sheet.header[0] in ("", "Unnamed: 0")
 
 
-def _columns(sheet: Sheet, name: Column) -> list[int]:
+def _columns(sheet: Sheet, name: Column, role: str) -> list[int]:
     """One column, a list with commas, a range FIRST:LAST, or all channels of a vector."""
     if not isinstance(name, str) or sheet.find(name) is not None:
         return [sheet.column(name)]
     if "," in name:
-        return [column for part in name.split(",") for column in _columns(sheet, part)]
+        return [column for part in name.split(",") for column in _columns(sheet, part, role)]
     if ":" in name:
         first, last = (sheet.column(end) for end in name.split(":", 1))
         if last < first:
-            raise InputError("observed", f"{shown(name)} runs backwards. Write FIRST:LAST.")
+            raise InputError(role, f"{shown(name)} runs backwards. Write FIRST:LAST.")
         return list(range(first, last + 1))
     return sheet.channels(name) or [sheet.column(name)]
+
+
+def _secret(sheet: Sheet, column: int, is_alone: bool) -> Values:
+    """A lone column of few values may mix words and numbers. Any other is read as a reading is."""
+    values = sheet.labels(column)
+    if not is_text(values) or (is_alone and are_learnable(len(np.unique(values)), len(values))):
+        return values
+    return _observed(sheet, column)
 
 
 def _observed(sheet: Sheet, column: int) -> Values:

@@ -1,20 +1,20 @@
 """Choose, calibrate and fit a learner inside the training rows, then score the held-out ones."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from leakgauge.learners.candidates import LEARNERS
 from leakgauge.learners.features import Features
-from leakgauge.numerics import BLOCK, Floats, Ints, slices
+from leakgauge.numerics import Floats, Mask
 
 FOLDS = 5
 PRIOR_ALONE = "prior alone"
 SHARES = (1 / 8, 1 / 4, 1 / 2, 1.0)
 """The parts of the training rows on which the learning curve is measured."""
+OVERLAP = math.sqrt(2)
+"""Each of two rows trains the learner that scores the other, which can double the variance."""
 _FEW_ROWS = 200
-_SHARPNESS = (0.12, 0.25, 0.45, 0.7, 0.85, 1.0, 1.2, 1.6, 2.5)
 
 
 class Choice(NamedTuple):
@@ -26,91 +26,69 @@ class Choice(NamedTuple):
     caution: float = 1.0
 
 
-class HeldOut(NamedTuple):
-    """For each row: k at each of the `SHARES`, k made safe for a bound, and a wrong guess."""
+class Marks(NamedTuple):
+    """For each held-out row: k, k made safe for a bound, and how guessing went, if it can."""
 
-    learner: str
     learning: Floats
     bounded: Floats
-    wrong: Floats
+    wrong: Floats | None = None
+    tries: Floats | None = None
+    tries_before: Floats | None = None
 
 
-def _prior(secrets: Ints, size: int) -> Floats:
-    return (np.bincount(secrets, minlength=size) + 0.5) / (len(secrets) + size / 2)
+class Secrets(Protocol):
+    """The secrets of some rows, with the learners that suit their kind."""
+
+    def __getitem__(self, rows: Mask | slice) -> Self: ...
+
+    def targets(self) -> Floats:
+        """Some functions of the secret [rows, targets], which a column that leaks would move."""
+
+    def choose(self, x: Features, learner: str | None = None) -> Choice:
+        """Among all learners, or the variants of one."""
+
+    def score(self, choice: Choice, x: Features, held: Features, truths: Self) -> Marks:
+        """Fitted to `x` and these secrets."""
 
 
-def _sharpened(scores: Floats, prior: Floats, sharpness: float) -> Floats:
-    logs = np.log(prior) + sharpness * (scores - np.log(prior))
-    chances: Floats = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
-    chances /= chances.sum(axis=1, keepdims=True)
-    return chances
+class HeldOut(NamedTuple):
+    """`curve` has each row's k at each of the `SHARES`."""
+
+    learner: str
+    curve: Floats
+    marks: Marks
 
 
-def _choose(x: Features, secrets: Ints, size: int, learners: Sequence[str]) -> Choice:
-    """The best on a quarter of the rows, less one standard error, if it beats the prior.
+def mean_of(values: Floats) -> tuple[float, float]:
+    """Over held-out rows, with its standard error."""
+    return float(values.mean()), float(OVERLAP * values.std() / math.sqrt(len(values)))
+
+
+def checks_of(rows: int, most: int) -> list[Mask]:
+    """The rows on which learners compete: the first quarter, up to `most`.
 
     A quarter of few rows would choose by luck, so there each quarter has its turn.
     """
-    quarter = min(len(x) // 4, max(2000, 32 * BLOCK // size))
-    count = quarter * (4 if len(x) < _FEW_ROWS else 1)
-    checks = [np.arange(len(x)) // quarter == turn for turn in range(count // quarter)]
-    truths, rows = secrets[:count], np.arange(count)
-    prior = _prior(secrets if len(checks) > 1 else secrets[count:], size)
-    cautions = np.geomspace(0.5 / count, 0.9, 12)[:, None]
-    best, best_merit = Choice(), 0.0
-
-    def merits(scores: Floats, sharpness: float) -> Floats:
-        ratio = _sharpened(scores, prior, sharpness)[rows, truths] / prior[truths]
-        gains = np.log((1 - cautions) * ratio + cautions)
-        return np.asarray(gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(count))
-
-    for name in learners:
-        turns = [LEARNERS[name](x[~check], secrets[~check], prior)(x[check]) for check in checks]
-        variants = {
-            variant: np.vstack([turn[variant] for turn in turns])
-            for variant in turns[0]
-            if all(variant in turn for turn in turns)
-        }
-        rough = {v: max(merits(s, 0.45).max(), merits(s, 1.0).max()) for v, s in variants.items()}
-        for variant in sorted(rough, key=rough.__getitem__)[-2:]:
-            for sharpness in _SHARPNESS:
-                if (found := merits(variants[variant], sharpness)).max() > best_merit + 1e-9:
-                    best_merit = found.max()
-                    best = Choice(name, variant, sharpness, float(cautions[found.argmax(), 0]))
-    return best
+    quarters = np.arange(rows) // min(rows // 4, most)
+    return [quarters == turn for turn in range(4 if rows < _FEW_ROWS else 1)]
 
 
-def _score(
-    choice: Choice, x: Features, secrets: Ints, size: int, held: Features, truths: Ints
-) -> Floats:
-    prior = _prior(secrets, size)
-    frequencies = np.bincount(truths, minlength=size) / len(truths)
-    predict = LEARNERS[choice.learner](x, secrets, prior) if choice.learner in LEARNERS else None
-    found = np.zeros((3, len(truths)))
-    for part in slices(len(truths), min(4096, 4 * BLOCK // size)):
-        ratios = np.ones((part.stop - part.start, size))
-        if predict and (scores := predict(held[part]).get(choice.variant)) is not None:
-            chances = _sharpened(scores, prior, choice.sharpness)
-            ratios = (1 - choice.caution) * chances / prior + choice.caution
-        learning = np.log(ratios[np.arange(len(ratios)), truths[part]])
-        # Scaled to the held-out frequencies (InfoNCE), a wrong fitted prior cannot pass for a leak.
-        bounded = learning - np.log(ratios @ frequencies / frequencies.sum())
-        found[:, part] = learning, bounded, (ratios * prior).argmax(axis=1) != truths[part]
-    return found
+def is_held(rows: int, fold: int) -> Mask:
+    return np.asarray(np.arange(rows) % FOLDS == fold)
 
 
-def held_out(x: Features, secrets: Ints, fold: int) -> HeldOut:
+def held_out(x: Features, secrets: Secrets, fold: int, with_curve: bool = True) -> HeldOut:
     """The rows must be in random order."""
-    size, is_held = int(secrets.max()) + 1, np.arange(len(x)) % FOLDS == fold
-    train, labels = x[~is_held], secrets[~is_held]
-    held, truths = x[is_held], secrets[is_held]
-    choice = _choose(train, labels, size, list(LEARNERS))
-    learning, bounded, wrong = _score(choice, train, labels, size, held, truths)
-    curve = np.zeros((len(SHARES), len(truths)))
-    curve[-1] = learning
-    for place, share in enumerate(SHARES[:-1]):
+    out = is_held(len(x), fold)
+    train, known, held, truths = x[~out], secrets[~out], x[out], secrets[out]
+    choice = known.choose(train)
+    marks = known.score(choice, train, held, truths)
+    curve = np.zeros((len(SHARES), len(held)))
+    curve[-1] = marks.learning
+    for place, share in enumerate(SHARES[:-1] if with_curve else ()):
         part = slice(round(share * len(train)))
-        if choice.learner in LEARNERS and part.stop >= 16:
-            smaller = _choose(train[part], labels[part], size, [choice.learner])
-            curve[place] = _score(smaller, train[part], labels[part], size, held, truths)[0]
-    return HeldOut(choice.learner, curve, bounded, wrong)
+        if choice.learner != PRIOR_ALONE and part.stop >= 16:
+            fewer = train[part]
+            smaller = known[part].choose(fewer, choice.learner)
+            curve[place] = known[part].score(smaller, fewer, held, truths).learning
+    return HeldOut(choice.learner, curve, marks)

@@ -18,13 +18,22 @@ def _hashed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values ^ (values >> np.uint64(31))
 
 
-def in_own_order(columns: list[Values], secrets: Ints) -> tuple[list[Values], Ints]:
-    """The distinct columns, and an order of the rows, as only the contents decide them.
+def fingerprints(column: Values, place: int) -> NDArray[np.uint64]:
+    """Summed over columns in different places, they are equal just where the rows are."""
+    ranks = np.unique(column, return_inverse=True)[1].astype(np.uint64)
+    return _hashed(_hashed(ranks) + np.uint64(place))
+
+
+def in_own_order(given: list[Values], secrets: Ints) -> tuple[list[Values], list[int], Ints]:
+    """The distinct columns, each given one's place among them, and an order of the rows, as only
+    the contents decide them.
 
     A column is known by its ranks, which no change of units moves, and by the rows that hold them.
     Columns that this cannot tell apart wait until the others have made the rows more distinct.
     """
-    columns = list({(c.dtype.str, c.tobytes()): c for c in columns}.values())
+    seen: dict[tuple[str, bytes], int] = {}
+    copy_of = [seen.setdefault((c.dtype.str, c.tobytes()), len(seen)) for c in given]
+    columns = list(dict(zip(copy_of, given, strict=True)).values())
     levels, ranks = zip(*(np.unique(c, return_inverse=True) for c in columns), strict=True)
     waiting = {place: _hashed(rank.astype(np.uint64)) for place, rank in enumerate(ranks)}
     rows, placed = _hashed(_hashed(secrets.astype(np.uint64))), []
@@ -37,7 +46,8 @@ def in_own_order(columns: list[Values], secrets: Ints) -> tuple[list[Values], In
             rows = _hashed(rows + waiting.pop(place))
             placed.append(place)
     identity = distinct((ranks[place] for place in placed), len(secrets))[1]
-    return [columns[place] for place in placed], np.lexsort((secrets, identity))
+    places = np.argsort(placed)[copy_of].tolist()
+    return [columns[place] for place in placed], places, np.lexsort((secrets, identity))
 
 
 def comes_in_blocks(secrets: Ints) -> bool:

@@ -51,10 +51,16 @@ def least_split_p(columns: Values, secrets: Ints) -> float:
 
 
 def no_leak_p(x: Features, secrets: Ints, rng: Rng) -> float:
-    """Does the secret move a column, its spread, or a principal component of the columns?"""
+    """Does the secret move a column, its spread, or a principal component of the columns?
+
+    `secrets` may be [groupings, rows]: several ways to sort the rows by their secret.
+    """
     directions = np.linalg.eigh((x.standard.T @ x.standard).astype(float))[1][:, -len(x) :]
     # One order of summing for all rows, so that equal rows stay tied.
     components = np.einsum("ij,jk->ki", x.standard, directions.astype(np.float32))
     shares = ((x.ranks.T, 0.4), (np.abs(x.ranks.T - 0.5), 0.1), (components, 0.1))
-    found = [least_rank_p(columns, secrets, rng) / share for columns, share in shares]
-    return min(*found, least_split_p(x.ranks.T, secrets) / 0.4)
+    groupings, found = np.atleast_2d(secrets), []
+    for groups in groupings:
+        found += [least_rank_p(columns, groups, rng) / share for columns, share in shares]
+        found.append(least_split_p(x.ranks.T, groups) / 0.4)
+    return len(groupings) * min(found)
