@@ -80,10 +80,11 @@ def estimate(
     with Workers(jobs) as workers:
         learnt, passed_over = _learnt(hidden, order, features, workers, unit)
         rank_p = no_leak_p(features, hidden.groupings[:, order], generator(seed, 1))
-        parts = Parts(features, columns, learnt.secrets, learnt.marks.learning)
+        parts = Parts(features, columns, learnt.secrets, learnt.marks.learning, learnt.model)
         bound, (value, error) = bound_of(learnt.marks, rank_p), mean_of(learnt.marks.learning)
         value = max(value, bound.lower) if bound.lower else value
         traced = by_column(parts, data.observed_names, places, value, unit, workers)
+        where = list(traced.warnings(has_leak=bound.lower > 0))
     rise, rise_error = mean_of(learnt.curve[-1] - learnt.curve[-2])
     rising = rise > max(rise_error, 0.01 * value) and bound.lower > 0
     guessing = _guessing(learnt.marks, hidden)
@@ -100,12 +101,12 @@ def estimate(
         guesses_before=guessed.get("guesses_before"),
         model=learnt.model,
         still_rising=rising,
-        shown_alone=traced.shown_alone,
-        hidden_alone=traced.hidden_alone,
+        shown_alone={key: share.value for key, share in traced.shown.items()},
+        hidden_alone={key: share.value for key, share in traced.hidden.items()},
         method=MONTE_CARLO,
         stderr={"estimate": error / nats}
         | {name: spread for name, (_, spread) in guessing.items()}
-        | traced.stderr,
+        | traced.stderr(),
         warnings=(
             *data.warnings,
             *(() if bound.lower else data.if_no_leak),
@@ -113,8 +114,7 @@ def estimate(
             *cautions.of_order(data, hidden),
             *cautions.of_bound(bound, rising),
             *_of_ceiling(learnt, unit),
-            *(traced.findings if bound.lower else ()),
-            *traced.warnings,
+            *where,
             *passed_over,
             *cautions.of_values(hidden),
         ),
@@ -151,11 +151,19 @@ def _learnt(
     gain, error = mean_of(smooth.marks.learning - listed.marks.learning)
     if gain <= 3 * error:
         return listed, []
+    low, high = (
+        f"{rounded(*np.divide(mean_of(own.marks.learning), NATS_PER[unit]))} {unit}"
+        for own in (listed, smooth)
+    )
+    if secret.are_codes:
+        return listed, [
+            "The secret's whole numbers were taken as classes, each with few rows. Learnt as a "
+            f"continuous quantity, it shows a larger leak, which is nearer the truth: {high}."
+        ]
     marks = listed.marks._replace(learning=smooth.marks.learning, bounded=smooth.marks.bounded)
-    lower = rounded(float(listed.marks.learning.mean()) / NATS_PER[unit])
     return smooth._replace(marks=marks), [
         "The secret has few rows for each value, and was learnt as continuous. The guesses come "
-        f"from a model that takes each value alone, which learns only {lower} {unit}."
+        f"from a model that takes each value as a class, which learns only {low}."
     ]
 
 
@@ -175,7 +183,7 @@ def _guessing(marks: Marks, secret: Secret) -> dict[str, tuple[float, float]]:
 
 def _of_ceiling(learnt: _Learnt, unit: str) -> list[str]:
     value, most = learnt.marks.learning.mean(), ceiling(len(learnt.marks.learning))
-    if isinstance(learnt.secrets, Classes) or value < max(most - _HEADROOM, most / 3):
+    if isinstance(learnt.secrets, Classes) or value < max(most - _HEADROOM, most / 2):
         return []
     return [
         f"No estimate from this many rows can pass {rounded(most / NATS_PER[unit])} {unit}, and "

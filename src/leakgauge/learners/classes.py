@@ -29,8 +29,13 @@ class Classes:
         common = np.argsort(-np.bincount(self.values), kind="stable")[:-1][:_COMMON]
         return np.column_stack([self.values[:, None] == common, self.values]).astype(float)
 
-    def choose(self, x: Features, learner: str | None = None) -> Choice:
-        return _choose(x, self.values, self.size, [learner] if learner else list(LEARNERS))
+    def learners(self, x: Features, is_quick: bool = False) -> list[str]:
+        """Trees take most of the time, and on one column add little."""
+        is_plain = is_quick and x.sources.min() == x.sources.max()
+        return [name for name in LEARNERS if name != "trees" or not is_plain]
+
+    def choose(self, x: Features, learners: Sequence[str]) -> Choice:
+        return _choose(x, self.values, self.size, learners)
 
     def score(self, choice: Choice, x: Features, held: Features, truths: "Classes") -> Marks:
         return Marks(*_score(choice, x, self.values, self.size, held, truths.values))

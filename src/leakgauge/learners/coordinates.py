@@ -5,7 +5,7 @@ density of the secret is needed, so ties, labels and dependent columns are nothi
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +17,14 @@ from leakgauge.learners.features import Features
 from leakgauge.learners.folds import Choice, Marks, checks_of
 from leakgauge.learners.mixture import Mixture
 from leakgauge.learners.screening import whitened
-from leakgauge.learners.summaries import DIMENSIONS, SUMMARIES, Summary, Training, summaries_for
+from leakgauge.learners.summaries import (
+    DIMENSIONS,
+    SUMMARIES,
+    UNCHANGED,
+    Summary,
+    Training,
+    summaries_for,
+)
 from leakgauge.numerics import Floats, Ints, Mask, Values, is_text
 
 RIVALS = 4096
@@ -26,8 +33,7 @@ _FEWEST_RIVALS, _RIVALS_PER_VALUE = 384, 200
 _ATOM = 0.04
 """A value with this share of the rows gets a coordinate of its own."""
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
-_ROWS_PER_COMPONENT = 12
-_CHECKED_ROWS, _FITTED_ROWS = 3000, 12_000
+_CHECKED_ROWS, _CHOOSING_ROWS, _FITTED_ROWS = 3000, 15_000, 40_000
 
 
 class _Variant(NamedTuple):
@@ -64,15 +70,18 @@ class Coordinates:
     def targets(self) -> Floats:
         return np.hstack([self.points, self.squares])
 
-    def choose(self, x: Features, learner: str | None = None) -> Choice:
+    def learners(self, x: Features, is_quick: bool = False) -> list[str]:
+        return summaries_for(x.ranks.shape[1])
+
+    def choose(self, x: Features, learners: Sequence[str]) -> Choice:
         """The best on a quarter of the rows, less one standard error, if it beats the prior."""
-        x, secrets = x[: _CHECKED_ROWS + _FITTED_ROWS], self[: _CHECKED_ROWS + _FITTED_ROWS]
+        x, secrets = x[:_CHOOSING_ROWS], self[:_CHOOSING_ROWS]
         checks = checks_of(len(x), _CHECKED_ROWS)
         trainings = [Training(x[~check], secrets[~check].targets()) for check in checks]
         if not all(training.aims.size for training in trainings):
             return Choice()
         trials = []
-        for name in [learner] if learner else summaries_for(x.ranks.shape[1]):
+        for name in learners:
             turns = [
                 _Pairs.of(SUMMARIES[name](training), secrets[~check], x[check], secrets[check])
                 for training, check in zip(trainings, checks, strict=True)
@@ -80,20 +89,20 @@ class Coordinates:
             trials.append(_Trial(name, turns))
         for trial in trials:
             trial.grow(2)
-        # A summary that keeps whole columns may need many components to show its worth.
         leader = max(trials, key=lambda trial: trial.merit)
         for trial in trials:
-            if trial is leader or trial.name == trials[0].name == "ranks" or "best" in trial.name:
+            if trial is leader or trial.name in UNCHANGED:
                 trial.grow(len(_SIZES))
         return max(trials, key=lambda trial: trial.merit).best
 
     def score(self, choice: Choice, x: Features, held: Features, truths: "Coordinates") -> Marks:
         if not isinstance(choice.variant, _Variant):
             return Marks(np.zeros(len(held)), np.zeros(len(held)))
-        summary = SUMMARIES[choice.learner](Training(x, self.targets()))
+        known = self[:_FITTED_ROWS]
+        summary = SUMMARIES[choice.learner](Training(x[:_FITTED_ROWS], known.targets()))
         wanted = _RIVALS_PER_VALUE * math.exp(choice.variant.gain)
         rivals = int(np.clip(wanted, _FEWEST_RIVALS, RIVALS))
-        ratios = _Pairs.of(summary, self, held, truths).ratios(choice.variant.components, rivals)
+        ratios = _Pairs.of(summary, known, held, truths).ratios(choice.variant.components, rivals)
         return Marks(*np.log((1 - choice.caution) * ratios + choice.caution))
 
 
@@ -116,7 +125,7 @@ class _Pairs:
         seen, held = ((part - centre) / spread for part in (summary.seen, summary.of(x)))
         view = _view(known.points, seen)
         return _Pairs(
-            np.hstack([known.points @ view, seen])[:_FITTED_ROWS],
+            np.hstack([known.points @ view, seen]),
             np.hstack([truths.points @ view, held]),
             view.shape[1],
         )
@@ -161,8 +170,9 @@ class _Trial:
     def _tried(self, turns: list[_Pairs]) -> Iterator[None]:
         count, failures = sum(len(turn.held) for turn in turns), -1
         cautions = np.geomspace(0.5 / count, 0.9, 12)[:, None]
+        rows, width = turns[0].known.shape
         for size in _SIZES:
-            if failures >= 2 or (size > 1 and size * _ROWS_PER_COMPONENT > len(turns[0].known)):
+            if failures >= 2 or (size > 1 and size * width * (width + 3) > rows):
                 return
             ratios = np.hstack([turn.ratios(size, _FEWEST_RIVALS)[0] for turn in turns])
             gains = np.log((1 - cautions) * ratios + cautions)

@@ -1,6 +1,7 @@
 """Choose, calibrate and fit a learner inside the training rows, then score the held-out ones."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -44,8 +45,10 @@ class Secrets(Protocol):
     def targets(self) -> Floats:
         """Some functions of the secret [rows, targets], which a column that leaks would move."""
 
-    def choose(self, x: Features, learner: str | None = None) -> Choice:
-        """Among all learners, or the variants of one."""
+    def learners(self, x: Features, is_quick: bool = False) -> list[str]:
+        """Those that are worth trying on these features."""
+
+    def choose(self, x: Features, learners: Sequence[str]) -> Choice: ...
 
     def score(self, choice: Choice, x: Features, held: Features, truths: Self) -> Marks:
         """Fitted to `x` and these secrets."""
@@ -77,18 +80,27 @@ def is_held(rows: int, fold: int) -> Mask:
     return np.asarray(np.arange(rows) % FOLDS == fold)
 
 
-def held_out(x: Features, secrets: Secrets, fold: int, with_curve: bool = True) -> HeldOut:
+class Fold:
     """The rows must be in random order."""
-    out = is_held(len(x), fold)
-    train, known, held, truths = x[~out], secrets[~out], x[out], secrets[out]
-    choice = known.choose(train)
-    marks = known.score(choice, train, held, truths)
-    curve = np.zeros((len(SHARES), len(held)))
+
+    def __init__(self, x: Features, secrets: Secrets, fold: int) -> None:
+        out = is_held(len(x), fold)
+        self.train, self.known = x[~out], secrets[~out]
+        self.held, self.truths = x[out], secrets[out]
+
+    def marked(self, learners: Sequence[str], rows: int | None = None) -> tuple[str, Marks]:
+        """The best of the learners on the first training rows, and how it does on the held."""
+        train, known = self.train[:rows], self.known[:rows]
+        choice = known.choose(train, learners)
+        return choice.learner, known.score(choice, train, self.held, self.truths)
+
+
+def held_out(x: Features, secrets: Secrets, number: int) -> HeldOut:
+    fold = Fold(x, secrets, number)
+    learner, marks = fold.marked(secrets.learners(x))
+    curve = np.zeros((len(SHARES), len(fold.held)))
     curve[-1] = marks.learning
-    for place, share in enumerate(SHARES[:-1] if with_curve else ()):
-        part = slice(round(share * len(train)))
-        if choice.learner != PRIOR_ALONE and part.stop >= 16:
-            fewer = train[part]
-            smaller = known[part].choose(fewer, choice.learner)
-            curve[place] = known[part].score(smaller, fewer, held, truths).learning
-    return HeldOut(choice.learner, curve, marks)
+    for place, share in enumerate(SHARES[:-1]):
+        if learner != PRIOR_ALONE and (rows := round(share * len(fold.train))) >= 16:
+            curve[place] = fold.marked([learner], rows)[1].learning
+    return HeldOut(learner, curve, marks)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakgauge.learners.features import Features
-from leakgauge.learners.folds import Secrets, held_out, is_held, mean_of
+from leakgauge.learners.folds import FOLDS, PRIOR_ALONE, Fold, Secrets, is_held, mean_of
 from leakgauge.learners.order import fingerprints
 from leakgauge.learners.screening import strengths
 from leakgauge.numerics import Floats, Values
@@ -17,8 +17,9 @@ from leakgauge.parallel.workers import Workers
 
 Part = frozenset[int]
 """Some columns, by their places."""
-_FITS = 12
-"""As many folds are used for each part as keep the fits below this, and at least one."""
+_CLOSE = 0.02
+_FITS, _AMPLE_ROWS = 10, 3000
+"""Each part gets one fold, and more while the fits and its held-out rows stay below these."""
 
 
 class Share(NamedTuple):
@@ -31,12 +32,13 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """`whole` has the k that all columns gave each row, fold after fold."""
+    """`whole` has the k that all columns gave each row, fold after fold, mostly by the `winner`."""
 
     x: Features
     columns: list[Values]
     secrets: Secrets
     whole: Floats
+    winner: str
 
     def strengths(self) -> Floats:
         """Of each column, in the rows that train the first fold, so that its test stays fair."""
@@ -47,9 +49,9 @@ class Parts:
         return found
 
     def learnt(self, parts: Sequence[Part], most_folds: int, workers: Workers) -> dict[Part, Share]:
-        """All columns and none need no fit, and are left out."""
-        wanted = [part for part in dict.fromkeys(parts) if 0 < len(part) < len(self.columns)]
-        folds = int(np.clip(_FITS // max(len(wanted), 1), 1, most_folds))
+        wanted = list(dict.fromkeys(parts))
+        affordable = min(_FITS // max(len(wanted), 1), _AMPLE_ROWS * FOLDS // len(self.x))
+        folds = int(np.clip(affordable, 1, most_folds))
         tasks = [(part, fold) for part in wanted for fold in range(folds)]
         found = iter(workers.here(self._fitted, tasks, "columns", self.x.ranks.size))
         return {
@@ -57,13 +59,21 @@ class Parts:
         }
 
     def _fitted(self, task: tuple[Part, int]) -> Floats:
-        part, fold = task
+        part, number = task
         if len(part) == 1:
             prints = self._prints(part)
         else:
             prints = self._all_prints - self._prints(frozenset(range(len(self.columns))) - part)
         x = self.x.only(part, np.unique(prints, return_inverse=True)[1])
-        return held_out(x, self.secrets, fold, with_curve=False).marks.learning
+        fold = Fold(x, self.secrets, number)
+        if len(part) > 1 and self.winner != PRIOR_ALONE:
+            # No part teaches more than the whole: if the winner still gets there, none does better.
+            own = fold.marked([self.winner])[1].learning
+            start = np.count_nonzero(np.arange(len(x)) % FOLDS < number)
+            gap, error = mean_of(self.whole[start : start + len(own)] - own)
+            if gap <= max(error, _CLOSE * self.whole.mean()):
+                return own
+        return fold.marked(self.secrets.learners(x, is_quick=True))[1].learning
 
     def _prints(self, part: Part) -> NDArray[np.uint64]:
         nothing = np.zeros(len(self.x), np.uint64)

@@ -132,15 +132,17 @@ def _trees(training: Training) -> Summary:
 
 
 SUMMARIES: dict[str, Callable[[Training], Summary]] = {
-    "ranks": lambda training: _own(training, None),
-    "linear ranks": lambda training: _linear(training, lambda x: x.scores),
-    "linear": lambda training: _linear(training, lambda x: x.standard),
-    "best ranks": lambda training: _own(training, _OWN_COLUMNS),
-    "curves": _curved,
-    "trees": _trees,
+    "mixture": lambda training: _own(training, None),
+    "linear ranks + mixture": lambda training: _linear(training, lambda x: x.scores),
+    "linear + mixture": lambda training: _linear(training, lambda x: x.standard),
+    "best columns + mixture": lambda training: _own(training, _OWN_COLUMNS),
+    "curves + mixture": _curved,
+    "trees + mixture": _trees,
 }
+UNCHANGED = ("mixture", "best columns + mixture")
+"""These leave all the work to the mixture, which may need many components to show their worth."""
 
 
 def summaries_for(width: int) -> list[str]:
     """Those that are worth trying on so many features."""
-    return list(SUMMARIES)[width > _OWN_COLUMNS :] if width > 1 else ["ranks"]
+    return list(SUMMARIES)[width > _OWN_COLUMNS :] if width > 1 else ["mixture"]

@@ -59,9 +59,11 @@ def of_bound(bound: Bound, is_rising: bool) -> Iterator[str]:
 
 def of_values(secret: Secret) -> Iterator[str]:
     if not secret.is_listed:
+        fewer = "name fewer columns or " * (len(secret.columns) > 1)
         yield (
             "The secret is continuous, or has too many values to guess among, so bayes_risk, "
-            f"guess_risk and guesses are null. To have them, cut it, as with {option('bins', 8)}."
+            f"guess_risk and guesses are null. To have them, {fewer}cut its numbers into a few "
+            f"bins, as with {option('bins', 8)}."
         )
     elif rare := int((np.bincount(secret.values) < FOLDS).sum()):
         yield (

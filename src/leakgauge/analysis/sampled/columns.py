@@ -1,15 +1,15 @@
 """Which observed columns carry the leak: each one shown alone, and hidden alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from leakgauge.caller import option
 from leakgauge.errors import listed
 from leakgauge.learners.folds import FOLDS, mean_of
-from leakgauge.learners.parts import Parts, Share
+from leakgauge.learners.parts import Part, Parts, Share
 from leakgauge.learners.screening import standouts
 from leakgauge.numerics import NATS_PER, Floats
 from leakgauge.parallel.workers import Workers
@@ -17,51 +17,100 @@ from leakgauge.results.digits import rounded
 
 TRACED_COLUMNS = 12
 """More are taken in this many groups, or fewer."""
-_GROUPS, _SINGLED_OUT = 8, 5
+_GROUPS, _SINGLED_OUT, _DESCRIBED = 8, 5, 4
 _ERRORS, _LEAST_SHARE = 2.0, 0.05
 """A column is named for more than so many standard errors, and this share of the estimate."""
 
 
-class Traced(NamedTuple):
-    """The fields for the row. The `findings` are for when there is a leak."""
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """In the `unit`, by column or group. `together` fits again, to several of those."""
 
-    shown_alone: dict[str, float]
-    hidden_alone: dict[str, float]
-    stderr: dict[str, float]
-    findings: list[str]
-    warnings: list[str]
+    shown: dict[str, Share]
+    hidden: dict[str, Share]
+    estimate: float
+    unit: str
+    columns: int
+    together: Callable[[list[str]], Share]
+
+    def stderr(self) -> dict[str, float]:
+        fields = {"shown_alone": self.shown, "hidden_alone": self.hidden}
+        return {f"{f}.{key}": s.error for f, shares in fields.items() for key, s in shares.items()}
+
+    def warnings(self, has_leak: bool) -> Iterator[str]:
+        if has_leak and self.columns > 1:
+            yield " ".join(self._findings())
+        if len(self.shown) < self.columns:
+            yield (
+                f"To save time, shown_alone and hidden_alone take the {self.columns:,} observed "
+                f"columns in {len(self.shown)} groups: FIRST:LAST stands for all from one to the "
+                f"other. To look inside a group, name its columns with {option('observed')}."
+            )
+
+    def _findings(self) -> Iterator[str]:
+        keys = [k for k in self.shown if self._shows(self.shown[k]) or self._lacks(self.hidden[k])]
+        if not keys:
+            yield "The leak could not be traced: no column measurably shows it alone or adds to it."
+            return
+        keys.sort(key=lambda key: (self.hidden[key].value - self.shown[key].value, key))
+        named = f"column{'s' * (len(keys) > 1 or ':' in keys[0])} {listed(keys)}"
+        if self._lacks(together := self.together(keys)):
+            yield f"Only part of the leak, {self._told(together)}, could be traced, to {named}."
+        else:
+            yield f"The leak is in {named}."
+        yield from map(self._finding, keys[:_DESCRIBED])
+        if keys[_DESCRIBED:]:
+            yield "shown_alone and hidden_alone have the figures for all."
+        if self._counts(together.value - self.estimate, together.gap_error):
+            yield (
+                f"Without the other columns, which hinder the models, the estimate is larger: "
+                f"{self._told(together)}. Leave them out with {option('observed')}."
+            )
+
+    def _finding(self, key: str) -> str:
+        alone, left = self._told(self.shown[key]), self._told(self.hidden[key])
+        if not self._shows(self.shown[key]):
+            return f"{listed([key])} leaks together with others, and hiding it leaves {left}."
+        if not self._lacks(self.hidden[key]):
+            return f"Alone, {listed([key])} shows {alone}, but it adds little to the others."
+        return f"Alone, {listed([key])} shows {alone}, and hiding it leaves {left}."
+
+    def _counts(self, amount: float, error: float) -> bool:
+        return amount > max(_ERRORS * error, _LEAST_SHARE * self.estimate)
+
+    def _shows(self, share: Share) -> bool:
+        return self._counts(share.value, share.error)
+
+    def _lacks(self, share: Share) -> bool:
+        return self._counts(self.estimate - share.value, share.gap_error)
+
+    def _told(self, share: Share) -> str:
+        if share.value <= _ERRORS * share.error:
+            return "nothing measurable"
+        return f"{rounded(share.value, share.error)} {self.unit}"
 
 
 def by_column(
     parts: Parts, names: list[str], places: list[int], estimate: float, unit: str, workers: Workers
 ) -> Traced:
     """`places` gives each named column's place among those of `parts`."""
-    is_grouped, nats = len(names) > TRACED_COLUMNS, NATS_PER[unit]
+    is_grouped, nats, error = len(names) > TRACED_COLUMNS, NATS_PER[unit], mean_of(parts.whole)[1]
     cuts = _cuts(parts.strengths()[places]) if is_grouped else range(len(names) + 1)
-    groups = {_key(names, start, stop): (start, stop) for start, stop in pairwise(cuts)}
-    alone = {key: frozenset(places[start:stop]) for key, (start, stop) in groups.items()}
-    rest = {key: frozenset(places[:start] + places[stop:]) for key, (start, stop) in groups.items()}
-    found = parts.learnt([*alone.values(), *rest.values()], 1 if is_grouped else FOLDS, workers)
-    error = mean_of(parts.whole)[1]
-    found |= {frozenset(places): Share(estimate, error, 0), frozenset(): Share(0.0, 0.0, error)}
-    shown, hidden = (
-        {key: Share(*(number / nats for number in found[part])) for key, part in sets.items()}
-        for sets in (alone, rest)
-    )
-    return Traced(
-        {key: share.value for key, share in shown.items()},
-        {key: share.value for key, share in hidden.items()},
-        {f"shown_alone.{key}": share.error for key, share in shown.items()}
-        | {f"hidden_alone.{key}": share.error for key, share in hidden.items()},
-        [" ".join(_findings(shown, hidden, estimate / nats, unit))] if names[1:] else [],
-        [
-            f"To save time, shown_alone and hidden_alone take the {len(names):,} observed columns "
-            f"in {len(groups)} groups: FIRST:LAST stands for all from one to the other. To look "
-            f"inside a group, name its columns with {option('observed')}."
-        ]
-        if is_grouped
-        else [],
-    )
+    spans = {_key(names, start, stop): (start, stop) for start, stop in pairwise(cuts)}
+    alone = {key: frozenset(places[start:stop]) for key, (start, stop) in spans.items()}
+    rest = {key: frozenset(places[:start] + places[stop:]) for key, (start, stop) in spans.items()}
+    found = {frozenset(places): Share(estimate, error, 0.0), frozenset(): Share(0.0, 0.0, error)}
+
+    def learnt(wanted: list[Part], folds: int) -> list[Share]:
+        found.update(parts.learnt([part for part in wanted if part not in found], folds, workers))
+        return [Share(*(number / nats for number in found[part])) for part in wanted]
+
+    def together(keys: list[str]) -> Share:
+        return learnt([frozenset(place for key in keys for place in alone[key])], 1)[0]
+
+    shares = learnt([*alone.values(), *rest.values()], 1 if is_grouped else FOLDS)
+    shown, hidden = (dict(zip(spans, shares[at:], strict=False)) for at in (0, len(spans)))
+    return Traced(shown, hidden, estimate / nats, unit, len(names), together)
 
 
 def _cuts(strengths: Floats) -> list[int]:
@@ -73,13 +122,11 @@ def _cuts(strengths: Floats) -> list[int]:
     else:  # a stretch of a trace is cut out whole
         ordered = np.sort(strong)
         gaps = np.argsort(-np.diff(ordered), kind="stable")[: _SINGLED_OUT - 1]
-        gaps = gaps[np.diff(ordered)[gaps] > 1]
+        gaps = gaps[np.diff(ordered)[gaps] > 1 + len(strengths) / 50]
         cuts = {0, len(strengths), ordered[0], ordered[-1] + 1}
         cuts |= {*(ordered[gaps] + 1), *ordered[gaps + 1]}
     while len(cuts) <= _GROUPS:
-        # Halve what holds the most that stand out, or else the most columns.
-        spans = [span for span in pairwise(sorted(cuts)) if span[1] - span[0] > 1]
-        start, stop = max(spans, key=lambda s: (np.isin(strong, range(*s)).sum(), s[1] - s[0]))
+        start, stop = max(pairwise(sorted(cuts)), key=lambda span: span[1] - span[0])
         cuts.add((start + stop) // 2)
     return sorted(map(int, cuts))
 
@@ -89,29 +136,3 @@ def _key(names: list[str], start: int, stop: int) -> str:
     while stop - start > 1 and key in names:
         key += "'"
     return key
-
-
-def _findings(
-    shown: dict[str, Share], hidden: dict[str, Share], estimate: float, unit: str
-) -> Iterator[str]:
-    def counts(amount: float, error: float) -> bool:
-        return amount > max(_ERRORS * error, _LEAST_SHARE * estimate)
-
-    def told(share: Share) -> str:
-        return rounded(share.value, share.error)
-
-    tells = {key for key, share in shown.items() if counts(share.value, share.error)}
-    adds = {k for k, share in hidden.items() if counts(estimate - share.value, share.gap_error)}
-    keys = sorted(tells | adds, key=lambda key: (hidden[key].value - shown[key].value, key))
-    if not keys:
-        yield "The leak could not be traced: no column measurably shows it alone, or adds to it."
-        return
-    yield f"The leak is in {'columns' if keys[1:] or ':' in keys[0] else 'column'} {listed(keys)}."
-    for key in keys:
-        alone = f"{told(shown[key])} {unit}" if key in tells else "nothing measurable"
-        left = told(hidden[key]) if counts(*hidden[key][:2]) else "nothing measurable"
-        rest = f"hiding it leaves {left}" if key in adds else "it adds little to the others"
-        joint = "and" if key in tells & adds else "but"
-        yield f"Alone, {listed([key])} shows {alone}, {joint} {rest}."
-    if len(keys) < len(shown):
-        yield "No other column measurably shows or adds to it."

@@ -29,6 +29,11 @@ class Secret:
     is_listed: bool
     is_thin: bool
 
+    @property
+    def are_codes(self) -> bool:
+        """Whether a thin one is a single column of whole numbers, which may name classes."""
+        return len(self.columns) == 1 and not (self.columns[0] % 1).any()
+
 
 def secret_of(data: Samples, bins: int | None) -> Secret:
     rows, columns = len(data.secrets[0]), data.secrets
@@ -53,7 +58,7 @@ def secret_of(data: Samples, bins: int | None) -> Secret:
     size = int(values.max()) + 1
     is_listed = are_learnable(size, rows)
     is_sparse = size > max(_FEW_VALUES, rows / _AMPLE_ROWS)
-    is_thin = is_sparse and (len(columns) > 1 or _has_fractions(columns[0]))
+    is_thin = is_sparse and (len(columns) > 1 or (bins is None and not is_text(columns[0])))
     is_whole = is_listed and (len(columns) == 1 or not is_sparse)
     groupings = [values] if is_whole else [_numbered(_cut(c, _TESTED_BINS)) for c in columns]
     return Secret(columns, values, np.array(groupings), is_listed, is_thin)
@@ -61,10 +66,6 @@ def secret_of(data: Samples, bins: int | None) -> Secret:
 
 def _numbered(column: Values) -> Ints:
     return np.unique(column, return_inverse=True)[1]
-
-
-def _has_fractions(column: Values) -> bool:
-    return not is_text(column) and bool((column % 1).any())
 
 
 def _cut(column: Values, bins: int) -> Values:
