@@ -67,7 +67,11 @@ def test_secrets_seen_once_do_not_break_it(rng):
 
 @pytest.mark.parametrize(
     ("secrets", "words"),
-    [([0, 1] * 5, "too few rows"), ([7] * 50, "single value"), (range(50), "bins=8")],
+    [
+        ([0, 1] * 5, "too few rows"),
+        ([7] * 50, "single value"),
+        ([f"k{n}" for n in range(50)], "Group"),
+    ],
 )
 def test_samples_that_cannot_show_a_leak_are_refused(secrets, words):
     with pytest.raises(lg.InputError, match=words):
@@ -103,7 +107,10 @@ def test_no_order_or_name_of_the_columns_changes_a_digit(rng):
         for _ in range(3):
             rows, names = rng.permutation(64), rng.permutation(list("abcdefgh"))
             moved = {names[c]: columns[c][rows] for c in rng.permutation(len(columns))}
-            found.append(estimated(secrets[rows], moved, jobs=1))
+            row = estimated(secrets[rows], moved, jobs=1)
+            by_column = [(row.shown_alone[n], row.hidden_alone[n]) for n in names[: len(columns)]]
+            numbers = row.estimate, row.lower_bound, row.p_value, row.bayes_risk, row.guesses
+            found.append((numbers, by_column, row.model, row.stderr["estimate"]))
         assert found[0] == found[1] == found[2]
 
 

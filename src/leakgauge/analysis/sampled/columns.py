@@ -72,7 +72,7 @@ class Traced:
         if not self._shows(self.shown[key]):
             return f"{listed([key])} leaks together with others, and hiding it leaves {left}."
         if not self._lacks(self.hidden[key]):
-            return f"Alone, {listed([key])} shows {alone}, but it adds little to the others."
+            return f"Alone, {listed([key])} shows {alone}, but hiding it still leaves {left}."
         return f"Alone, {listed([key])} shows {alone}, and hiding it leaves {left}."
 
     def _counts(self, amount: float, error: float) -> bool:
