@@ -86,12 +86,14 @@ def read_samples(
             f"is missing. Name the secret's column with {option('secret')}. {_wide_advice()}",
         )
     sheet = _sheet(source, [*hidden, *wanted], layout, wide)
+    own: list[int] = []
     try:
         own = _named(sheet, hidden, "secret")
         samples = _long_samples(sheet, own, wanted)
     except InputError as error:
         every = _others(sheet, [])
-        if isinstance(error, TooLargeError) or not every[1:] or not may_be_wide(sheet, *every):
+        is_plain = isinstance(error, TooLargeError) or len(own) > 1 or len(every) < 2
+        if is_plain or not may_be_wide(sheet, *every):
             raise
         raise InputError(error.where, f"{error.message} {_wide_advice()}") from None
     if len(own) == 1 and may_be_wide(sheet, *own, *_others(sheet, own)):
