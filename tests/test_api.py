@@ -26,9 +26,12 @@ PARAMETERS = {
     "barrier": f"study detection false_alarm measurements output {OPTIONS}",
     "design": f"study vary detection false_alarm measurements output {OPTIONS}",
     "assess": f"study measurements items by_value by_entry by_bin refine lookahead {OPTIONS}",
-    "bounds": f"study doubt measurements items {OPTIONS}",
+    "channel": "study protocol secret measurements constants",
+    "check": f"study measurements items {OPTIONS}",
+    "guess": f"study within gain measurements items {OPTIONS}",
+    "bounds": f"study doubt delta neighbours measurements items {OPTIONS}",
     "budget": f"study limit max items {OPTIONS}",
-    "compare": f"study measurements false_alarm lookahead {OPTIONS}",
+    "compare": f"study measurements hoax false_alarm lookahead dominance {OPTIONS}",
     "estimate": "samples secret observed bins unit seed jobs wide header skip separator decimal",
     "example": "name folder",
     "learning": "channel truth prior assumed unit",
@@ -36,11 +39,11 @@ PARAMETERS = {
     "observe": f"study data actual header skip separator decimal measurements {SELECTION}",
     "paper": "folder cases seed",
     "policy": f"study measurements items lookahead {OPTIONS}",
-    "report": f"study output measurements items doubt false_alarm detection limit {OPTIONS}",
+    "report": f"study output measurements items doubt false_alarm detection limit within {OPTIONS}",
     "simulate": f"study cases measurements items by_case {SELECTION} executor",
     "sweep": f"study vary measurements items output {OPTIONS}",
 }
-CLASSES = "InputError Light Protocol Result Study SweepInterrupted TooLargeError Variable"
+CLASSES = "Channel InputError Light Protocol Result Study SweepInterrupted TooLargeError Variable"
 SELECT, PRINT = "protocol secret set unit seed jobs", "json csv plot"
 SAMPLE = f"{SELECT} method tolerance scheduler"
 LAYOUT = "header skip separator decimal"
@@ -48,16 +51,18 @@ FLAGS = {
     "assess": f"{SAMPLE} {PRINT} measurements items by-value by-entry by-bin refine lookahead",
     "simulate": f"{SELECT} {PRINT} scheduler measurements items cases by-case",
     "observe": f"{SELECT} {PRINT} {LAYOUT} actual measurements",
-    "compare": f"{SAMPLE} {PRINT} measurements false-alarm lookahead",
+    "compare": f"{SAMPLE} {PRINT} measurements false-alarm lookahead hoax dominance",
     "design": f"{SAMPLE} {PRINT} measurements vary detection false-alarm output o",
     "barrier": f"{SAMPLE} {PRINT} measurements detection false-alarm output o",
     "apply": f"{LAYOUT} set json csv",
     "policy": f"{SAMPLE} {PRINT} measurements items lookahead",
-    "bounds": f"{SAMPLE} {PRINT} measurements items doubt",
+    "bounds": f"{SAMPLE} {PRINT} measurements items doubt delta neighbours",
+    "guess": f"{SAMPLE} {PRINT} measurements items within gain",
+    "check": "protocol secret set unit method tolerance measurements items json csv",
     "budget": f"{SAMPLE} {PRINT} items limit max",
     "sweep": f"{SAMPLE} {PRINT} measurements items vary output o",
     "estimate": f"{PRINT} {LAYOUT} secret observed bins unit seed jobs wide",
-    "report": f"{SAMPLE} measurements items doubt false-alarm detection limit output o",
+    "report": f"{SAMPLE} measurements items doubt false-alarm detection limit within output o",
     "example": "json csv",
     "paper": "json csv cases seed",
 }
@@ -70,7 +75,11 @@ FIELDS = {
     rows.SweepRow: f"{SETTING} {TERMS} settings error",
     rows.ValueRow: f"{SETTING} value probability total",
     rows.BoundsRow: f"""{SETTING} doubt least total most most_at ceiling capacity
-        min_entropy_leakage epsilon""",
+        min_entropy_leakage epsilon delta neighbours""",
+    rows.GuessRow: f"""{SETTING} within chance error guesses gain chance_before error_before
+        guesses_before gain_before""",
+    rows.DominanceRow: "secret protocol measurements other other_measurements leaks_no_more excess",
+    rows.CheckRow: f"{SETTING} seconds",
     rows.PolicyRow: f"{SETTING} strategy first total natural corrective mismatch decisions",
     rows.BudgetRow: "protocol secret items limit max_measurements total",
     rows.CompareRow: """protocol hoax measurements leak completeness detection rule_ceiling
@@ -88,7 +97,7 @@ FIELDS = {
     rows.ObserveRow: """protocol secret item measurements learning class_learning entropy_drop map
         span posterior posterior_by_entry posterior_density posterior_draws""",
     rows.EstimateRow: """secret samples estimate lower_bound p_value bayes_risk guess_risk model
-        still_rising""",
+        still_rising guesses guesses_before shown_alone hidden_alone""",
     rows.ExampleRow: "name title",
 }
 

@@ -231,7 +231,7 @@ def test_a_large_pattern():
 def test_mixtures_too_many_to_try_state_a_range_that_holds(monkeypatch):
     study = pixels("poisson(9 + v)", 12)
     true = bounded(study, delta=1e-6).epsilon
-    monkeypatch.setattr(worst_pair, "MIXTURES", 1)
+    monkeypatch.setattr("leakgauge.limits.MIXTURES", 1)
     low, high = stated_range(bounded(study, delta=1e-6))
     assert low <= true <= high
 

@@ -12,8 +12,9 @@ from pytest import approx
 from studies import only
 
 import leakgauge as lg
-from leakgauge.analysis.sampled.columns import TRACED_COLUMNS, _cuts
+from leakgauge.analysis.sampled.columns import _cuts
 from leakgauge.learners.classes import _tries
+from leakgauge.limits import TRACED_COLUMNS
 from leakgauge.results.plots.charts.estimates import estimation_charts
 
 

@@ -239,3 +239,16 @@ def test_the_command_says_it_in_a_sentence(command):
         "results"
     ]
     assert (row["gain"], row["within"]) == (None, None)
+
+
+def test_cells_say_how_wide_a_window_really_is():
+    row = guessed(study_of("1", {"from": 0, "to": 1, "cells": 100}), within=0.02)
+    assert row.chance == approx(0.05)
+    assert says(row, "5 of them are near enough: ±0.025")
+
+
+def test_a_saved_guess_prints_and_plots_again(tmp_path):
+    result = lg.guess(LABELS, gain=STAKES, measurements=[1, 2])
+    result.to_json(tmp_path / "guess.json")
+    assert repr(loaded := lg.Result.load(tmp_path / "guess.json")) == repr(result)
+    assert len(loaded.plot().axes) == 3

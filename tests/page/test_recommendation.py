@@ -5,7 +5,7 @@ import math
 import re
 
 import pytest
-from studies import EXAMPLES
+from studies import EXAMPLES, study_of
 
 import leakgauge as lg
 from leakgauge.page import findings
@@ -222,3 +222,15 @@ def test_with_no_hoax_the_answer_follows_the_utility_and_the_assumptions_are_who
     assert "Within the limit of 2 by the utility: “shows_a” with 1 measurement." in page
     for line in ("cut</dt><dd>0.25", "accepts if x &gt; cut"):
         assert line in page
+
+
+@pytest.mark.parametrize(
+    ("values", "within", "words"),
+    [
+        (range(1, 101), None, "within 2 of the truth 5.00% of the time; after 1 measurement, 100%"),
+        (range(1, 101), 12, "within 12 of the truth 25.0% of the time"),
+        (["a", "b"], 12, "right 50.0% of the time"),
+    ],
+)
+def test_the_page_says_how_well_they_guess(values, within, words):
+    assert f"Before, their best guess is {words}" in lg.report(study_of("s", values), within=within)

@@ -151,15 +151,7 @@ def _learnt(
     gain, error = mean_of(smooth.marks.learning - listed.marks.learning)
     if gain <= 3 * error:
         return listed, []
-    low, high = (
-        f"{rounded(*np.divide(mean_of(own.marks.learning), NATS_PER[unit]))} {unit}"
-        for own in (listed, smooth)
-    )
-    if secret.are_codes:
-        return listed, [
-            "The secret's whole numbers were taken as classes, each with few rows. Learnt as a "
-            f"continuous quantity, it shows a larger leak, which is nearer the truth: {high}."
-        ]
+    low = f"{rounded(*np.divide(mean_of(listed.marks.learning), NATS_PER[unit]))} {unit}"
     marks = listed.marks._replace(learning=smooth.marks.learning, bounded=smooth.marks.bounded)
     return smooth._replace(marks=marks), [
         "The secret has few rows for each value, and was learnt as continuous. The guesses come "

@@ -12,6 +12,7 @@ from leakgauge.caller import argument, checked_number, option
 from leakgauge.errors import InputError
 from leakgauge.inference import ContinuousSecret, Secret, method_of
 from leakgauge.model.scenario import Schedule
+from leakgauge.model.values import Grid
 from leakgauge.numerics import label_of
 from leakgauge.results.guesses import Guesses
 from leakgauge.results.result import defined
@@ -71,9 +72,24 @@ def _rows(
     found = [guessers.after(schedule) for schedule in schedules]
     common = [backend.warnings_at(schedule) for schedule in schedules]
     for place, secret in enumerate(backend.secrets):
+        notes = [*_about_cells(request, protocol, secret, within)]
         for schedule, figures, warnings in zip(schedules, found, common, strict=True):
             pair = guessers.before[place], figures[place]
-            yield _row(protocol, secret, schedule, within, *pair, warnings)
+            yield _row(protocol, secret, schedule, within, *pair, [*warnings, *notes])
+
+
+def _about_cells(
+    request: Request, protocol: str, secret: Secret, within: float | None
+) -> Iterator[str]:
+    variables = request.procedure(protocol).variables
+    for name in (part.bare_name or "" for part in request.parts(secret.name)):
+        if name in variables and isinstance(grid := variables[name].values, Grid) and grid.cells:
+            cells = 2 * math.floor((within or 0) / grid.step + 1e-9) + 1
+            reach = f", so {cells:,} of them are near enough: ±{float(cells * grid.step / 2):g}"
+            yield (
+                f"A guess at {name} is one of its cells, {float(grid.step):g} wide"
+                f"{reach * (within is not None)}. For the quantity itself, leave 'cells' out."
+            )
 
 
 def is_one_number(secret: Secret) -> bool:

@@ -31,7 +31,6 @@ from leakgauge.numerics import Values, is_text
 
 Column = str | int
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
-SECRET_COLUMNS = 64
 _GUESSED = Layout()
 _FEW_CATEGORIES = 10
 _DRESSED_NUMBER = re.compile(r"\W*\d+([.,]\d+)?(\W*| \w+|[mnµ]?s)")  # (1.5), 15%, 1.5 ms
@@ -108,10 +107,11 @@ def _listed(columns: Column | Sequence[Column] | None) -> list[Column]:
 
 
 def _long_samples(sheet: Sheet, own: list[int], wanted: list[Column]) -> Samples:
-    if len(own) > SECRET_COLUMNS:
+    if len(own) > limits.SECRET_COLUMNS:
         raise TooLargeError(
             argument("secret"),
-            f"names {len(own):,} columns, and the limit is {SECRET_COLUMNS}. Take them in parts.",
+            f"names {len(own):,} columns, and the limit is {limits.SECRET_COLUMNS}. "
+            "Take them in parts.",
         )
     columns = _chosen(sheet, wanted, own)
     if {*own} & {*columns} or not columns:

@@ -27,8 +27,6 @@ from leakgauge.learners.summaries import (
 )
 from leakgauge.numerics import Floats, Ints, Mask, Values, is_text
 
-RIVALS = 4096
-"""The most secrets among which the true one is placed. No k passes the log of their number."""
 _FEWEST_RIVALS, _RIVALS_PER_VALUE = 384, 200
 _ATOM = 0.04
 """A value with this share of the rows gets a coordinate of its own."""
@@ -101,14 +99,14 @@ class Coordinates:
         known = self[:_FITTED_ROWS]
         summary = SUMMARIES[choice.learner](Training(x[:_FITTED_ROWS], known.targets()))
         wanted = _RIVALS_PER_VALUE * math.exp(choice.variant.gain)
-        rivals = int(np.clip(wanted, _FEWEST_RIVALS, RIVALS))
+        rivals = int(np.clip(wanted, _FEWEST_RIVALS, limits.RIVALS))
         ratios = _Pairs.of(summary, known, held, truths).ratios(choice.variant.components, rivals)
         return Marks(*np.log((1 - choice.caution) * ratios + choice.caution))
 
 
 def ceiling(rows: int) -> float:
     """The nats that no estimate from so many rows can pass."""
-    return math.log(min(rows, RIVALS))
+    return math.log(min(rows, limits.RIVALS))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.inference import Refusal, Secret, Strand
 from leakgauge.model.scenario import TRUTH
 from leakgauge.numerics import EPS, Floats, Ints, distinct, finite_or_zero, ranges
-
-PAIRS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +83,10 @@ class Neighbours:
         if self.are_all:
             kinds = np.unique(kinds)
             counts = np.arange(len(kinds))[::-1]
-        if 2 * counts.sum() > PAIRS:
+        if 2 * counts.sum() > limits.NEIGHBOUR_PAIRS:
             return Refusal(
-                f"it has {2 * counts.sum():,} pairs of values, and the limit is {PAIRS:,}."
+                f"it has {2 * counts.sum():,} pairs of values, and the limit is "
+                f"{limits.NEIGHBOUR_PAIRS:,}."
             )
         lower, offset = ranges(counts)
         found = np.sort(np.column_stack([kinds[lower], kinds[lower + 1 + offset]]))

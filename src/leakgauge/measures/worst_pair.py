@@ -26,7 +26,6 @@ from leakgauge.measures.screening import screened
 from leakgauge.numerics import EPS, Floats, Ints, logsumexp, slices
 
 SEARCH_TERMS = 3e8
-MIXTURES = 100_000
 _AIM = 2.4e-5
 """The nodes may err by so much either way, and the grid by twice that: under 1e-4 in all."""
 _MANY_DRAWS = 64
@@ -112,7 +111,7 @@ class _Search:
         if np.isneginf(table[:, -1]).any():
             self.found = Bracket(math.inf, math.inf)
             return
-        is_listed = math.prod(math.comb(n + k - 1, n) for n, k in sizes) <= MIXTURES
+        is_listed = math.prod(math.comb(n + k - 1, n) for n, k in sizes) <= limits.MIXTURES
         counts = _every_mixture(sizes) if is_listed else _steepest_mixtures(sizes, table)
         sums = counts @ table
         bounds = chernoff(sums[:, :-1], room_in(self.delta, sums[:, -1])).min(axis=1)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, SupportsIndex, TypeVar, overload
 
+from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.files.disk import as_path, write_whole
 from leakgauge.results.json_forms import encoded
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_KEPT_CHARACTERS = 10**6
-"""An array whose JSON is longer stays out of it."""
 RowT_co = TypeVar("RowT_co", bound=Row, covariant=True)
 
 
@@ -131,7 +130,7 @@ class Result(Generic[RowT_co]):
         head |= {"title": self.title, "caption": self.caption}
         rows = ",\n".join(map(encoded, self._records()))
         kept = (f'"{name}": {encoded(own)}' for name in self._kept if (own := getattr(self, name)))
-        plot = ", ".join(text for text in kept if len(text) <= _KEPT_CHARACTERS)
+        plot = ", ".join(text for text in kept if len(text) <= limits.KEPT_CHARACTERS)
         end = f', "plot": {{{plot}}}}}' if plot else "}"
         return _sent(f'{encoded(head)[:-1]}, "results": [\n{rows}\n]{end}', path)
 

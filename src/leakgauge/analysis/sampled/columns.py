@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.caller import option
 from leakgauge.errors import listed
 from leakgauge.learners.folds import FOLDS, mean_of
@@ -15,8 +16,6 @@ from leakgauge.numerics import NATS_PER, Floats
 from leakgauge.parallel.workers import Workers
 from leakgauge.results.digits import rounded
 
-TRACED_COLUMNS = 12
-"""More are taken in this many groups, or fewer."""
 _GROUPS, _SINGLED_OUT, _DESCRIBED = 8, 5, 4
 _ERRORS, _LEAST_SHARE = 2.0, 0.05
 """A column is named for more than so many standard errors, and this share of the estimate."""
@@ -94,7 +93,11 @@ def by_column(
     parts: Parts, names: list[str], places: list[int], estimate: float, unit: str, workers: Workers
 ) -> Traced:
     """`places` gives each named column's place among those of `parts`."""
-    is_grouped, nats, error = len(names) > TRACED_COLUMNS, NATS_PER[unit], mean_of(parts.whole)[1]
+    is_grouped, nats, error = (
+        len(names) > limits.TRACED_COLUMNS,
+        NATS_PER[unit],
+        mean_of(parts.whole)[1],
+    )
     cuts = _cuts(parts.strengths()[places]) if is_grouped else range(len(names) + 1)
     spans = {_key(names, start, stop): (start, stop) for start, stop in pairwise(cuts)}
     alone = {key: frozenset(places[start:stop]) for key, (start, stop) in spans.items()}

@@ -29,11 +29,6 @@ class Secret:
     is_listed: bool
     is_thin: bool
 
-    @property
-    def are_codes(self) -> bool:
-        """Whether a thin one is a single column of whole numbers, which may name classes."""
-        return len(self.columns) == 1 and not (self.columns[0] % 1).any()
-
 
 def secret_of(data: Samples, bins: int | None) -> Secret:
     rows, columns = len(data.secrets[0]), data.secrets

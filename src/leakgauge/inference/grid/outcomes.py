@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from leakgauge import limits
-from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.bisection import Line
+from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Repeated
 from leakgauge.inference.grid.filter import Filter
