@@ -183,3 +183,17 @@ def test_the_command_prints_words_and_json(command):
     first = json.loads(command("check", EXAMPLES / "medical.toml", "--json").out)["results"][0]
     assert first["method"] == "exact"
     assert 0 < first["seconds"] < 1
+
+
+def test_no_remark_is_made_of_what_cannot_change():
+    once = {"x": {"value": "poisson(3 + s)", "scope": "class"}}
+    shared = {"s": lg.Variable(values=[0, 1], truth="uniform()", scope="class")}
+    study = lg.Study(variables=shared, protocols={"p": lg.Protocol(outputs=once)})
+    assert "set 'items'" not in words(study)
+    known = {"variables": {"k": lg.Variable(values=[0, 1], truth=1)}, "measurements": 2}
+    assert "meet the same" not in words(study_of("poisson(s + k)", protocol=known))
+
+
+def test_a_saved_check_opens(tmp_path):
+    (result := lg.check(keyed())).to_json(tmp_path / "check.json")
+    assert repr(lg.Result.load(tmp_path / "check.json")) == repr(result)

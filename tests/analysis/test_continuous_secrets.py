@@ -64,13 +64,12 @@ def test_an_atom_keeps_its_leak():
     assert row.estimate == approx(math.log(2), abs=0.02)
 
 
-def test_rounding_loses_nothing_and_whole_numbers_stay_classes():
+def test_rounding_loses_nothing_in_any_units():
     s, x = normals(0.75, 700)
     fine, codes = estimated(s=s.round(2), x=x), estimated(s=(100 * s).round(), x=x)
     assert is_near(fine, 0.413339)
     assert fine.guesses == codes.guesses < fine.guesses_before
-    assert codes.estimate < 0.3
-    assert f"nearer the truth: {fine.estimate:.2f}" in " ".join(codes.warnings)
+    assert codes.estimate == approx(fine.estimate)
 
 
 def test_a_vector_adds_its_entries_up():

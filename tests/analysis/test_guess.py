@@ -1,6 +1,7 @@
 """`guess` for secrets with a list of values."""
 
 import json
+import math
 
 import numpy as np
 import pandas as pd
@@ -163,10 +164,36 @@ def test_a_long_pattern_is_right_if_every_entry_is():
     study = pixels("bernoulli(0.1 + 0.8 * v)", 400, secrets={"all": "v", "one": "v[3]"})
     whole, one = lg.guess(study).rows
     assert (whole.chance, whole.chance_before) == approx((0.9**400, 0.5**400), rel=1e-9, abs=0)
-    assert (whole.guesses, whole.method) == (None, "exact")
-    assert says(whole, "guesses is null")
+    patterns = np.array([float(math.comb(400, wrong)) for wrong in range(401)])
+    ranks = np.cumsum(patterns) - (patterns - 1) / 2
+    assert agrees(whole, {"guesses": stats.binom.pmf(range(401), 400, 0.1) @ ranks})
+    assert whole.stderr["guesses"] < 0.02 * whole.guesses
+    assert (whole.guesses_before, whole.method) == (approx(2.0**399), "monte-carlo")
     assert (one.chance, one.guesses, one.method) == (approx(0.9), approx(1.1), "exact")
-    assert says(guessed(pixels("bernoulli(0.1 + 0.8 * v)", 10_000)), "10 to the power -457.6")
+    longer = guessed(pixels("bernoulli(0.1 + 0.8 * v)", 10_000), method="exact")
+    assert says(longer, "10 to the power -457.6")
+    assert says(longer, "guesses_before is null: it is about 10 to the power 3,010.0")
+
+
+@pytest.mark.parametrize("prior", ["bernoulli(0.3)", "bernoulli(0.5 + range(11) / 30)"])
+@pytest.mark.parametrize("noise", [0.02, 0.3])
+def test_sampled_ranks_are_those_of_the_listed_pattern(prior, noise, monkeypatch):
+    study = pixels(f"bernoulli({noise} + 0.6 * v)", 11, prior=prior)
+    listed = guessed(study, method="exact")
+    monkeypatch.setattr("leakgauge.inference.entrywise.candidate._WORTH_LISTING", 0)
+    row = guessed(study)
+    assert (listed.stderr["guesses"], row.method) == (0, "monte-carlo")
+    names = ("chance", "guesses", "guesses_before")
+    assert agrees(row, {name: getattr(listed, name) for name in names})
+
+
+def test_a_key_whose_bytes_show_their_weights():
+    key = lg.Variable(values=range(256), size=16, truth="uniform()")
+    constants = {"weight": [byte.bit_count() for byte in range(256)]}
+    protocols = {"p": lg.Protocol(outputs={"x": "weight[key]"})}
+    row = guessed(lg.Study(constants=constants, variables={"key": key}, protocols=protocols))
+    assert row.guesses == approx((math.comb(16, 8) / 256) ** 16 / 2)
+    assert (row.chance, row.method) == (approx((9 / 256) ** 16), "exact")
 
 
 def test_the_sum_of_a_long_pattern():
@@ -252,3 +279,31 @@ def test_a_saved_guess_prints_and_plots_again(tmp_path):
     result.to_json(tmp_path / "guess.json")
     assert repr(loaded := lg.Result.load(tmp_path / "guess.json")) == repr(result)
     assert len(loaded.plot().axes) == 3
+
+
+def test_an_entry_has_the_values_of_its_variable():
+    def entry(values, truth):
+        v = lg.Variable(size=3, values=values, truth=truth)
+        protocols = {"p": lg.Protocol(outputs={"x": "1"})}
+        return lg.Study(variables={"v": v}, secrets={"e": "v[0]"}, protocols=protocols)
+
+    assert guessed(entry(["z", "a"], [0.9, 0.1]), gain=[[1, 0]]).gain == approx(0.9)
+    row = guessed(entry([0, 1, 2], [0.5, 0, 0.5]), within=1, gain=[[4, 9, 2]])
+    assert (row.chance, row.gain) == approx((1, 3))
+
+
+def test_a_header_of_numbers_is_not_taken_for_an_action(tmp_path):
+    (file := tmp_path / "gains.csv").write_text("10,2,1\n3,0,0\n0,1,0\n")
+
+    def study(**layout):
+        return study_of("s", [10, 2, 1], data={"g": {"file": file, **layout}})
+
+    with pytest.raises(lg.InputError, match="header = true"):
+        lg.guess(study(), gain="g")
+    assert guessed(study(header=False), gain="g").gain == approx(13 / 3)
+    file.write_text("action,10,2,1\na,3,0,0\nb,0,1,0\n")
+    assert guessed(study(header=True), gain="g").gain == approx(4 / 3)
+
+
+def test_large_whole_numbers_are_not_near_each_other():
+    assert guessed(study_of("1", 10**15 + np.arange(4)), within=0).chance == approx(0.25)

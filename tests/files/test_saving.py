@@ -282,3 +282,11 @@ def test_a_faulty_array_file_is_named(entry, words, tmp_path):
     (tmp_path / "s.toml").write_text(f"format = 1\nconstants.c = {entry}")
     with pytest.raises(lg.InputError, match=rf"constants\.c: .*{words}"):
         lg.load(tmp_path / "s.toml")
+
+
+@pytest.mark.parametrize(("low", "width", "count"), [(0, 0.3, 4), (0.1, 0.2, 3), (0.3, 0.4, 5)])
+def test_scipys_uniform_keeps_the_values_on_its_ends(low, width, count, tmp_path):
+    study = study_of("s", np.linspace(0, 1, 11), stats.uniform(low, width), "uniform()")
+    study.save(tmp_path / "study.toml")
+    for own in (study, tmp_path / "study.toml"):
+        assert assessed(own).natural == approx(math.log(count))

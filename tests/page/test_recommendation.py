@@ -220,7 +220,7 @@ def test_with_no_hoax_the_answer_follows_the_utility_and_the_assumptions_are_who
     assert "Under “shows_a”, it grows by a factor of 2.00" in page
     assert "do not all measure equally often" in page
     assert "Within the limit of 2 by the utility: “shows_a” with 1 measurement." in page
-    for line in ("cut</dt><dd>0.25", "accepts if x &gt; cut"):
+    for line in ("cut</dt><dd>0.25", "passes if x &gt; cut"):
         assert line in page
 
 

@@ -61,7 +61,7 @@ def check(
         words = sections(_as_asked(request), request.protocols)
         words += [Section(key, [Line("", x) for x in xs]) for key, xs in remarks.items() if xs]
         fields = request.result_fields(in_text(words, own.verdict(rows)))
-        return Checked(rows=tuple(rows), _words=words, omitted=frozenset({"stderr"}), **fields)
+        return Checked(rows=tuple(rows), _words=words, **fields)
 
 
 @dataclass

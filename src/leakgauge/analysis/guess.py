@@ -1,19 +1,26 @@
 """`guess`: what the inspector can do with what they learn."""
 
+import ast
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from leakgauge.analysis.gain import Gains
-from leakgauge.analysis.guessers import Figures, Guessers
+import numpy as np
+
+from leakgauge.analysis.guessing.gain import Gains
+from leakgauge.analysis.guessing.groups import Figures
+from leakgauge.analysis.guessing.guessers import Guessers
 from leakgauge.analysis.request import Counts, Options, Request, StudyLike, opened
 from leakgauge.caller import argument, checked_number, option
 from leakgauge.errors import InputError
 from leakgauge.inference import ContinuousSecret, Secret, method_of
-from leakgauge.model.scenario import Schedule
-from leakgauge.model.values import Grid
-from leakgauge.numerics import label_of
+from leakgauge.measures.guessing import Aim
+from leakgauge.model.scenario import TRUTH, Schedule
+from leakgauge.model.syntax import Expression
+from leakgauge.model.values import Grid, Range
+from leakgauge.model.variable_law import VariableLaw
+from leakgauge.numerics import Values, is_text, label_of
 from leakgauge.results.guesses import Guesses
 from leakgauge.results.result import defined
 from leakgauge.results.rows import GuessRow
@@ -67,8 +74,11 @@ def _rows(
     effort = replace(request.effort, tolerance=request.tolerance)
     if effort.method == "auto":
         effort = replace(effort, most_terms=effort.most_terms * _SHARE_OF_TERMS)
-    tables = [gains.by_value(secret) if gains else None for secret in backend.secrets]
-    guessers, schedules = Guessers(backend, within, tables, effort), request.schedules(protocol)
+    aims = []
+    for place, secret in enumerate(backend.secrets):
+        values = _values(request, protocol, secret)
+        aims.append(Aim(place, values, within, gains.by_value(secret, values) if gains else None))
+    guessers, schedules = Guessers(backend, aims, effort), request.schedules(protocol)
     found = [guessers.after(schedule) for schedule in schedules]
     common = [backend.warnings_at(schedule) for schedule in schedules]
     for place, secret in enumerate(backend.secrets):
@@ -78,16 +88,33 @@ def _rows(
             yield _row(protocol, secret, schedule, within, *pair, [*warnings, *notes])
 
 
+def _variable_in(request: Request, protocol: str, part: Expression) -> VariableLaw | None:
+    """The one that a part is, or is an entry of."""
+    tree = part.tree.value if isinstance(part.tree, ast.Subscript) else part.tree
+    return request.worlds(protocol)[TRUTH].variables.get(getattr(tree, "id", ""))
+
+
+def _values(request: Request, protocol: str, secret: Secret) -> Values:
+    """Numbers in rising order, and labels in that of a variable's `values`."""
+    if len(secret.parts) != 1:
+        return np.array(secret.values if secret.is_listed else [])
+    variable = _variable_in(request, protocol, request.parts(secret.name)[0])
+    is_listed = variable and not isinstance(variable.values, Range)
+    known = variable.points if variable and is_listed else secret.grid
+    if not is_text(known):
+        return np.union1d(known, secret.parts[0])
+    return np.array([*dict.fromkeys([*known.tolist(), *secret.values])])
+
+
 def _about_cells(
     request: Request, protocol: str, secret: Secret, within: float | None
 ) -> Iterator[str]:
-    variables = request.procedure(protocol).variables
-    for name in (part.bare_name or "" for part in request.parts(secret.name)):
-        if name in variables and isinstance(grid := variables[name].values, Grid) and grid.cells:
+    for variable in (_variable_in(request, protocol, part) for part in request.parts(secret.name)):
+        if variable and isinstance(grid := variable.values, Grid) and grid.cells:
             cells = 2 * math.floor((within or 0) / grid.step + 1e-9) + 1
             reach = f", so {cells:,} of them are near enough: ±{float(cells * grid.step / 2):g}"
             yield (
-                f"A guess at {name} is one of its cells, {float(grid.step):g} wide"
+                f"A guess at {variable.name} is one of its cells, {float(grid.step):g} wide"
                 f"{reach * (within is not None)}. For the quantity itself, leave 'cells' out."
             )
 
@@ -146,9 +173,9 @@ def _about_nulls(secret: Secret, found: Figures) -> Iterator[str]:
             else "chance and guesses are null: a continuous secret is never guessed exactly. "
             f"For a guess that is near enough, give {near}."
         )
-    elif not secret.is_listed:
-        names = "guesses is" if "chance" in found.fields else "chance and guesses are"
+    elif not found.fields:
         yield (
-            f"{names} null: the values of this secret are too many to put in order. Add a secret "
-            "for an entry, a short slice or a sum."
+            "chance and guesses are null: the values of this secret are too many to list, and its "
+            "entries share a variable or are of too many kinds. Add a secret for an entry, a short "
+            "slice or a sum."
         )

@@ -62,6 +62,7 @@ def _of_noise(scenario: Scenario, measurements: int) -> Iterator[str]:
     outputs = (name for name in truth.outputs if name in shown)
     met = truth.ancestors(name for name in outputs if truth.stage_of(name).count(measurements) > 1)
     hidden = met.difference(scenario.revealed, truth.ancestors(secret))
+    hidden -= {name for name in truth.variables if _is_known(scenario, name)}
     noise = [n for n in scopes if n in hidden and secret.isdisjoint(truth.ancestors([n]))]
     if kept := [name for name in noise if scopes[name] != "measurement"]:
         yield (
@@ -74,6 +75,12 @@ def _of_noise(scenario: Scenario, measurements: int) -> Iterator[str]:
             f"Each measurement has a fresh {joined(fresh)}. What is redrawn can average out, and "
             'then hides less and less. To keep one draw for each item, write scope = "item".'
         )
+
+
+def _is_known(scenario: Scenario, name: str) -> bool:
+    """Whether both worlds fix a variable at one number."""
+    true, believed = (world.variables[name].given for world in scenario.worlds)
+    return isinstance(true, float) and isinstance(believed, float)
 
 
 def _of_secrets(scenario: Scenario, items: int) -> Iterator[str]:
@@ -89,7 +96,10 @@ def _of_secrets(scenario: Scenario, items: int) -> Iterator[str]:
             of_item.append(secret)
     if untold:
         yield f"Nothing that is shown depends on {joined(untold, 'or')}, so the leak is 0."
-    if of_class and items == 1:
+    truth = worlds[TRUTH]
+    scopes = {truth.stage_of(name).scope for name in truth.sources(scenario.revealed)}
+    scopes |= {law.scope for name, law in variables.items() if name in shown}
+    if of_class and items == 1 and scopes != {"class"}:
         yield (
             f"All items share {joined(of_class)}, and only one is measured. An inspector who "
             "measures more can learn more: set 'items'."

@@ -61,10 +61,12 @@ class Bisection(Plan[Any]):
         room = min(self.query.effort.most_terms * _SHARE, _MOST_TERMS) / (
             4 * line.others * line.breadth
         )
-        for _ in range(_ROUNDS):
-            doubts = values @ _DOUBT * widths[:, None]
+        for last in range(_ROUNDS, -1, -1):
+            mass, *sums = widths @ (values @ _WEIGHTS)
+            allowed = np.append(1, measure.allowances(np.array(sums)))
+            doubts = values @ _DOUBT * widths[:, None] / allowed
             error = np.maximum(np.linalg.norm(doubts, axis=0), np.abs(doubts.sum(axis=0)))
-            if error.max() <= wanted or room < 1:
+            if error.max() <= wanted or room < 1 or not last:
                 break
             sizes = np.abs(doubts[:, error > wanted]).max(axis=1)
             worst = np.argsort(-sizes)[: int(min((sizes > sizes.max() / 8).sum(), room))]
@@ -77,14 +79,13 @@ class Bisection(Plan[Any]):
             split[..., 1::2] = between.reshape(len(own), 2, -1).swapaxes(1, 2)
             values, room = np.concatenate([values[rest], split]), room - len(worst)
             starts, widths = np.hstack([starts[rest], own]), np.hstack([widths[rest], spans])
-        mass, *sums = widths @ (values @ _WEIGHTS)
         tally = Tally(np.array(sums), np.full(len(sums), mass), self._infinite, np.zeros(3))
         answer: Estimate | Refusal = measure.summed(tally)
         if isinstance(answer, Refusal):
             return answer
         if error.max() > self.query.effort.tolerance / 4:
             return Refusal(f"quadrature had not settled at its limit (error {error.max():.1g}).")
-        return answer.widened(np.where(error[1:] > measure.accuracy, error[1:], 0))
+        return answer.widened(np.where(error[1:] > measure.accuracy, (error * allowed)[1:], 0))
 
     def _at(self, readings: Floats) -> Floats:
         """[readings, 1 + numbers]: the true density, and its product with each number."""

@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from leakgauge.inference import Contribution, Mean, Posterior, Scored
+from leakgauge.inference import ContinuousSecret, Contribution, Mean, Posterior, Scored, Secret
 from leakgauge.measures.decisions import Decisions
 from leakgauge.measures.windows import chance_from_draws, chance_on_nodes
 from leakgauge.model.scenario import BELIEF, TRUTH
-from leakgauge.numerics import Floats
+from leakgauge.numerics import Floats, finite_or_zero
+
+_DRAWS = 2**13
+_HEAVY = 0.06
+"""A share of a moment that no Normal or exponential has in the outer thousandth of its mass."""
+_FAR = 1e-9
+"""A tail's probability. Nodes reach about a thousand times further."""
 
 
 class Nearness(IntEnum):
@@ -19,15 +26,40 @@ class Nearness(IntEnum):
     CHANCE = 0
     SQUARED_ERROR = 1
     CHANCE_BIAS = 2
-    """This and the next: the change if they decide from a quarter of the posterior's draws, which
-    bounds what they lose by having only draws."""
+    """This and the next bound what is lost with the nodes' spacing and their ends, or else by
+    deciding from draws: then they are the change with only a quarter of those."""
     SQUARED_ERROR_BIAS = 3
+    LEAST_CHANCE = 4
+    """This and the next: over the windows that the draws cannot tell from the best."""
+    MOST_CHANCE = 5
+
+
+class Number(NamedTuple):
+    """The secret at a `place`."""
+
+    place: int
+    scale: float
+    heaviness: float
+    """Above 1, its tails may matter to a squared error beyond the reach of nodes and draws."""
+
+    @staticmethod
+    def of(place: int, secret: Secret) -> "Number":
+        assert isinstance(secret, ContinuousSecret)
+        true, believed = (secret.drawn(role, _DRAWS)[:, 0] for role in (TRUTH, BELIEF))
+        low, middle, high = np.quantile(believed, [0.25, 0.5, 0.75])
+        scale = 2 * np.median((true - middle) ** 2) + (high - low) ** 2 / 32
+        heaviness = max(_outer_share(true, 2), 2.5 * _outer_share(believed, 1)) / _HEAVY
+        return Number(place, float(scale), heaviness)
+
+
+def _outer_share(draws: Floats, power: int) -> float:
+    sizes = np.sort(np.abs(draws - np.median(draws))) ** power
+    return float(finite_or_zero(sizes[-len(sizes) // 1000 :].sum() / sizes.sum()))
 
 
 @dataclass(eq=False)
 class Closeness(Mean):
-    places: Sequence[int]
-    scales: Sequence[float]
+    numbers: Sequence[Number]
     within: float | None
     tolerance: float
 
@@ -40,34 +72,47 @@ class Closeness(Mean):
             self.jumps, self.is_smooth, self.accuracy = True, False, min(self.tolerance, 0.005) / 25
 
     def allowances(self, mean: Floats) -> Floats:
-        return np.asarray(np.fmax(np.abs(mean), 1) * np.resize([1, 4, np.inf, np.inf], len(mean)))
+        """Heavy tails would keep a squared error from ever settling."""
+        each = [[1, 4 * max(x.heaviness, 1) ** 2, 1, *[np.inf] * 3] for x in self.numbers]
+        return np.asarray(np.fmax(np.abs(mean), 1) * np.ravel(each))
 
     def contribution(self, scored: Scored) -> Contribution:
-        way = self._on_nodes if scored.secrets[self.places[0]].is_listed else self._from_draws
-        found = [way(scored, place) for place in self.places]
-        for each, scale in zip(found, self.scales, strict=True):
-            each.values[[Nearness.SQUARED_ERROR, Nearness.SQUARED_ERROR_BIAS]] /= scale
+        is_on_nodes = scored.secrets[self.numbers[0].place].is_listed
+        way = self._on_nodes if is_on_nodes else self._from_draws
+        found = [way(scored, number) for number in self.numbers]
+        for each, number in zip(found, self.numbers, strict=True):
+            each.values[[Nearness.SQUARED_ERROR, Nearness.SQUARED_ERROR_BIAS]] /= number.scale
         return Contribution(found[0].log_mass, np.vstack([each.values for each in found]))
 
-    def _on_nodes(self, scored: Scored, place: int) -> Contribution:
-        secret, found = scored.secrets[place], np.zeros((len(Nearness), scored.count))
-        assert secret.numbers is not None
+    def _on_nodes(self, scored: Scored, number: Number) -> Contribution:
+        secret, found = scored.secrets[number.place], np.zeros((len(Nearness), scored.count))
+        nodes = secret.numbers
+        assert nodes is not None
         assert secret.log_widths is not None
-        true, believed = map(Posterior, scored.both(place))
-        found[Nearness.SQUARED_ERROR] = Decisions(true, believed, 0).squared_error(secret.numbers)
+        true, believed = map(Posterior, scored.both(number.place))
+        squares = found[Nearness.SQUARED_ERROR] = Decisions(true, believed, 0).squared_error(nodes)
+        for order in (slice(None), slice(None, None, -1)) if number.heaviness > 1 else ():
+            kept = 1.0 * (np.exp(secret.logs)[:, order].cumsum(axis=1).max(axis=0) > _FAR)[order]
+            gaps = nodes[:, None] - believed.mean(nodes * kept) / believed.mean(kept)
+            trimmed = true.mean(kept[:, None] * gaps**2)
+            found[Nearness.SQUARED_ERROR_BIAS] += np.abs(squares - finite_or_zero(trimmed))
         if self.within is not None:
-            nodes = secret.numbers, secret.log_widths
-            found[Nearness.CHANCE] = chance_on_nodes(true, believed, *nodes, self.within)
+            chances = chance_on_nodes(true, believed, nodes, secret.log_widths, self.within)
+            found[[Nearness.CHANCE, Nearness.CHANCE_BIAS]] = chances
         found[:, np.isneginf(believed.log_evidence)] = np.nan
         return Contribution(true.log_evidence, found)
 
-    def _from_draws(self, scored: Scored, place: int) -> Contribution:
-        count = self.posterior_draws
-        true, believed = (scored.posterior_draws(place, role, count) for role in (TRUTH, BELIEF))
-        whole, few = (self._of(true[..., 0], believed[:, :n, 0]) for n in (count, count // 4))
-        return Contribution(np.zeros(scored.count), np.vstack([whole, whole - few]))
-
-    def _of(self, true: Floats, believed: Floats) -> Floats:
-        squares = np.square(true - believed.mean(axis=1, keepdims=True)).mean(axis=1)
-        chance = 0 if self.within is None else chance_from_draws(true, believed, self.within)
-        return np.array([chance + 0 * squares, squares])
+    def _from_draws(self, scored: Scored, number: Number) -> Contribution:
+        count, found = self.posterior_draws, np.zeros((len(Nearness), scored.count))
+        true, believed = (
+            scored.posterior_draws(number.place, role, count)[..., 0] for role in (TRUTH, BELIEF)
+        )
+        few = believed[:, : count // 4]
+        whole, rough = (((true.T - x.mean(axis=1)) ** 2).mean(axis=0) for x in (believed, few))
+        found[[Nearness.SQUARED_ERROR, Nearness.SQUARED_ERROR_BIAS]] = whole, (whole - rough) / 2
+        if self.within is not None:
+            chance, *ends = chance_from_draws(true, believed, self.within)
+            found[Nearness.CHANCE], found[Nearness.LEAST_CHANCE :] = chance, ends
+            found[Nearness.CHANCE_BIAS] = chance - chance_from_draws(true, few, self.within)[0]
+        found[:, np.isnan(whole)] = np.nan
+        return Contribution(np.zeros(scored.count), found)

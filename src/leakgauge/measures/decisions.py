@@ -36,7 +36,8 @@ class Decisions:
 
     def chance_within(self, distance: float, numbers: Floats, guesses: Floats) -> Floats:
         """`numbers` are the values in rising order, and `guesses` all that may be named."""
-        reach = distance + 8 * EPS * (np.abs(guesses) + distance)  # 0.1 + 0.2 is within 0.3
+        slack = 8 * EPS * (np.abs(guesses) + distance)  # 0.1 + 0.2 is within 0.3
+        reach = distance + np.minimum(slack, np.diff(guesses).min(initial=np.inf) / 4)
         first = numbers.searchsorted(guesses - reach)
         past = numbers.searchsorted(guesses + reach, side="right")
         first, past = first[first < past], past[first < past]

@@ -10,7 +10,7 @@ import numpy as np
 from leakgauge.inference import Atoms, Contribution, Mean, Posterior, Scored, Secret
 from leakgauge.measures.decisions import Decisions
 from leakgauge.model.scenario import BELIEF, TRUTH
-from leakgauge.numerics import Floats
+from leakgauge.numerics import Floats, Values
 
 _MISLED = 1e5
 """The true chance of a value over the inspector's, from which skipped values may outrank it."""
@@ -29,7 +29,7 @@ class Skill(IntEnum):
     """The chance of a value that may be misplaced, because others were skipped."""
 
 
-_ALLOWANCES = (1, 4, 2, 2, np.inf, np.inf)
+_ALLOWANCES = (1, 4, 2, 2, 1, np.inf)
 """Each `Skill`'s. The root of the squared error then has that of the others."""
 
 
@@ -38,6 +38,8 @@ class Aim:
     """What the inspector tries to do with the secret at a `place`."""
 
     place: int
+    values: Values
+    """All that may be named, in order, with those that neither world allows."""
     within: float | None = None
     gains: Mapping[float | str, Floats] | None = None
     """For each value, that of each action."""
@@ -97,9 +99,9 @@ class Guessing(Mean):
         if numbers is None or aim.within is None:
             found[Skill.CHANCE] = decisions.chance()
         else:
-            guesses = np.union1d(secret.grid, numbers)
+            guesses = np.union1d(aim.values, numbers)
             found[Skill.CHANCE] = decisions.chance_within(aim.within, numbers[q.values], guesses)
-        found[Skill.GUESSES] = decisions.guesses(_count(secret))
+        found[Skill.GUESSES] = decisions.guesses(max(secret.size, len(aim.values)))
         if aim.gains:
             columns = [aim.gains[secret.values[value]] for value in q.values]
             found[Skill.GAIN] = decisions.gain(np.transpose(columns))
@@ -109,8 +111,3 @@ class Guessing(Mean):
             found[Skill.MISLED] = true.mean(is_misled.astype(float))
         found[:, np.isneginf(believed.log_evidence)] = np.nan
         return Contribution(true.log_evidence, found / aim.scales[:, None])
-
-
-def _count(secret: Secret) -> int:
-    """Its values, with those that neither world allows."""
-    return max(secret.size, len(secret.grid) if len(secret.parts) == 1 else 0)

@@ -1,11 +1,16 @@
 """The true chance that a continuous secret is in the window which the inspector finds likeliest."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from leakgauge.inference import Posterior
-from leakgauge.numerics import Floats, Ints
+from leakgauge.numerics import Floats, Ints, finite_or_zero
 
 _FLAT = 1e-7
+_RANKED = 4
+"""It weighs that doubt so that nodes are added until peaks 0.1% apart are told apart."""
 _EDGE = 0.78
 """Past the last node, in its widths, where a density has fallen to 0. Its range ends halfway."""
 
@@ -57,11 +62,12 @@ class _Density:
 
 def chance_on_nodes(
     true: Posterior, believed: Posterior, nodes: Floats, log_widths: Floats, distance: float
-) -> Floats:
-    """From the chances of a quadrature's nodes. One of next to no width is a fixed truth."""
+) -> tuple[Floats, Floats]:
+    """From the chances of a quadrature's nodes; one of next to no width is a fixed truth. Also
+    gives the doubt from peaks that the nodes cannot rank, which falls as they are added."""
     widths, gaps = np.exp(log_widths), np.diff(nodes, prepend=nodes[0], append=nodes[-1])
     is_atom = widths < 1e-15 * np.maximum(gaps[:-1], gaps[1:])
-    inner, widths = nodes[~is_atom], widths[~is_atom]
+    inner, widths, count = nodes[~is_atom], widths[~is_atom], len(true.total)
     knots = np.hstack([inner[0] - _EDGE * widths[0], inner, inner[-1] + _EDGE * widths[-1]])
     knots[[0, -1]] = np.nextafter(knots[[0, -1]], [-np.inf, np.inf])
 
@@ -69,49 +75,67 @@ def chance_on_nodes(
         weights = np.where(posterior.logs > -500, posterior.weights, 0)[~is_atom]
         return _Density(knots, np.pad(weights / widths[:, None], ((1, 1), (0, 0))))
 
-    ends = (knots[[0, -1]] + inner[[0, -1]]) / 2
-    bends = np.hstack([knots, nodes[is_atom]]) + np.array([[-distance], [distance]])
-    guesses, outcomes, shares = _best(density(believed), np.unique(bends.clip(*ends)), distance)
+    ends, fixed = (knots[[0, -1]] + inner[[0, -1]]) / 2, nodes[is_atom].clip(*inner[[0, -1]])
+    bends = np.hstack([knots, fixed]) + np.array([[-distance], [distance]])
+    best = _best(density(believed), np.unique(bends.clip(*ends)), distance)
     smooth, atoms = density(true).sharpened(), (true.weights[is_atom] / true.total)
-    missed = smooth.missed(guesses, distance, outcomes)[0] / (smooth.mass[outcomes] + 1e-300)
-    caught = (1 - missed) * (1 - atoms.sum(axis=0))[outcomes]
-    caught += (atoms[:, outcomes] * (np.abs(nodes[is_atom, None] - guesses) <= distance)).sum(0)
-    total, weight = (np.bincount(outcomes, x, len(true.total)) for x in (caught * shares, shares))
-    return np.asarray(total / weight)
+    missed = smooth.missed(best.guesses, distance, best.outcomes)[0]
+    caught = 1 - missed / (smooth.mass[best.outcomes] + 1e-300)
+    caught *= (1 - atoms.sum(axis=0))[best.outcomes]
+    is_near = np.abs(fixed[:, None] - best.guesses) <= distance * (1 + 1e-12)
+    caught += (atoms[:, best.outcomes] * is_near).sum(axis=0)
+
+    def mean(values: Floats) -> Floats:
+        sums = (np.bincount(best.outcomes, x * best.shares, count) for x in (values, 1))
+        return np.asarray(np.divide(*sums))
+
+    chances = mean(caught)
+    return chances, _RANKED * mean(np.abs(caught - chances[best.outcomes])) * mean(best.doubts)
 
 
-def _best(density: _Density, centres: Floats, distance: float) -> tuple[Floats, Ints, Floats]:
-    """The best guesses, the outcome of each and its share. Between two `centres`, the mass that a
-    window misses is a parabola. Peaks that the knots cannot tell apart count as a tie."""
-    missed, left, right = density.missed(centres, distance)
-    slopes, gaps = left - right, np.diff(centres)[:, None]
+class _Best(NamedTuple):
+    guesses: Floats
+    outcomes: Ints
+    shares: Floats
+    doubts: Floats
+    """The share of each window's mass that the straight lines may have wrong."""
+
+
+def _best(density: _Density, centres: Floats, distance: float) -> _Best:
+    """Between two `centres`, the mass that a window misses is a parabola. Peaks that differ by
+    less than their doubt tie, as mirror images must."""
+    _, left, right = density.missed(centres, distance)
+    slopes, gaps = left - right, np.diff(centres)
     is_level = np.abs(slopes) <= _FLAT * np.maximum(left, right)
     is_flat = is_level[:-1] & is_level[1:]
     slopes[0], slopes[-1] = np.minimum(slopes[0], -1e-300), np.maximum(slopes[-1], 1e-300)
-    is_trough = (slopes[:-1] < 0) & (slopes[1:] >= 0)
-    gap, outcomes = np.nonzero(is_trough | is_flat)
-    before, after, is_flat = (
-        slopes[gap, outcomes],
-        slopes[gap + 1, outcomes],
-        is_flat[gap, outcomes],
+    gap, outcomes = np.nonzero(is_flat | ((slopes[:-1] < 0) & (slopes[1:] >= 0)))
+    before, after = slopes[gap, outcomes], slopes[gap + 1, outcomes]
+    is_flat = is_flat[gap, outcomes]
+    guesses = centres[gap] + gaps[gap] * np.where(is_flat, 0.5, before / (before - after))
+    plain, sharp = (
+        1 - own.missed(guesses, distance, outcomes)[0] / own.mass[outcomes]
+        for own in (density, density.sharpened())
     )
-    steps = gaps[gap, 0] * np.where(is_flat, 0.5, before / (before - after))
-    losses = missed[gap, outcomes] + before * steps / 2
-    np.minimum.at(least := np.full(len(density.mass), np.inf), outcomes, losses)
-    doubt = (np.abs(density.slopes()) * density.gaps[:, None] ** 2).max(axis=0) / 3
-    is_best = losses <= (least + doubt + _FLAT * density.mass)[outcomes]
-    shares = np.where(is_flat, gaps[gap, 0], 1e-9 * distance + 1e-300) * is_best
-    return centres[gap] + steps, outcomes, shares
+    sharp = np.where(is_flat, plain, sharp)  # sharpening overshoots beside a step
+    doubts = 1.5 * np.abs(sharp - plain)
+    slack = doubts + _FLAT * sharp + 1e-14
+    np.maximum.at(surest := np.full(len(density.mass), -np.inf), outcomes, sharp - slack)
+    kept = np.flatnonzero(sharp + slack >= surest[outcomes])
+    shares = np.where(is_flat, gaps[gap], 1e-9 * distance + 1e-300)
+    return _Best(guesses[kept], outcomes[kept], shares[kept], finite_or_zero(doubts / sharp)[kept])
 
 
 def chance_from_draws(true: Floats, believed: Floats, distance: float) -> Floats:
-    """From independent draws [outcomes, draws] of the two posteriors."""
-    chances = np.full(len(true), np.nan)
+    """From independent draws [outcomes, draws] of the two posteriors. Also gives the least and the
+    most chance of the windows whose count is within the noise of the best."""
+    found = np.zeros((3, len(true)))
     for outcome, (actual, draws) in enumerate(zip(np.sort(true), np.sort(believed), strict=True)):
         past = draws.searchsorted(draws + 2 * distance, side="right")
         counts = past - np.arange(len(draws))
-        best = np.flatnonzero(counts == counts.max())
-        guesses = (draws[best] + draws[past[best] - 1]) / 2
+        most = counts.max()
+        rivals = np.flatnonzero(counts >= most - 2 * math.sqrt(most * (1 - most / len(draws))))
+        guesses = (draws[rivals] + draws[past[rivals] - 1]) / 2
         inside = actual.searchsorted(guesses + distance) - actual.searchsorted(guesses - distance)
-        chances[outcome] = inside.mean() / len(actual)
-    return chances
+        found[:, outcome] = inside[counts[rivals] == most].mean(), inside.min(), inside.max()
+    return np.asarray(found / true.shape[1])

@@ -139,6 +139,8 @@ def _variable(variable: Variable) -> str:
     values, drawn = _values(variable.values), _DRAWN[variable.scope]
     values = f"{variable.size:,} entries, each {values}" if variable.size else values
     truth = _formula(variable.truth)
+    if isinstance(variable.truth, float) and isinstance(variable.prior, float | None):
+        drawn = "fixed"
     if variable.assumed_scope not in (None, variable.scope):
         drawn += f"; but the inspector thinks that it is {_DRAWN[variable.assumed_scope]}"
     if variable.prior is None or _is_alike(variable.prior, variable.truth):

@@ -16,7 +16,7 @@ from leakgauge.model.law import Law, rescaled
 from leakgauge.model.syntax import Expression, bind, called, literal, parse, reference, renaming
 from leakgauge.model.table import as_labels, as_numbers, check_distinct, is_number
 from leakgauge.model.values import AnyValues, Grid, cell_edges, position_of
-from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, logsumexp, ranges
+from leakgauge.numerics import Floats, Ints, Mask, Values, is_text, locate, logsumexp, ranges, same
 
 CASE = "the case"
 """The variable that tells the worlds of a line-up apart. No study can write this name."""
@@ -372,7 +372,7 @@ class VariableLaw:
             if np.size(self.given.cdf(0.0)) != 1:
                 raise ValueError("its arguments are vectors")
             if self.is_density:
-                logs = np.reshape(self.given.logpdf(self.points), (1, len(self.points)))
+                logs = np.reshape(_log_density(self.given, self.points), (1, len(self.points)))
                 return logs, 1 - np.diff(self.given.cdf(ends))
             logs = np.reshape(self.given.logpmf(self.points), (1, len(self.points)))
             return logs, 1 - np.exp(logs).sum(axis=1)
@@ -381,3 +381,14 @@ class VariableLaw:
                 self.where,
                 f"{error}. Give a frozen scalar distribution, such as stats.norm(40, 7).",
             ) from error
+
+
+def _log_density(given: Any, points: Values) -> Floats:
+    """As in uniform(0, 0.3), a value that misses a hard edge by rounding alone lies on it."""
+    logs = np.asarray(given.logpdf(points))
+    if hasattr(given, "support") and np.isneginf(logs).any():
+        for end, inwards in zip(given.support(), (1, -1), strict=True):
+            inside = given.logpdf(end + inwards * 1e-14 * abs(end)) if np.isfinite(end) else -np.inf
+            is_hard = np.isfinite(inside) and inside > logs.max() - 10
+            logs = np.where(same(points, np.array(end)) & np.isneginf(logs) & is_hard, inside, logs)
+    return logs

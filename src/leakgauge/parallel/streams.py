@@ -32,6 +32,7 @@ class Stream(IntEnum):
     SCREENING = 17
     FITTING = 18
     SEARCH = 19
+    RIVALS = 20
 
 
 def generator(*seed: int) -> Rng:

@@ -32,14 +32,16 @@ class Guesses(Result[GuessRow]):
 def in_words(row: GuessRow) -> str:
     """Empty if there is nothing to say."""
     after = f"after {counted(row.measurements, row.items)}"
-    if row.chance is not None:
-        pair = ((getattr(row, n), row.stderr[n]) for n in ("chance_before", "chance"))
+    if None not in (row.chance_before, row.chance):
+        pair = ((getattr(row, n), row.stderr.get(n, 0)) for n in ("chance_before", "chance"))
         before, now = (_how_often(*each) for each in pair)
         of_time = " of the time" * before.endswith("%")
         aim = "right" if not row.within else f"within {label_of(row.within)} of the truth"
         return f"Before, their best guess is {aim} {before}{of_time}; {after}, {now}."
-    if row.error is not None:
-        before, now = (rounded(getattr(row, n), row.stderr[n]) for n in ("error_before", "error"))
+    if None not in (row.error_before, row.error):
+        before, now = (
+            rounded(getattr(row, n), row.stderr.get(n, 0)) for n in ("error_before", "error")
+        )
         return f"Before, their estimate is off by {before} in root mean square; {after}, by {now}."
     return ""
 

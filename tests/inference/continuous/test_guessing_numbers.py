@@ -29,7 +29,7 @@ def test_a_normal_secret(n, within, method):
     row = only(lg.guess(study, measurements=n, within=within, method=method))
     assert agrees(row, normal_forms(1, 0.5, 3, 2 / n**0.5, within), slack=1e-6)
     assert (row.method, row.guesses) == (method, None)
-    assert row.stderr["chance"] < (2e-4 if method == "exact" else 0.015)
+    assert row.stderr["chance"] < (3e-4 if method == "exact" else 0.015)
 
 
 def test_without_a_distance_only_the_error_is_given():
@@ -50,7 +50,7 @@ def test_a_flat_prior_ties_over_a_whole_stretch(truth):
     study = study_of(outputs, {"from": 0, "to": 10}, truth, "uniform()")
     row = only(lg.guess(study, within=0.5))
     assert agrees(row, {"chance_before": 1 / 9, "chance": 1 / 5}, slack=1e-6)
-    assert row.stderr["chance"] < 2e-4
+    assert row.stderr["chance"] < 3e-4
 
 
 def test_mirror_images_share_the_guess():
@@ -86,3 +86,65 @@ def test_the_noise_of_inner_integrals_does_not_pass_for_knowledge():
     row = only(lg.guess(vector(turned, label="label")))
     assert agrees(row, {"chance": 1 / 3, "guesses": 2})
     assert row.stderr["chance"] < 0.006
+
+
+@pytest.mark.parametrize("within", [3e-4, 1e-3])
+def test_a_window_far_narrower_than_the_nodes(within):
+    row = only(lg.guess(study_of("normal(s, 0.5)", LINE, "normal(0, 1)"), within=within))
+    assert agrees(row, normal_forms(0, 1, 1, 0.5, within), slack=1e-6)
+    assert row.stderr["chance"] < row.chance / 10
+
+
+def test_the_higher_of_two_peaks_wins():
+    prior = "weights(exp(-(s - 3)**2 / 2) + 1.01 * exp(-(s + 3)**2 / 2))"
+    row = only(lg.guess(study_of("1", {"from": -8, "to": 8}, "normal(3, 0.5)", prior), within=1))
+    assert (row.chance, row.chance_before) == approx((0, 0), abs=1e-9)
+
+
+def test_a_truth_at_the_end_of_the_range():
+    study = study_of("1", {"from": 0, "to": np.inf}, 0, "exponential(1)")
+    assert only(lg.guess(study, within=1)).chance == approx(1)
+
+
+@pytest.mark.parametrize(
+    ("truth", "prior", "error"),
+    [
+        ("student_t(3, 0, 1)", None, 3**0.5),
+        ("student_t(2.5, 0, 1)", None, 5**0.5),
+        ("lognormal(1, 2)", None, stats.lognorm(2).std()),
+        ("student_t(2, 0, 1)", None, None),
+        ("lognormal(1, 3)", None, None),
+        ("normal(1, 0.1)", "student_t(1, 0, 1)", None),
+    ],
+)
+def test_heavy_tails_widen_the_error_or_leave_it_null(truth, prior, error):
+    row = only(lg.guess(study_of("bernoulli(0.5)", LINE, truth, prior)))
+    assert agrees(row, dict.fromkeys(["error", "error_before"], error or np.nan))
+    assert says(row, "may be infinite") == (error is None)
+
+
+def test_a_reading_tames_a_heavy_prior():
+    study = study_of("abs(s) < 2", LINE, "uniform(0, 1)", "student_t(1, 0, 1)")
+    row = only(lg.guess(study))
+    assert (row.error, row.error_before) == (approx(3**-0.5), None)
+
+
+def test_two_readings_of_one_number_are_sampled_on_nodes():
+    outputs = {"x": "normal(s, 10)", "y": "normal(0 * s, 1 + 0 * s)"}
+    row = only(lg.guess(study_of(outputs, LINE, "normal(0, 0.1)", "normal(0, 1)"), within=0.1))
+    assert agrees(row, normal_forms(0, 0.1, 1, 10, 0.1))
+    assert (row.method, row.stderr["chance"] < 0.006) == ("monte-carlo", True)
+
+
+def test_a_window_from_draws_gives_the_range_of_its_rivals():
+    row = only(lg.guess(vector("normal(x, 0.5)", entry="x[1]"), within=0.4, tolerance=0.02))
+    assert agrees(row, normal_forms(0.5, 0.7, 1, 0.5, 0.4), slack=1e-6)
+    assert says(row, "cannot tell from it give")
+
+
+def test_a_narrow_window_on_uneven_nodes():
+    """Each count's posterior is a gamma density, cut at the range's end, and peaks at the count."""
+    row = only(lg.guess(study_of("poisson(s)", {"from": 0, "to": 100}), within=0.001))
+    counts = np.arange(300)
+    peaks = stats.poisson.pmf(counts, np.minimum(counts, 100))
+    assert row.chance == approx(0.002 * peaks.sum() / 100, rel=0.02)

@@ -105,6 +105,8 @@ class ContinuousBackend(Backend):
         nested = NestedSampling(self, query, sampler).checked()
         branches = max(hidden.branches for hidden in compiled.hidden)
         is_costly = branches > 1 and branches * query.schedule.readings >= _MANY_BRANCHES
+        if measure.jumps and measure.posterior_draws and self._listings:
+            is_costly |= len(self._listings.nodes.names) == 1  # draws blur a peak, and nodes do not
         if measure.rule or not (is_costly and self._listings):
             return nested
         otherwise = None if isinstance(nested, Refusal) else nested

@@ -145,7 +145,8 @@ def _change(query: Query[Any], before: Estimate, after: Estimate) -> float:
         return np.inf
     changes = np.abs(finite_or_zero(after.mean - before.mean))
     changes[query.measure.unsettled] = 0
-    return float((changes - 2 * np.hypot(before.stderr, after.stderr)).max(initial=0))
+    changes -= 2 * np.hypot(before.stderr, after.stderr)
+    return float((changes / query.measure.allowances(after.mean)).max(initial=0))
 
 
 def _with_changes(query: Query[Any], before: list[_Found], after: _Found) -> _Found:

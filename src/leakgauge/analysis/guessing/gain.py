@@ -21,11 +21,13 @@ _SHAPE = "a row for each action and a column for each value of the secret"
 class Gains:
     where: str
     table: Table
+    may_have_header: bool = False
+    """Whether it is from a file, and the study does not say."""
 
     @staticmethod
     def of(study: Study, given: Any) -> "Gains":
         """From the name of a constant or a data table, or from a table itself."""
-        where, constants = argument("gain"), study.all_constants
+        where, constants, name = argument("gain"), study.all_constants, ""
         if isinstance(given, str):
             if (name := normalised(given)) not in constants:
                 tables = (n for n, x in constants.items() if isinstance(x, Table))
@@ -43,18 +45,21 @@ class Gains:
         if not isinstance(table, Table) or table.values.ndim != 2:
             kind = "a single list" if isinstance(table, Table) else "one number"
             raise InputError(where, f"is {kind}. Give {_SHAPE}, as in [[1, 0], [0, 1]].")
-        return Gains(where, table)
+        source = getattr(study.data.get(name), "source", None)
+        return Gains(
+            where, table, bool(source and source[0].header is None and source[1].suffix != ".npy")
+        )
 
-    def by_value(self, secret: Secret) -> Mapping[float | str, Floats]:
+    def by_value(self, secret: Secret, values: Values) -> Mapping[float | str, Floats]:
+        """`values` are all of the secret's, in order."""
         if not secret.is_listed:
             raise InputError(
                 self.where,
                 f"needs a column for each value, and {secret.name} has no list of them. Protect a "
                 f"threshold or an entry of it, or choose another with {option('secret')}.",
             )
-        values = _in_order(secret)
-        columns = self._by_position(secret, values) if self.table.columns is None else None
-        places = self._by_label(secret, values) if columns is None else columns
+        way = self._by_position if self.table.columns is None else self._by_label
+        places = way(secret, values)
         return {value: self.table.values[:, place] for value, place in places.items()}
 
     def _by_position(self, secret: Secret, values: Values) -> dict[float | str, int]:
@@ -66,6 +71,13 @@ class Gains:
                 self.where,
                 f"has {columns:,} columns, and {secret.name} has {len(values):,} values: "
                 f"{listed(values.tolist())}. {advice}, or choose another with {option('secret')}.",
+            )
+        if self.may_have_header and min(_places(self.table.values[0], values)) >= 0:
+            raise InputError(
+                self.where,
+                f"its first row holds the values of {secret.name}, so it may be a header or an "
+                "action. For a header, name the actions in a first column, and write header = true "
+                "in [data]. For an action, write header = false.",
             )
         return {value: place for place, value in enumerate(values.tolist())}
 
@@ -85,15 +97,6 @@ class Gains:
                 f"Extra: {listed(extra)}. {advice}, or choose another with {option('secret')}.",
             )
         return found
-
-
-def _in_order(secret: Secret) -> Values:
-    """With those of a variable that neither world allows."""
-    if len(secret.parts) > 1:
-        return np.array(secret.values)
-    if not is_text(secret.grid):
-        return np.union1d(secret.grid, secret.parts[0])
-    return np.array([*dict.fromkeys([*secret.grid.tolist(), *secret.values])])
 
 
 def _places(labels: Values, values: Values) -> list[int]:

@@ -1,0 +1,1 @@
+"""What `guess` is made of."""
