@@ -162,12 +162,14 @@ def test_values_that_a_sum_skips_still_count_as_guesses():
 
 def test_a_long_pattern_is_right_if_every_entry_is():
     study = pixels("bernoulli(0.1 + 0.8 * v)", 400, secrets={"all": "v", "one": "v[3]"})
-    whole, one = lg.guess(study).rows
+    whole, one = result = lg.guess(study)
+    assert "e+80 ± " in repr(result)
+    assert result.plot().axes[0].get_ylabel() == "chance, power of 10"
     assert (whole.chance, whole.chance_before) == approx((0.9**400, 0.5**400), rel=1e-9, abs=0)
     patterns = np.array([float(math.comb(400, wrong)) for wrong in range(401)])
     ranks = np.cumsum(patterns) - (patterns - 1) / 2
     assert agrees(whole, {"guesses": stats.binom.pmf(range(401), 400, 0.1) @ ranks})
-    assert whole.stderr["guesses"] < 0.02 * whole.guesses
+    assert whole.stderr["guesses"] < 0.05 * whole.guesses
     assert (whole.guesses_before, whole.method) == (approx(2.0**399), "monte-carlo")
     assert (one.chance, one.guesses, one.method) == (approx(0.9), approx(1.1), "exact")
     longer = guessed(pixels("bernoulli(0.1 + 0.8 * v)", 10_000), method="exact")

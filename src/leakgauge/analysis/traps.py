@@ -97,7 +97,7 @@ def _of_secrets(scenario: Scenario, items: int) -> Iterator[str]:
     if untold:
         yield f"Nothing that is shown depends on {joined(untold, 'or')}, so the leak is 0."
     truth = worlds[TRUTH]
-    scopes = {truth.stage_of(name).scope for name in truth.sources(scenario.revealed)}
+    scopes = {str(truth.stage_of(name).scope) for name in truth.sources(scenario.revealed)}
     scopes |= {law.scope for name, law in variables.items() if name in shown}
     if of_class and items == 1 and scopes != {"class"}:
         yield (

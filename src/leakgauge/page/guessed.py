@@ -7,6 +7,7 @@ import numpy as np
 
 from leakgauge.analysis.guess import guess
 from leakgauge.page.findings import Findings
+from leakgauge.page.leaks import Leak
 from leakgauge.results.arrays import ContinuousDistributions, Distributions
 from leakgauge.results.guesses import in_words
 from leakgauge.results.rows import AssessRow
@@ -19,6 +20,7 @@ def guessed(findings: Findings, row: AssessRow) -> Iterator[str]:
     results = findings.attempt(f"The guess at {row.secret}", guess, **{**findings.options, **own})
     findings.guessed += results
     for text in filter(None, (in_words(result[0]) for result in results)):
+        text += " With a mended model, they could do better." * Leak.of(row).is_misled
         yield f"Under “{row.protocol}”, suppose that the inspector guesses {row.secret}. {text}"
 
 

@@ -83,6 +83,9 @@ def _fewest(value: float, digits: int, rivals: Iterable[float], bars: Iterable[f
 
 
 def _with_error(value: float, error: float, unlike: float | None = None) -> str:
+    if error > 1e6:  # as for the guesses at a long pattern
+        digits = min(max(math.floor(math.log10(abs(value) / error + 1)) + 1, 1), 6)
+        return f"{value:.{digits}e} ± {error:.1e}"
     places = max(0, -math.floor(math.log10(error / 2.95)))
     own = _first(lambda places: round(value, places) != unlike, places)
     if own > _MOST_DIGITS - 2 and round(value, places) == unlike:  # off by rounding alone

@@ -72,7 +72,7 @@ class Product(Group):
         is_exact = all(part.only_ties for part in parts)
         if self.effort.method == EXACT and not is_exact:
             return _null(suffix, f"so many values are sampled. Use {option('method', 'auto')}.")
-        wanted, rng = 4 * self.effort.tolerance, generator(*self.effort.seed, Stream.RIVALS)
+        wanted, rng = 10 * self.effort.tolerance, generator(*self.effort.seed, Stream.RIVALS)
         log_rivals, share = mean_rank(parts, wanted, rng)
         if log_rivals > _LARGEST_LOG:
             return _null(suffix, f"it is about {_power(log_rivals)}, past floating point.")

@@ -39,14 +39,18 @@ def guess_charts(rows: Sequence[GuessRow]) -> list[Chart]:
 def _against_counts(rows: Sequence[GuessRow], field: str, title: str, axis: Axis) -> Chart:
     by_items = len(grouped(rows, "items")) > len(grouped(rows, "measurements"))
     along, fixed = ("items", "measurements") if by_items else ("measurements", "items")
-    has_several, marks = len(grouped(rows, fixed)) > 1, list[Series | Level]()
+    has_several, marks = len(grouped(rows, fixed)) > 1, list[Series]()
     for index, ((protocol, count), series) in enumerate(grouped(rows, "protocol", fixed).items()):
         series.sort(key=lambda row: getattr(row, along))
         label = protocol + f", {fixed} = {count:,}" * has_several
         marks.append(Series.of(column(series, along), series, field, Look.nth(index), label))
-    if np.isfinite(before := column(rows, f"{field}_before")[0]):
-        marks.append(Level(before, Look(BLACK, ":"), "by the prior alone"))
-    return Chart(title, Axis(along, "count"), axis, marks)
+    before, values = column(rows, f"{field}_before")[0], column(rows, field)
+    is_vast = field == "guesses" and (values > 1e6).any()
+    if is_vast or (field == "chance" and np.nanmin(values) > 0 and np.nanmax(values) < 1e-3):
+        marks = [replace(mark, y=np.log10(mark.y), band=None) for mark in marks]
+        before, axis = np.log10(before or np.nan), Axis(f"{axis.label}, power of 10", "linear")
+    prior = [Level(before, Look(BLACK, ":"), "by the prior alone")] * bool(np.isfinite(before))
+    return Chart(title, Axis(along, "count"), axis, [*marks, *prior])
 
 
 def dominance_charts(rows: Sequence[DominanceRow]) -> list[Chart]:
