@@ -30,8 +30,8 @@ class Strand(ABC):
     """For each value of the secret. Values that share a row give the strand alike."""
     hidden_depth: float = np.inf
     """Hidden values were followed to probabilities of exp(-hidden_depth), and no further."""
-    is_unbounded: bool = False
-    """Whether the likelihood ratio of any two rows is known to have no bound."""
+    tails: Floats | None = None
+    """Keys [rows, keys]. The likelihood ratio of two rows whose keys differ has no bound."""
 
     @property
     def rows(self) -> Ints:

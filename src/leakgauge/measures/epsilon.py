@@ -64,7 +64,7 @@ def epsilon(
     if isinstance(strands := inference.strands_of(backend, schedule, effort), Refusal):
         return _over_outcomes(backend, schedule, effort, neighbours)
     strands = [*filter(neighbours.differ_in, strands)]
-    if any(strand.is_unbounded for strand in strands):
+    if any(_tails_differ(strand, neighbours) for strand in strands):
         return np.inf
     if not strands:
         return 0.0
@@ -77,6 +77,13 @@ def epsilon(
     if 0 < found < np.inf and any(kind.continuous for kind in backend.kinds.values()):
         return _between_nodes(strands, neighbours, found, _CHEAP)
     return found
+
+
+def _tails_differ(strand: Strand, neighbours: Neighbours) -> bool:
+    if strand.tails is None:
+        return False
+    low, high = neighbours.extremes(strand.tails[strand.row_of])
+    return bool((high - low > 1e-12 * np.abs(high)).any())
 
 
 def _over_outcomes(

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,37 @@ class Loss:
         """The log chance that no draw gives an infinite loss."""
         return self.count * float(np.log1p(-self.infinite)) if len(self.values) else -math.inf
 
+    @cached_property
+    def mean(self) -> float:
+        """That of one draw, with an infinite loss as 0."""
+        return float(np.exp(self.logs) @ self.values)
+
+    @cached_property
+    def _tail(self) -> tuple[Floats, Floats]:
+        """The values from inf down to -inf, each with the chance of it or a larger one."""
+        order = np.argsort(-self.values)
+        chances = np.concatenate([[self.infinite], np.exp(self.logs[order]), [np.inf]])
+        return np.concatenate([[np.inf], self.values[order], [-np.inf]]), np.cumsum(chances)
+
+    def exceeded_with(self, chance: float) -> float:
+        """The least value that the finite ones exceed with no more than this chance."""
+        values, tail = self._tail
+        return float(values[np.searchsorted(tail, self.infinite + chance, "right")])
+
+    def lead_over(self, other: "Loss", negligible: float) -> float:
+        """The least shift that makes the other as likely as this one to reach any value.
+
+        Delta is the mean of a rising function of the loss. So this one's epsilon exceeds the
+        other's by at most the shift for each draw, whatever else both are composed with.
+        """
+        (values, tail), (others, other_tail) = self._tail, other._tail
+        wanted = tail[:-1] * (1 - _TIE) - negligible
+        leads = values[:-1] - others[np.searchsorted(other_tail, wanted)]
+        return float(np.fmax.reduce(leads, initial=0))
+
+    def capped(self, top: float) -> "Loss":
+        return replace(self, values=np.minimum(self.values, top))
+
     def without_rarest(self, chance: float) -> tuple["Loss", float]:
         """With its largest values, up to this chance in all draws, counted as infinite; and the
         log of their chance under s'."""
@@ -60,6 +92,25 @@ class Loss:
             return np.full(len(tilts), -np.inf)
         parts = slices(len(tilts), BLOCK // len(self.values))
         return np.hstack([logsumexp(self.logs + tilts[t, None] * self.values, 1) for t in parts])
+
+
+def ceilings(coarse: Loss, fine: Loss, rare: float) -> Floats:
+    """Upper bounds on one draw's cumulants at TILTS, from two levels of nodes. They hold but for
+    the largest losses, with a chance of `rare` in all.
+
+    A tilt that picks out a few nodes hides what lies between them. The levels then disagree, as
+    each halves the weights, and there is no bound from that tilt on.
+    """
+    top = max(coarse.exceeded_with(rare), fine.exceeded_with(rare))
+    before, after = (loss.capped(top).cumulants(TILTS) for loss in (coarse, fine))
+    raised = with_doubt(before, after, TILTS)
+    return np.where(np.logical_and.accumulate(raised < np.inf), raised, np.inf)
+
+
+def with_doubt(coarse: Floats, fine: Floats, tilts: Floats | float) -> Floats:
+    """Cumulants from nodes, raised by their last change. They are inf where that is large."""
+    change = np.where(fine == coarse, 0.0, np.abs(fine - coarse))
+    return np.where(change < 0.05 + 1e-6 * tilts, fine + change, np.inf)
 
 
 def room_in(delta: float, log_finite: Floats | float) -> Floats:

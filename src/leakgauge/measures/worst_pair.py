@@ -18,12 +18,13 @@ from leakgauge.measures.privacy_loss import (
     Bracket,
     Loss,
     by_sorting,
+    ceilings,
     chernoff,
     largest,
     room_in,
 )
 from leakgauge.measures.screening import screened
-from leakgauge.numerics import EPS, Floats, Ints, logsumexp, slices
+from leakgauge.numerics import EPS, Floats, Ints, finite_or_zero, logsumexp, slices
 
 SEARCH_TERMS = 3e8
 _AIM = 2.4e-5
@@ -33,6 +34,8 @@ _NODES = 8_000_000
 _BATCH = 2048
 _TABLE_TERMS = 30_000
 """What even the smallest table costs."""
+_RARE = 1e-3
+"""The share of delta that a bound from nodes sets aside for the largest losses."""
 _NOTHING = Bracket(0.0, 0.0)
 
 
@@ -53,7 +56,7 @@ class _Pair(NamedTuple):
 
 
 class _Outline(NamedTuple):
-    """What a whole loss gives cheaply. Both add up over independent losses."""
+    """What bounds the epsilon of a whole loss cheaply. Both add up over independent losses."""
 
     cumulants: Floats
     log_finite: float
@@ -66,7 +69,9 @@ def worst_pair(parts: Sequence[Part], delta: float) -> Bracket:
     if not (parts := [part for part in parts if part.strands]):
         return _NOTHING
     draws = sum(part.entries * strand.count for part in parts for strand in part.strands)
-    search = _Search(delta, max(limits.DEPTH, math.log(draws) - math.log(delta) + 25), draws)
+    depth = max(limits.DEPTH, math.log(draws) - math.log(delta) + 25)
+    cut = sum(p.entries * s.count * math.exp(-s.hidden_depth) for p in parts for s in p.strands)
+    search = _Search(delta, max(delta - cut, 0.0), depth, draws)
     if [part.entries for part in parts] == [1]:
         search.among_values(parts[0])
     else:
@@ -79,24 +84,27 @@ class _Search:
     """Candidates are tried in the order of a cheap upper bound, until that is below the best."""
 
     delta: float
+    sure_delta: float
+    """Less what was cut off from hidden values."""
     depth: float
     draws: int
     found: Bracket = _NOTHING
     terms: float = 0.0
-    _solved: list[tuple[_Outline, float]] = field(default_factory=list)
+    _solved: list[tuple[Sequence[Loss], float]] = field(default_factory=list)
     _tables: dict[object, Chances] = field(default_factory=dict)
 
     def among_values(self, part: Part) -> None:
         pairs = self._pairs(part)
         bounds = np.full(len(pairs), np.inf)
         if len(pairs) > max(_BATCH // 16, *(4 * len(strand.rows) for strand in part.strands)):
-            pairs, bounds = screened(part.strands, pairs, self.delta, self.depth)
+            pairs, bounds = screened(part.strands, pairs, self.sure_delta, self.depth)
         for batch in (slice(0, 2), *slices(len(pairs), _BATCH)) if len(pairs) > 2 else [slice(2)]:
             outlined = []
             for values, bound in zip(pairs[batch], bounds[batch], strict=True):
                 if not self._is_worth(bound):
                     break
-                outlined.append((pair := _Pair(part.strands, values), self._outline(pair), bound))
+                if not self._is_met([pair := _Pair(part.strands, values)]):
+                    outlined.append((pair, self._outline(pair), bound))
             own = [min(self._bound(*outline), bound) for _, outline, bound in outlined]
             for place in np.argsort(own)[::-1]:
                 if self._is_worth(own[place]):
@@ -113,8 +121,8 @@ class _Search:
             return
         is_listed = math.prod(math.comb(n + k - 1, n) for n, k in sizes) <= limits.MIXTURES
         counts = _every_mixture(sizes) if is_listed else _steepest_mixtures(sizes, table)
-        sums = counts @ table
-        bounds = chernoff(sums[:, :-1], room_in(self.delta, sums[:, -1])).min(axis=1)
+        sums = np.where(counts @ np.isinf(table), np.inf, counts @ finite_or_zero(table))
+        bounds = chernoff(sums[:, :-1], room_in(self.sure_delta, sums[:, -1])).min(axis=1)
         for place in np.argsort(-bounds)[: None if is_listed else 4]:
             if not self._is_worth(bounds[place]):
                 break
@@ -134,12 +142,12 @@ class _Search:
         """The pairs of one entry's values that have different losses."""
         if len(pairs := self._pairs(part)) > _BATCH // 4:
             raise TooLargeError("", f"an entry has {len(pairs):,} pairs of values to mix.")
-        ways = list[tuple[_Pair, _Outline]]()
+        ways = list[tuple[_Pair, list[Loss]]]()
         for pair in (_Pair(part.strands, values) for values in pairs):
-            outline = self._outline(pair)
-            if all(self._distance(outline, other) * part.entries > 1e-8 for _, other in ways):
-                ways.append((pair, outline))
-        return ways
+            losses, _ = self._listed([pair], 0)
+            if all(self._distance(losses, other) * part.entries > 1e-8 for _, other in ways):
+                ways.append((pair, losses))
+        return [(pair, self._outline(pair)) for pair, _ in ways]
 
     def _raise(self, low: float, high: float) -> None:
         self.found = Bracket(max(self.found.low, low), max(self.found.high, high))
@@ -151,58 +159,93 @@ class _Search:
         return bound > self.found.high
 
     def _bound(self, cumulants: Floats, log_finite: float) -> float:
-        return float(chernoff(cumulants, room_in(self.delta, log_finite)).min())
+        return float(chernoff(cumulants, room_in(self.sure_delta, log_finite)).min())
 
     def _outline(self, pair: _Pair) -> _Outline:
-        if isinstance(found := self._losses([pair], 0), Refusal):
-            raise TooLargeError("", found.reason)
-        losses = found[0]
-        self.terms += sum(_TABLE_TERMS + len(x.values) * len(TILTS) / 4 for x in losses)
-        return _outline_of(losses)
+        losses, refinable = self._listed([pair], 0)
+        return self._between(losses, self._listed([pair], 1)[0] if refinable else losses)
+
+    def _between(self, coarse: Sequence[Loss], fine: Sequence[Loss]) -> _Outline:
+        """From two levels, which are the same where there are no nodes."""
+        self.terms += sum(_TABLE_TERMS + len(x.values) * len(TILTS) / 4 for x in fine)
+        if coarse is fine:
+            return _outline_of(fine)
+        rare, both = _RARE * self.delta / self.draws, zip(coarse, fine, strict=True)
+        cumulants = np.sum([b.count * ceilings(a, b, rare) for a, b in both], axis=0)
+        return _Outline(cumulants, sum(x.log_finite - x.count * rare for x in fine))
 
     def _best_tilt(self, outline: _Outline) -> int:
         room = room_in(self.delta, outline.log_finite)
         return int(np.argmin(chernoff(outline.cumulants, room))) if room > 0 else len(TILTS) - 1
 
-    def _distance(self, one: _Outline, other: _Outline) -> float:
-        """Between their Rényi divergences, at every order up to the one that bears on delta."""
-        used = slice(self._best_tilt(one) + 1)
-        gaps = np.abs(one.cumulants - other.cumulants)[used] - 64 * EPS * self.draws
-        if not math.isclose(one.log_finite, other.log_finite, rel_tol=1e-12):
+    def _is_resolved(self, outline: _Outline) -> bool:
+        """Whether the nodes follow the losses that bear on delta."""
+        return bool(outline.cumulants[: self._best_tilt(outline) + 2].max() < np.inf)
+
+    def _distance(self, ones: Sequence[Loss], others: Sequence[Loss]) -> float:
+        """A bound on the difference of their epsilons. It is inf unless they are much alike."""
+        if len(ones) != len(others):
             return math.inf
-        return float(np.fmax.reduce(gaps / TILTS[used], initial=0))
+        both = [*zip(*(sorted(x, key=_likeness) for x in (ones, others)), strict=True)]
+        if any(a.count != b.count or abs(a.mean - b.mean) > 1e-6 for a, b in both):
+            return math.inf
+        tiny = math.exp(-self.depth)
+        return sum(a.count * max(a.lead_over(b, tiny), b.lead_over(a, tiny)) for a, b in both)
+
+    def _is_met(self, pairs: Sequence[_Pair]) -> bool:
+        """A loss that has been solved before, in whatever order of outcomes, counts as that one."""
+        if not self._solved:
+            return False
+        losses, _ = self._listed(pairs, 0)
+        for others, high in self._solved:
+            if (distance := self._distance(losses, others)) < 1e-6:
+                self._raise(0.0, high + distance)
+                return True
+        return False
 
     def _try(self, pairs: Sequence[_Pair], outline: _Outline) -> None:
-        """A loss that has been met before, but for the place of its nodes, is not solved again."""
-        for other, high in self._solved[-16:]:
-            if (distance := self._distance(outline, other)) < 1e-6:
-                return self._raise(0.0, high + distance)
-        low, high = self._refined(pairs, Composer(float(TILTS[self._best_tilt(outline)])))
-        self._solved.append((outline, high))
-        return self._raise(low, high)
+        if not self._is_met(pairs):
+            losses, refinable = self._listed(pairs, 0)
+            plain = _outline_of(losses) if refinable else outline
+            composer = Composer(float(TILTS[self._best_tilt(plain)]))
+            low, high = self._refined(pairs, outline, composer)
+            self._solved = [(losses, high), *self._solved[:15]]
+            self._raise(low, high)
 
-    def _refined(self, pairs: Sequence[_Pair], composer: Composer) -> Bracket:
+    def _refined(self, pairs: Sequence[_Pair], outline: _Outline, composer: Composer) -> Bracket:
         """Nodes stand for the readings only once more of them change nothing. Across the corner
-        of max(0, x) two levels can agree by chance, so three must, unless many draws smooth it."""
-        found, aim, change = list[Bracket](), _AIM, math.inf
+        of max(0, x) two levels can agree by chance, so three must, unless many draws smooth it.
+        Even three can miss the same peak, so they must also resolve it, or give way to a bound."""
+        found, aim, change, losses = list[Bracket](), _AIM, math.inf, list[Loss]()
         for level in range(limits.HALVINGS + 1):
             if isinstance(listed := self._losses(pairs, level), Refusal):
                 if len(found) < 3:
                     raise TooLargeError("", f"its nodes cannot be refined: {listed.reason}")
                 break
-            losses, refinable = listed
+            coarse, (losses, refinable) = losses, listed
             found.append(last := self._solve(pairs, losses, composer, aim))
             if not refinable:
                 return last
+            if level > 1 and not self._is_resolved(outline):
+                outline = self._between(coarse, losses)
             aim = min(max(1e-3 * abs(last.high), 1e-8), _AIM)
             highs = [each.high for each in found[-3:]]
             change = 0.0 if max(highs) == min(highs) else max(highs) - min(highs)
             is_smooth = min(loss.count for loss in losses) >= _MANY_DRAWS
             enough = max(aim, (last.high - last.low) / 2, (self.found.high - last.high) / 4)
-            if level and change < (enough if level > 1 else enough / 32 * is_smooth):
+            is_settled = change < (enough if level > 1 else enough / 32 * is_smooth)
+            is_bounded = self._bound(*outline) <= max(self.found.high, last.high + aim)
+            if level and is_settled and (is_bounded or self._is_resolved(outline)):
                 break
         margin = change + aim / 16
-        return Bracket(last.low - margin if margin < math.inf else 0.0, last.high + margin)
+        ceiling = -math.inf if self._is_resolved(outline) else self._bound(*outline)
+        low = last.low - margin if margin < math.inf else 0.0
+        return Bracket(low, max(last.high + margin, ceiling))
+
+    def _listed(self, pairs: Sequence[_Pair], level: int) -> tuple[list[Loss], bool]:
+        if isinstance(found := self._losses(pairs, level), Refusal):
+            raise TooLargeError("", "its nodes cannot be refined: " * level + found.reason)
+        return found
 
     def _losses(self, pairs: Sequence[_Pair], level: int) -> tuple[list[Loss], bool] | Refusal:
         """Those of the strands, and whether any is on nodes."""
@@ -217,13 +260,13 @@ class _Search:
         return losses, refinable
 
     def _chances(self, strand: Strand, rows: Ints, level: int, most: float) -> Chances | Refusal:
-        """The first level's are asked for again, and in the other order."""
+        """The first two levels' are asked for again, and in the other order."""
         order = np.argsort(rows)
         if not (found := self._tables.get(key := (strand, *rows[order].tolist(), level))):
             if isinstance(made := strand.chances(rows[order], level, self.depth, most), Refusal):
                 return made
             found, self.terms = made, self.terms + made.terms + _TABLE_TERMS
-            if not level and made.logs.size * len(self._tables) < _NODES:
+            if level < 2 and made.logs.size * len(self._tables) < _NODES:
                 self._tables[key] = made
         return found._replace(logs=found.logs[order])
 
@@ -280,6 +323,10 @@ class _Search:
 def _outline_of(losses: Sequence[Loss]) -> _Outline:
     cumulants = np.sum([loss.count * loss.cumulants(TILTS) for loss in losses], axis=0)
     return _Outline(cumulants, sum(loss.log_finite for loss in losses))
+
+
+def _likeness(loss: Loss) -> tuple[int, float]:
+    return loss.count, loss.mean
 
 
 def _differing(pairs: Sequence[_Pair]) -> Iterator[tuple[Strand, Ints, int]]:

@@ -161,6 +161,14 @@ class Factor:
         """From readings [outcomes, n, length]."""
         return Sequences(self.instruments, {name: readings[name] for name in self.kinds})
 
+    def line(self, resolution: Resolution) -> tuple[str, Floats] | None:
+        """The name and the nodes of its reading, if that is one number and is not listed whole."""
+        product = self._product(1, replace(resolution, literal=True))
+        if len(product.sizes) > 1 or not product.refinable:
+            return None
+        ((name, (axis,)),) = product.axes.items()
+        return name, np.sort(axis.values[:, 0])
+
     def letters(self, resolution: Resolution) -> Alphabet:
         """All that one measurement can show."""
         return self._alphabet(self._product(1, replace(resolution, literal=True)), resolution)

@@ -106,7 +106,9 @@ def axes_covering(
             axes.append(_whole_numbers(covered[0], covered[1], covered[2], points, resolution))
             continue
         points = np.hstack([points, *(w.edges[entry] for w in (*windows, *others) if w.edges)])
-        cuts = _cuts(covered[0], covered[1], covered[2], points)
+        # Laid from the middle, the nodes of a shifted or mirrored pair of values are alike.
+        origin = (covered[0].min() + covered[1].max()) / 2 if resolution.thinned else 0.0
+        cuts = _cuts(covered[0], covered[1], covered[2], points, origin)
         if all(flat) and not is_judged:
             axes.append(_middles(_halved(cuts, resolution.level * is_refined, 1), is_refined))
         else:
@@ -189,7 +191,7 @@ def _whole_numbers(
     return Nodes(np.append(values, extra)[:, None], log_weights, bool((step > 1).any()))
 
 
-def _cuts(low: Floats, high: Floats, scale: Floats, extra: Floats) -> Floats:
+def _cuts(low: Floats, high: Floats, scale: Floats, extra: Floats, origin: float) -> Floats:
     """The edges of panels no wider than two of the local scale, split at the `extra` points."""
     widths = 2 ** np.floor(np.log2(2 * scale))
     edges = [extra[(extra > low.min()) & (extra < high.max())]]
@@ -199,8 +201,9 @@ def _cuts(low: Floats, high: Floats, scale: Floats, extra: Floats) -> Floats:
         widths[widths < np.inf]
     ):  # powers of two, so that states share their edges
         chosen = widths == width
-        ends = np.floor(low[chosen] / width) * width, np.ceil(high[chosen] / width) * width
-        edges.append(_lattice(*_merge(*ends, widths[chosen]))[0])
+        first, last = (low[chosen] - origin) / width, (high[chosen] - origin) / width
+        ends = np.floor(first) * width, np.ceil(last) * width
+        edges.append(origin + _lattice(*_merge(*ends, widths[chosen]))[0])
     cuts = np.unique(np.concatenate(edges))
     if len(cuts) < 2:
         raise Unlistable(Refusal("the noise is too small beside the mean for floating point."))

@@ -1,7 +1,7 @@
 """Where the secret fixes the kernel, each factor is a strand, or each entry of its one output."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,13 +11,19 @@ from leakgauge.inference.grid.compiled import Compiled
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.factors import Factor
 from leakgauge.inference.grid.nodes import Resolution, Unlistable
+from leakgauge.inference.grid.summits import edges_at_summits
 from leakgauge.inference.grid.verdicts import VerdictFactor
 from leakgauge.inference.strand import Chances, Strand, too_many_chances
+from leakgauge.model.families.continuous import Laplace, Normal
+from leakgauge.model.families.counts import DiscreteLaplace
+from leakgauge.model.families.student import StudentT
 from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import BLOCK, Floats, Ints, distinct, slices
 
 _OUTLINE = 4_000_000
 """Its entries."""
+_LOCATION = {Normal: 0, Laplace: 0, DiscreteLaplace: 0, StudentT: 1}
+"""The place of the argument that only shifts a family's readings."""
 
 
 def grid_strands(compiled: Compiled, schedule: Schedule) -> list[Strand]:
@@ -52,9 +58,11 @@ def _entries(factor: Factor, leaf: Direct, n: int, inputs: Ints) -> Iterator[Str
     shape = len(inputs), leaf.width
     args = np.stack([np.broadcast_to(arg, shape).T for arg in leaf.arguments(inputs)], axis=1)
     entries, kinds = distinct([args.reshape(leaf.width, -1)], leaf.width)
-    has_sum = leaf.common is not None
+    family, has_sum = leaf.law.family, leaf.common is not None
     for entry, alike in zip(entries.tolist(), np.bincount(kinds).tolist(), strict=True):
         first, row_of = distinct(args[entry], len(inputs))
+        keys = [key for side in family.tail_orders(tuple(args[entry][:, first])) for key in side]
+        keys += [np.arange(len(first))] * (has_sum and family.unbounded)
         yield _OfLeaf(
             factor,
             inputs[first],
@@ -63,7 +71,7 @@ def _entries(factor: Factor, leaf: Direct, n: int, inputs: Ints) -> Iterator[Str
             entry=entry,
             count=alike if has_sum else alike * n,
             row_of=row_of,
-            is_unbounded=has_sum and leaf.law.family.unbounded,
+            tails=np.column_stack(np.broadcast_arrays(*keys)) if keys else None,
         )
 
 
@@ -73,6 +81,8 @@ class _OfFactor(Strand):
     inputs: Ints
     """Each row's."""
     readings: int = 1
+    _peaks: dict[tuple[float, ...], dict[str, Floats]] = field(default_factory=dict, init=False)
+    """Those of the last pair of rows, for its finer levels."""
 
     def _narrowed(self, rows: Ints) -> tuple[Factor, Ints]:
         """The factor in truth, with no outcomes but those of these rows; and their inputs."""
@@ -87,7 +97,11 @@ class _OfFactor(Strand):
     ) -> Chances | Refusal:
         factor, inputs = self._narrowed(rows)
         try:
-            space = factor.space(self.readings, Resolution(level, depth=depth, thinned=True))
+            if (key := (depth, *rows.tolist())) not in self._peaks:
+                self._peaks.clear()
+                self._peaks[key] = _peaks_between(factor, inputs, depth)
+            resolution = Resolution(level, depth=depth, thinned=True, peaks=self._peaks[key])
+            space = factor.space(self.readings, resolution)
         except Unlistable as error:
             return error.refusal
         breadth = factor.instruments[TRUTH].breadth
@@ -100,6 +114,26 @@ class _OfFactor(Strand):
             evidence, log_weights = space.at(np.arange(block.start, block.stop))
             logs[:, block] = evidence.score(TRUTH, False)[inputs] + log_weights
         return Chances(logs, space.refinable, space.size * breadth)
+
+
+def _peaks_between(factor: Factor, inputs: Ints, depth: float) -> dict[str, Floats]:
+    """Where a sum tells all, the loss is a straight line."""
+    if len(inputs) != 2 or isinstance(factor, VerdictFactor) or factor.sums:
+        return {}
+    if not (line := factor.line(Resolution(depth=depth, thinned=True))):
+        return {}
+    (name, nodes), breadth = line, factor.instruments[TRUTH].breadth
+    if len(nodes) * breadth > limits.AUTO_TERMS:
+        return {}
+    placed = np.asarray if factor.kinds[name].continuous else np.rint
+
+    def score(x: Floats) -> Floats:
+        blocks = (placed(x[b, None]) for b in slices(len(x), max(64, BLOCK // breadth)))
+        found = (factor.evidence_of(1, {name: block}) for block in blocks)
+        return np.hstack([evidence.score(TRUTH, False)[inputs] for evidence in found])
+
+    edges = placed(edges_at_summits(score, nodes))
+    return {name: edges} if len(edges) else {}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -124,12 +158,12 @@ class _OfLeaf(_OfFactor):
         leaf = _Cutting(self.leaf, self.inputs, self.entry)
         family, args = leaf.law.family, leaf.arguments(slice(None))
         family, args = family.summed(self.readings, args) if self.readings > 1 else (family, args)
-        ends = [
-            end
-            for share in (1, 1 / 4, 1 / 16, 1 / 64)
-            for end in family.window(share * depth, args)
-        ]
+        # A ratio that turns back anywhere short of the last ends has a point on either side.
+        depths = depth - 5, *depth / 2 ** np.arange(8 if self.leaf.common is None else 1)
+        ends = [end for each in depths for end in family.window(each, args)]
         points = np.concatenate([np.ravel(x) for x in (*ends, family.corners(args))])
+        points = np.unique(points)
+        points = np.append(points, (points[1:] + points[:-1]) / 2)
         points = np.unique(np.rint(points) if family.discrete else points)
         # Where a sum tells all, the log ratios are straight lines.
         most = 8 if self.leaf.common is not None else max(_OUTLINE // len(self.inputs), 64)
@@ -138,10 +172,15 @@ class _OfLeaf(_OfFactor):
 
 
 class _Cutting(Direct):
-    """Some states of a leaf, with all its entries or one."""
+    """Some states of a leaf, with all its entries or one. It is moved to lie about 0, so that
+    pairs of states that differ only by a shift get the same nodes."""
 
     def __init__(self, leaf: Direct, states: Ints, entry: int | None) -> None:
         self.name, self.names, self.law = leaf.name, leaf.names, leaf.law
         self.frame, self.outcomes, self.is_held = leaf.frame.take(states), leaf.outcomes, True
         self.width, args = leaf.width if entry is None else 1, leaf.arguments(states)
-        self._held = tuple(x if entry is None or x.shape[1] == 1 else x[:, [entry]] for x in args)
+        held = [x if entry is None or x.shape[1] == 1 else x[:, [entry]] for x in args]
+        if (place := _LOCATION.get(type(family := self.law.family))) is not None:
+            middle = held[place].mean(axis=0)
+            held[place] = held[place] - (np.floor(middle) if family.discrete else middle)
+        self._held = tuple(held)
