@@ -320,6 +320,95 @@ def test_a_ratio_that_peaks_between_nodes():
     assert is_just_above(bounded(study_of(outputs, protocol={"reveal": "x"})), true)
 
 
+def over_student_cells(df, means, scales, delta, offsets=(0,)):
+    """Readings rounded to narrow cells tell a little less than the readings do."""
+    far = np.geomspace(12, 1e9, 500)
+    edges = np.hstack([-np.inf, -far[::-1], np.linspace(-11.9, 11.9, 24_001), far, np.inf])
+    laws = np.broadcast_arrays(df, means, scales)
+    rows = [
+        np.mean([stats.t.cdf(edges, d, mean + b, scale) for b in offsets], axis=0)
+        for d, mean, scale in zip(*laws, strict=True)
+    ]
+    channel = np.diff(rows)
+    near = np.abs(edges[1:]) < 50  # cells further out are joined, since a difference loses digits
+    return by_definition(np.column_stack([channel[:, near], channel[:, ~near].sum(axis=1)]), delta)
+
+
+@pytest.mark.parametrize(
+    ("df", "means", "scales", "delta"),
+    [
+        ([2, 2], [0.8, 4.4], [1, 1.002], 1e-9),
+        ([2, 2], [0, 0.9], [1, 1], 1e-9),
+        ([4, 4, 4], [0, 3.2, 3.8], [1, 1, 1], 1e-6),
+        ([1.001, 0.995], [-1.517, -0.9732], [0.2976, 0.2976], 1e-6),
+    ],
+)
+def test_a_loss_that_peaks_between_nodes(df, means, scales, delta):
+    constants = {"d": df, "m": means, "w": scales}
+    study = study_of("student_t(d[s], m[s], w[s])", range(len(df)), constants=constants)
+    assert is_just_above(bounded(study, delta=delta), over_student_cells(df, means, scales, delta))
+
+
+@pytest.mark.parametrize("means", [[0.8, 4.4], [0, 0.9]])
+def test_such_a_peak_behind_a_hidden_offset(means):
+    variables = {
+        "s": lg.Variable(values=[0, 1], truth="uniform()"),
+        "b": lg.Variable(values=[0, 0.001], truth="uniform()"),
+    }
+    study = lg.Study(
+        variables=variables,
+        secrets={"s": "s"},
+        constants={"m": means},
+        protocols={"p": lg.Protocol(outputs={"x": "student_t(2, m[s] + b, 1 + 0.002 * s)"})},
+    )
+    true = over_student_cells(2, means, [1, 1.002], 1e-9, [0, 0.001])
+    assert is_just_above(bounded(study, delta=1e-9), true)
+
+
+def test_such_a_peak_in_each_entry_of_a_pattern():
+    row = bounded(pixels("student_t(2, 0.8 + 3.6 * v, 1 + 0.002 * v)", 3), delta=1e-20)
+    one = over_student_cells(2, [0.8, 4.4], [1, 1.002], 1e-20 ** (1 / 3) / 2)
+    assert 3 * one - 2e-4 <= row.epsilon <= 3 * one + 5e-4
+
+
+RARE = np.array([[1, 9e-8, 6e-8, 1e-12], [1, 4e-8, 6e-7, 1e-30], [1, 2e-9, 9e-8, 1e-30]])
+
+
+@pytest.mark.parametrize("n", [1, 2])
+def test_pairs_that_differ_only_in_rare_outcomes(n):
+    channel = RARE / RARE.sum(axis=1, keepdims=True)
+    study = study_of("categorical(t[s])", range(3), constants={"t": channel})
+    true = by_definition(repeated(channel, n), 1e-9)
+    assert is_just_above(bounded(study, measurements=n, delta=1e-9), true)
+
+
+@pytest.mark.parametrize("rows", [[0, 2], [2, 1], [1, 0]])
+def test_directions_of_an_entry_that_differ_only_in_rare_outcomes(rows):
+    entry = RARE[rows] / RARE[rows].sum(axis=1, keepdims=True)
+    study = lg.Study(
+        variables={"v": lg.Variable(values=[0, 1], truth="uniform()", size=2)},
+        constants={"p": entry[:, 1]},
+        protocols={"p": lg.Protocol(outputs={"x": "bernoulli(p[v])"})},
+    )
+    coins = [[1 - p, p] for p in entry[:, 1]]
+    true = by_definition([np.kron(a, b) for a, b in product(coins, repeat=2)], 1e-9)
+    assert is_just_above(bounded(study, delta=1e-9), true)
+
+
+@pytest.mark.parametrize("output", ["normal(0.37 * s, 3.7)", "lognormal(exp(s / 10), 1)"])
+def test_pairs_that_are_shifts_of_one_another_are_solved_once(output, monkeypatch):
+    monkeypatch.setattr(worst_pair, "SEARCH_TERMS", 2e7)
+    study = study_of({"x": output, "y": "normal(s, 10)"}, range(30))
+    row = bounded(study, measurements=50, delta=1e-6, neighbours=1)
+    assert is_just_above(row, gaussian(1, 1e-6))
+
+
+@pytest.mark.parametrize("output", ["lognormal(1, {})", "student_t({}, 0, 1)", "gamma({}, 1)"])
+def test_neighbours_whose_tails_differ_a_little(output):
+    study = study_of(output.format("1 + s / 1000"), [0, 1, 10])
+    assert bounded(study, neighbours=1).epsilon == math.inf
+
+
 def test_distances_are_not_spoilt_by_rounding():
     study = study_of("laplace(s, 1)", [-0.3, 0.1 * 3 - 0.3, 0.1 * 3 + 0.4, 1.1])
     assert bounded(study, neighbours=0.3).epsilon == approx(0.3)

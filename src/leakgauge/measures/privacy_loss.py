@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakgauge.numerics import BLOCK, Floats, logsumexp, slices
+from leakgauge.numerics import Floats, logsumexp, slices
 
 TILTS = 2.0 ** np.arange(-24, 17.1, 0.5)
+_CACHED = 2**14
 _TIE = 1e-11
 """Chances that differ by less than this share are equal but for rounding."""
 
@@ -90,8 +91,13 @@ class Loss:
         """For each tilt t, the log of the mean of exp(t * loss) over one draw's finite losses."""
         if not len(self.values):
             return np.full(len(tilts), -np.inf)
-        parts = slices(len(tilts), BLOCK // len(self.values))
-        return np.hstack([logsumexp(self.logs + tilts[t, None] * self.values, 1) for t in parts])
+        found = np.empty(len(tilts))
+        for part in slices(len(tilts), _CACHED // len(self.values)):
+            terms = np.outer(tilts[part], self.values) + self.logs
+            terms -= (tops := terms.max(axis=1, keepdims=True))
+            np.exp(np.maximum(terms, -100, out=terms), out=terms)  # underflow is slow
+            found[part] = np.log(terms.sum(axis=1)) + tops[:, 0]
+        return found
 
 
 def ceilings(coarse: Loss, fine: Loss, rare: float) -> Floats:

@@ -91,6 +91,7 @@ class _Search:
     found: Bracket = _NOTHING
     terms: float = 0.0
     _solved: list[tuple[Sequence[Loss], float]] = field(default_factory=list)
+    _last: tuple[Sequence[Loss], _Outline] | None = None
     _tables: dict[object, Chances] = field(default_factory=dict)
 
     def among_values(self, part: Part) -> None:
@@ -162,8 +163,14 @@ class _Search:
         return float(chernoff(cumulants, room_in(self.sure_delta, log_finite)).min())
 
     def _outline(self, pair: _Pair) -> _Outline:
+        """It is often that of the pair before, which may be this one's mirror image."""
         losses, refinable = self._listed([pair], 0)
-        return self._between(losses, self._listed([pair], 1)[0] if refinable else losses)
+        if self._last and (distance := self._distance(losses, self._last[0])) < 1e-9:
+            cumulants, log_finite = self._last[1]
+            return _Outline(cumulants + distance * TILTS, log_finite)
+        outline = self._between(losses, self._listed([pair], 1)[0] if refinable else losses)
+        self._last = losses, outline
+        return outline
 
     def _between(self, coarse: Sequence[Loss], fine: Sequence[Loss]) -> _Outline:
         """From two levels, which are the same where there are no nodes."""

@@ -16,6 +16,7 @@ from leakgauge.inference.grid.verdicts import VerdictFactor
 from leakgauge.inference.strand import Chances, Strand, too_many_chances
 from leakgauge.model.families.continuous import Laplace, Normal
 from leakgauge.model.families.counts import DiscreteLaplace
+from leakgauge.model.families.positive import Gamma, Lognormal
 from leakgauge.model.families.student import StudentT
 from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import BLOCK, Floats, Ints, distinct, slices
@@ -23,7 +24,8 @@ from leakgauge.numerics import BLOCK, Floats, Ints, distinct, slices
 _OUTLINE = 4_000_000
 """Its entries."""
 _LOCATION = {Normal: 0, Laplace: 0, DiscreteLaplace: 0, StudentT: 1}
-"""The place of the argument that only shifts a family's readings."""
+_SCALE = {Lognormal: 0, Gamma: 1}
+"""The places of the arguments that only shift or stretch a family's readings."""
 
 
 def grid_strands(compiled: Compiled, schedule: Schedule) -> list[Strand]:
@@ -172,8 +174,8 @@ class _OfLeaf(_OfFactor):
 
 
 class _Cutting(Direct):
-    """Some states of a leaf, with all its entries or one. It is moved to lie about 0, so that
-    pairs of states that differ only by a shift get the same nodes."""
+    """Some states of a leaf, with all its entries or one. It is moved to a standard place, so
+    that pairs of states which differ only by a shift or a stretch get the same nodes."""
 
     def __init__(self, leaf: Direct, states: Ints, entry: int | None) -> None:
         self.name, self.names, self.law = leaf.name, leaf.names, leaf.law
@@ -183,4 +185,6 @@ class _Cutting(Direct):
         if (place := _LOCATION.get(type(family := self.law.family))) is not None:
             middle = held[place].mean(axis=0)
             held[place] = held[place] - (np.floor(middle) if family.discrete else middle)
+        elif (place := _SCALE.get(type(family))) is not None:
+            held[place] = held[place] / np.exp(np.log(held[place]).mean(axis=0))
         self._held = tuple(held)
