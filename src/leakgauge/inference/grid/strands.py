@@ -24,7 +24,7 @@ from leakgauge.numerics import BLOCK, Floats, Ints, distinct, slices
 _OUTLINE = 4_000_000
 """Its entries."""
 _LOCATION = {Normal: 0, Laplace: 0, DiscreteLaplace: 0, StudentT: 1}
-_SCALE = {Lognormal: 0, Gamma: 1}
+_SCALE: dict[type, int] = {Lognormal: 0, Gamma: 1}
 """The places of the arguments that only shift or stretch a family's readings."""
 
 
