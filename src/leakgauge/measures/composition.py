@@ -69,6 +69,8 @@ class Composer:
         stages = max(loss.count for loss in losses).bit_length() + (len(losses) - 1).bit_length()
         widths = sum(float(np.ptp(self._telling(loss)[0])) for loss in losses)
         finest = math.sqrt(len(losses)) * widths / FIRST_POINTS
+        if not self.terms and len(losses) == 1 and len(np.unique(losses[0].values.round(9))) <= 3:
+            self.coarseness *= 3  # sums lie far apart, so rounding seldom takes one across epsilon
         for _ in range(5):
             wanted = self.coarseness * math.sqrt(gap / stages / (self.tilt + 0.5))
             share, exponent = math.frexp(max(wanted, finest))  # with few bits, multiples are exact
