@@ -365,6 +365,20 @@ def test_such_a_peak_behind_a_hidden_offset(means):
     assert is_just_above(bounded(study, delta=1e-9), true)
 
 
+def test_such_a_peak_among_pairs_that_are_screened():
+    means = 1e-4 * np.array(
+        [9833, 9850, 9839, 9845, 9849, 9847, 9851, 53075, 53076, 53058, 53067, 53068, 53059, 53058]
+    )
+    scales = 1 + 1e-5 * np.array(
+        [157, 63, 141, 60, 148, 56, 157, 198, 197, 177, 183, 142, 111, 185]
+    )
+    study = study_of("student_t(2, m[s], w[s])", range(14), constants={"m": means, "w": scales})
+    logs = stats.t.logpdf(np.linspace(-1, 7, 8001), 2, means[:, None], scales[:, None])
+    worst = [*divmod((logs[:, None] - logs).max(axis=2).argmax(), 14)]
+    true = over_student_cells(2, means[worst], scales[worst], 1e-9)
+    assert is_just_above(bounded(study, delta=1e-9), true)
+
+
 def test_such_a_peak_in_each_entry_of_a_pattern():
     row = bounded(pixels("student_t(2, 0.8 + 3.6 * v, 1 + 0.002 * v)", 3), delta=1e-20)
     one = over_student_cells(2, [0.8, 4.4], [1, 1.002], 1e-20 ** (1 / 3) / 2)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from leakgauge.inference import Chances, Strand
-from leakgauge.measures.privacy_loss import TILTS, Loss, by_sorting, chernoff, room_in
+from leakgauge.measures.privacy_loss import TILTS, Loss, by_sorting, chernoff, room_in, with_doubt
 from leakgauge.numerics import BLOCK, Floats, Ints, finite_or_zero, slices
 
 _TILTS = TILTS[24::2]
-_PRODUCT_TERMS = 2e11
+_PRODUCT_TERMS = 4e11
 _PLAIN_TERMS = 4e9
 _FLOOR = -340.0
 """A factor that is raised to this keeps a bound true, and a product clear of denormals."""
@@ -19,14 +19,18 @@ def screened(
     strands: Sequence[Strand], pairs: Ints, delta: float, depth: float
 ) -> tuple[Ints, Floats]:
     """The pairs that may be the worst, with their bounds, in falling order of those."""
-    tables, terms = [], 0.0
+    tables, coarser, terms = [], [], 0.0
     for strand in strands:
-        table = strand.chances(strand.rows, 0, depth)
-        if isinstance(table, Chances):
-            terms += table.logs.size * max(len(table.logs), 256) * len(_TILTS)
-        if not isinstance(table, Chances) or terms > _PRODUCT_TERMS:
-            return pairs, np.full(len(pairs), np.inf)
-        tables.append(table)
+        levels = list[Chances]()
+        while not levels or (len(levels) == 1 and levels[0].refinable):
+            table = strand.chances(strand.rows, len(levels), depth)
+            if isinstance(table, Chances):
+                terms += table.logs.size * max(len(table.logs), 256) * len(_TILTS)
+            if not isinstance(table, Chances) or terms > _PRODUCT_TERMS:
+                return pairs, np.full(len(pairs), np.inf)
+            levels.append(table)
+        coarser.append(levels[0].logs)
+        tables.append(levels[-1])
     rows = [strand.row_of[pairs].T for strand in strands]
     is_plain = [strand.count for strand in strands] == [1] and not tables[0].refinable
     if is_plain and len(pairs) * tables[0].logs.shape[1] <= _PLAIN_TERMS:
@@ -35,9 +39,13 @@ def screened(
         return pairs[:0], np.zeros(0)
     each = [(s.count, t.logs, tuple(own)) for s, t, own in zip(strands, tables, rows, strict=True)]
     room = room_in(delta, sum(n * _log_finite(logs)[own] for n, logs, own in each))
-    bounds = np.full(len(pairs), np.inf)
+    bounds, cumulants = np.full(len(pairs), np.inf), np.zeros(len(pairs))
     for tilt in _TILTS:
-        cumulants = np.sum([n * _cumulants(logs, tilt)[own] for n, logs, own in each], axis=0)
+        cumulants = np.where(cumulants < np.inf, 0.0, np.inf)  # nor is any steeper tilt resolved
+        for (n, logs, own), coarse in zip(each, coarser, strict=True):
+            fine = _cumulants(logs, tilt)
+            raised = fine if coarse is logs else with_doubt(_cumulants(coarse, tilt), fine, tilt)
+            cumulants += n * np.where(own[0] == own[1], 0.0, raised[own])
         bounds = np.minimum(bounds, chernoff(cumulants[:, None], room, np.array([tilt]))[:, 0])
     order = np.argsort(-bounds, kind="stable")
     return pairs[order], bounds[order]
