@@ -309,3 +309,25 @@ def test_a_header_of_numbers_is_not_taken_for_an_action(tmp_path):
 
 def test_large_whole_numbers_are_not_near_each_other():
     assert guessed(study_of("1", 10**15 + np.arange(4)), within=0).chance == approx(0.25)
+
+
+def test_a_truth_far_likelier_than_the_prior_thinks_needs_a_steep_tilt():
+    row = guessed(pixels("1", 200, truth="bernoulli(0.001)", prior="bernoulli(0.3)"))
+    patterns = np.array([float(math.comb(200, ones)) for ones in range(201)])
+    ranks = np.cumsum(patterns) - (patterns - 1) / 2
+    assert agrees(row, {"guesses": stats.binom.pmf(range(201), 200, 0.001) @ ranks})
+    assert row.stderr["guesses"] < row.guesses / 10
+
+
+def test_a_long_pattern_that_is_read_once():
+    once = {"x": {"value": "bernoulli(0.1 + 0.8 * v)", "scope": "item"}}
+    row = guessed(pixels(once, 30), measurements=2)
+    assert (row.chance, row.chance_before) == approx((0.9**30, 0.5**30))
+
+
+@pytest.mark.parametrize("within", [None, 1])
+@pytest.mark.parametrize("noise", [60, 333])
+def test_a_fixed_truth_that_few_readings_point_to(noise, within):
+    row = guessed(study_of(f"normal(s, {noise})", range(2000), 987, "uniform()"), within=within)
+    assert agrees(row, {"chance": 2 * stats.norm.cdf((0.5 + (within or 0)) / noise) - 1}, 1e-6)
+    assert row.stderr["chance"] < row.chance / 10

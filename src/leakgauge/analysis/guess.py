@@ -176,6 +176,6 @@ def _about_nulls(secret: Secret, found: Figures) -> Iterator[str]:
     elif not found.fields:
         yield (
             "chance and guesses are null: the values of this secret are too many to list, and its "
-            "entries share a variable or are of too many kinds. Add a secret for an entry, a short "
+            "entries are tied together or of too many kinds. Add a secret for an entry, a short "
             "slice or a sum."
         )

@@ -41,7 +41,7 @@ class Measure(ABC, Generic[Part, Answer]):
     drawn_from: tuple[Role, ...] = (TRUTH,)
     """The worlds whose outcomes are sampled; none if only a sum, on this machine, will do."""
     most_draws = limits.DRAWS
-    watched = slice(None)
+    watched: slice | Ints = slice(None)
     """The numbers that the tolerance applies to."""
     needs_every_value = True
     """Whether drawn atoms will not do."""

@@ -29,9 +29,11 @@ class Nearness(IntEnum):
     """This and the next bound what is lost with the nodes' spacing and their ends, or else by
     deciding from draws: then they are the change with only a quarter of those."""
     SQUARED_ERROR_BIAS = 3
-    LEAST_CHANCE = 4
+    BELOW = 4
+    """As in `Skill`."""
+    LEAST_CHANCE = 5
     """This and the next: over the windows that the draws cannot tell from the best."""
-    MOST_CHANCE = 5
+    MOST_CHANCE = 6
 
 
 class Number(NamedTuple):
@@ -64,8 +66,10 @@ class Closeness(Mean):
     tolerance: float
 
     needs_every_value = False
+    unsettled = slice(Nearness.BELOW, None, len(Nearness))
 
     def __post_init__(self) -> None:
+        self.watched = np.delete(np.arange(len(Nearness) * len(self.numbers)), self.unsettled)
         self.posterior_draws = 256 if self.tolerance > 0.002 else 2048
         if self.within is not None:  # the best window is far noisier than a mean
             self.posterior_draws *= 2
@@ -73,7 +77,9 @@ class Closeness(Mean):
 
     def allowances(self, mean: Floats) -> Floats:
         """Heavy tails would keep a squared error from ever settling."""
-        each = [[1, 4 * max(x.heaviness, 1) ** 2, 1, *[np.inf] * 3] for x in self.numbers]
+        each = [
+            [1, 4 * max(x.heaviness, 1) ** 2, 1, np.inf, 4, np.inf, np.inf] for x in self.numbers
+        ]
         return np.asarray(np.fmax(np.abs(mean), 1) * np.ravel(each))
 
     def contribution(self, scored: Scored) -> Contribution:
@@ -98,7 +104,7 @@ class Closeness(Mean):
             found[Nearness.SQUARED_ERROR_BIAS] += np.abs(squares - finite_or_zero(trimmed))
         if self.within is not None:
             chances = chance_on_nodes(true, believed, nodes, secret.log_widths, self.within)
-            found[[Nearness.CHANCE, Nearness.CHANCE_BIAS]] = chances
+            found[[Nearness.CHANCE, Nearness.CHANCE_BIAS, Nearness.BELOW]] = chances
         found[:, np.isneginf(believed.log_evidence)] = np.nan
         return Contribution(true.log_evidence, found)
 

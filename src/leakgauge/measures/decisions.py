@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge.inference import Posterior
-from leakgauge.numerics import EPS, Floats, Mask, finite_or_zero
+from leakgauge.numerics import EPS, Floats, Ints, Mask, finite_or_zero
 
 _DEEP = -400.0
 """Below this log, relative to the likeliest value's, plain numbers begin to fail."""
@@ -30,12 +30,17 @@ class Decisions:
     def chances(self) -> Floats:
         return self.true.weights / self.true.total
 
-    def chance(self) -> Floats:
+    def chance(self) -> tuple[Floats, Floats]:
+        """That of a right guess, and that of a value before the first of the best."""
         is_best = self.believed.logs > -self.tie
-        return np.asarray(self.true.mean(is_best.astype(float)) / is_best.sum(axis=0))
+        is_before = np.arange(len(is_best))[:, None] < is_best.argmax(axis=0)
+        right, before = (self.true.mean(x.astype(float)) for x in (is_best, is_before))
+        return right / is_best.sum(axis=0), before
 
-    def chance_within(self, distance: float, numbers: Floats, guesses: Floats) -> Floats:
-        """`numbers` are the values in rising order, and `guesses` all that may be named."""
+    def chance_within(
+        self, distance: float, numbers: Floats, guesses: Floats
+    ) -> tuple[Floats, Floats]:
+        """The same. `numbers` are the values, rising, and `guesses` all that may be named."""
         slack = 8 * EPS * (np.abs(guesses) + distance)  # 0.1 + 0.2 is within 0.3
         reach = distance + np.minimum(slack, np.diff(guesses).min(initial=np.inf) / 4)
         first = numbers.searchsorted(guesses - reach)
@@ -48,12 +53,14 @@ class Decisions:
             np.cumsum(weights[::-1], axis=0, out=above[1:])
             return np.asarray(below[first] + above[len(weights) - past])
 
-        return 1 - self._loss(missed)
+        loss, best = self._loss(missed)
+        is_before = np.arange(len(numbers))[:, None] < first[best]
+        return 1 - loss, self.true.mean(is_before.astype(float))
 
     def gain(self, table: Floats) -> Floats:
         """From the gains [actions, values]."""
         regrets = (best := table.max(axis=0)) - table
-        return self.true.mean(best) - self._loss(regrets.__matmul__)
+        return self.true.mean(best) - self._loss(regrets.__matmul__)[0]
 
     def squared_error(self, numbers: Floats) -> Floats:
         numbers = numbers - numbers[len(numbers) // 2]
@@ -81,12 +88,14 @@ class Decisions:
             tries[tied] = np.vecdot(weights[tied], first + last) / 2
         return tries / self.true.total
 
-    def _loss(self, losses_of: Losses) -> Floats:
-        """That of their best action. Counting losses, not gains, keeps a tiny chance's digits."""
+    def _loss(self, losses_of: Losses) -> tuple[Floats, Ints]:
+        """That of their best actions, and the first of those. Counting losses, not gains, keeps a
+        tiny chance's digits."""
+        losses = losses_of(self.chances)
         if self.true is self.believed:
-            return np.asarray(losses_of(self.chances).min(axis=0))
+            return losses.min(axis=0), np.zeros(len(self.true.total), int)
         is_best = self._best(losses_of)
-        return np.asarray(np.einsum("ao,ao->o", losses_of(self.chances), is_best) / is_best.sum(0))
+        return np.einsum("ao,ao->o", losses, is_best) / is_best.sum(0), is_best.argmax(axis=0)
 
     def _best(self, losses_of: Losses) -> Mask:
         """Where some actions lose nothing on the likely values, the others decide between them."""

@@ -27,9 +27,12 @@ class Skill(IntEnum):
     """The mean of q(s | o). It is smooth, so nodes that settle it can tell a tie."""
     MISLED = 5
     """The chance of a value that may be misplaced, because others were skipped."""
+    BELOW = 6
+    """The chance that the truth is below the guess. Its step leads a quadrature to the readings for
+    which a sharp truth is guessed, which may be too few for any node to meet."""
 
 
-_ALLOWANCES = (1, 4, 2, 2, 1, np.inf)
+_ALLOWANCES = (1, 4, 2, 2, 1, np.inf, 4)
 """Each `Skill`'s. The root of the squared error then has that of the others."""
 
 
@@ -56,7 +59,7 @@ class Aim:
         return replace(self, scales=np.where(sizes > 0, sizes, 1))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Guessing(Mean):
     aims: Sequence[Aim]
     tie: float = 1e-10
@@ -64,6 +67,10 @@ class Guessing(Mean):
 
     needs_every_value = is_smooth = False
     jumps = True
+    unsettled = slice(Skill.BELOW, None, len(Skill))
+
+    def __post_init__(self) -> None:
+        self.watched = np.delete(np.arange(len(Skill) * len(self.aims)), self.unsettled)
 
     def allowances(self, mean: Floats) -> Floats:
         return np.asarray(np.fmax(np.abs(mean), 1) * np.resize(_ALLOWANCES, len(mean)))
@@ -97,10 +104,11 @@ class Guessing(Mean):
         if (numbers := secret.numbers) is not None:
             found[Skill.SQUARED_ERROR] = decisions.squared_error(numbers[q.values])
         if numbers is None or aim.within is None:
-            found[Skill.CHANCE] = decisions.chance()
+            found[[Skill.CHANCE, Skill.BELOW]] = decisions.chance()
         else:
             guesses = np.union1d(aim.values, numbers)
-            found[Skill.CHANCE] = decisions.chance_within(aim.within, numbers[q.values], guesses)
+            chances = decisions.chance_within(aim.within, numbers[q.values], guesses)
+            found[[Skill.CHANCE, Skill.BELOW]] = chances
         found[Skill.GUESSES] = decisions.guesses(max(secret.size, len(aim.values)))
         if aim.gains:
             columns = [aim.gains[secret.values[value]] for value in q.values]

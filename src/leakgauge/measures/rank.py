@@ -89,7 +89,10 @@ def mean_rank(parts: Sequence[Part], share: float, rng: Rng) -> Rank:
 
     if all(part.only_ties for part in parts):
         return Rank(log_mass(0) - math.log(2), 0.0)
-    tilt = minimize_scalar(log_mass, bounds=(0, 2), method="bounded", options={"xatol": 2e-3}).x
+    search = minimize_scalar(
+        lambda x: log_mass(math.sinh(x)), bounds=(0, 12), options={"xatol": 2e-3}
+    )
+    tilt = math.sinh(search.x)
     most, draws = max(_MOST_TRIPLES / sum(part.count for part in parts), 64), _ROUND
     weights = np.zeros(0)
     while (draws := int(min(draws, most - len(weights)))) > 0:

@@ -9,6 +9,7 @@ from leakgauge.inference import Posterior
 from leakgauge.numerics import Floats, Ints, finite_or_zero
 
 _FLAT = 1e-7
+_DEEP = -300.0
 _RANKED = 4
 """It weighs that doubt so that nodes are added until peaks 0.1% apart are told apart."""
 _EDGE = 0.78
@@ -48,6 +49,18 @@ class _Density:
         above, right = self.beyond(centres + distance, outcomes, True)
         return below + above, left, right
 
+    def summits(self, near: Floats, outcomes: Ints) -> tuple[Floats, Floats, Floats]:
+        """Straight lines peak only at knots. A parabola through the logs gives the peak near each
+        point, or NaN; about how far off that is; and the knots' distance there."""
+        right = self.knots.searchsorted(near).clip(2, len(self.knots) - 2)
+        top = right - (self.heights[right - 1, outcomes] > self.heights[right, outcomes])
+        three = top + np.arange(-1, 2)[:, None]
+        (a, b, c), (p, q, r) = self.knots[three], np.log(self.heights[three, outcomes])
+        rise, fall = (q - p) / (b - a), (q - r) / (c - b)
+        summits = (a + b + (c - a) * rise / (rise + fall)) / 2
+        blurs = (b - a) * (c - b) * np.sqrt(2 * (rise + fall) / (c - a)) / 8
+        return np.where((rise > 0) & (fall > 0), summits, np.nan), blurs, (c - a) / 2
+
     def slopes(self) -> Floats:
         return np.asarray(np.diff(self.heights, axis=0) / self.gaps[:, None])
 
@@ -62,9 +75,10 @@ class _Density:
 
 def chance_on_nodes(
     true: Posterior, believed: Posterior, nodes: Floats, log_widths: Floats, distance: float
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     """From the chances of a quadrature's nodes; one of next to no width is a fixed truth. Also
-    gives the doubt from peaks that the nodes cannot rank, which falls as they are added."""
+    gives the doubt from peaks that the nodes cannot rank or place, which falls as they are added,
+    and the chance that the truth is below the window."""
     widths, gaps = np.exp(log_widths), np.diff(nodes, prepend=nodes[0], append=nodes[-1])
     is_atom = widths < 1e-15 * np.maximum(gaps[:-1], gaps[1:])
     inner, widths, count = nodes[~is_atom], widths[~is_atom], len(true.total)
@@ -72,25 +86,34 @@ def chance_on_nodes(
     knots[[0, -1]] = np.nextafter(knots[[0, -1]], [-np.inf, np.inf])
 
     def density(posterior: Posterior) -> _Density:
-        weights = np.where(posterior.logs > -500, posterior.weights, 0)[~is_atom]
-        return _Density(knots, np.pad(weights / widths[:, None], ((1, 1), (0, 0))))
+        """Far tails are squeezed, not cut off: they decide where a wide window lies."""
+        logs = (posterior.logs - log_widths[:, None])[~is_atom]
+        logs -= finite_or_zero(logs.max(axis=0))
+        logs = np.where(logs > _DEEP, logs, _DEEP - 8 * np.log1p((_DEEP - logs) / 8))
+        return _Density(knots, np.pad(np.exp(logs), ((1, 1), (0, 0))))
 
     ends, fixed = (knots[[0, -1]] + inner[[0, -1]]) / 2, nodes[is_atom].clip(*inner[[0, -1]])
     bends = np.hstack([knots, fixed]) + np.array([[-distance], [distance]])
     best = _best(density(believed), np.unique(bends.clip(*ends)), distance)
     smooth, atoms = density(true).sharpened(), (true.weights[is_atom] / true.total)
-    missed = smooth.missed(best.guesses, distance, best.outcomes)[0]
-    caught = 1 - missed / (smooth.mass[best.outcomes] + 1e-300)
-    caught *= (1 - atoms.sum(axis=0))[best.outcomes]
-    is_near = np.abs(fixed[:, None] - best.guesses) <= distance * (1 + 1e-12)
-    caught += (atoms[:, best.outcomes] * is_near).sum(axis=0)
+    sides = [
+        smooth.beyond(best.guesses + way * distance, best.outcomes, way > 0)[0] for way in (-1, 1)
+    ]
+    below, above = sides / (smooth.mass[best.outcomes] + 1e-300)
+    atoms, offsets = atoms[:, best.outcomes], fixed[:, None] - best.guesses
+    beyond, rest = np.abs(offsets) - distance * (1 + 1e-12), 1 - atoms.sum(axis=0)
+    caught = (1 - below - above) * rest + (atoms * (beyond <= 0)).sum(axis=0)
+    below = below * rest + (atoms * ((beyond > 0) & (offsets < 0))).sum(axis=0)
+    on_edge = (atoms * (np.abs(beyond) < best.blurs)).sum(axis=0)
+    on_edge *= 1 + np.log1p(best.blurs / (distance + 1e-300)) / 50  # so that it does not settle
 
     def mean(values: Floats) -> Floats:
         sums = (np.bincount(best.outcomes, x * best.shares, count) for x in (values, 1))
         return np.asarray(np.divide(*sums))
 
     chances = mean(caught)
-    return chances, _RANKED * mean(np.abs(caught - chances[best.outcomes])) * mean(best.doubts)
+    unranked = _RANKED * mean(np.abs(caught - chances[best.outcomes])) * mean(best.doubts)
+    return chances, unranked + mean(on_edge), mean(below)
 
 
 class _Best(NamedTuple):
@@ -99,6 +122,8 @@ class _Best(NamedTuple):
     shares: Floats
     doubts: Floats
     """The share of each window's mass that the straight lines may have wrong."""
+    blurs: Floats
+    """How far off the centre of a window between two knots may be."""
 
 
 def _best(density: _Density, centres: Floats, distance: float) -> _Best:
@@ -106,7 +131,8 @@ def _best(density: _Density, centres: Floats, distance: float) -> _Best:
     less than their doubt tie, as mirror images must."""
     _, left, right = density.missed(centres, distance)
     slopes, gaps = left - right, np.diff(centres)
-    is_level = np.abs(slopes) <= _FLAT * np.maximum(left, right)
+    shares = np.clip(distance / density.gaps[density.knots[1:-1].searchsorted(centres)], 1e-7, 1)
+    is_level = np.abs(slopes) <= _FLAT * shares[:, None] * np.maximum(left, right)
     is_flat = is_level[:-1] & is_level[1:]
     slopes[0], slopes[-1] = np.minimum(slopes[0], -1e-300), np.maximum(slopes[-1], 1e-300)
     gap, outcomes = np.nonzero(is_flat | ((slopes[:-1] < 0) & (slopes[1:] >= 0)))
@@ -123,7 +149,11 @@ def _best(density: _Density, centres: Floats, distance: float) -> _Best:
     np.maximum.at(surest := np.full(len(density.mass), -np.inf), outcomes, sharp - slack)
     kept = np.flatnonzero(sharp + slack >= surest[outcomes])
     shares = np.where(is_flat, gaps[gap], 1e-9 * distance + 1e-300)
-    return _Best(guesses[kept], outcomes[kept], shares[kept], finite_or_zero(doubts / sharp)[kept])
+    guesses, outcomes = guesses[kept], outcomes[kept]
+    summits, blurs, gaps = density.summits(guesses, outcomes)
+    is_narrow = (distance < gaps) & np.isfinite(summits + blurs) & ~is_flat[kept]
+    guesses, blurs = np.where(is_narrow, summits, guesses), np.where(is_narrow, blurs, 0)
+    return _Best(guesses, outcomes, shares[kept], finite_or_zero(doubts / sharp)[kept], blurs)
 
 
 def chance_from_draws(true: Floats, believed: Floats, distance: float) -> Floats:

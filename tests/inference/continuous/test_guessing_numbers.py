@@ -148,3 +148,37 @@ def test_a_narrow_window_on_uneven_nodes():
     counts = np.arange(300)
     peaks = stats.poisson.pmf(counts, np.minimum(counts, 100))
     assert row.chance == approx(0.002 * peaks.sum() / 100, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("output", "end", "truth", "within", "chance"),
+    [
+        ("binomial(10, s)", 1, 0.3, 0.002, stats.binom.pmf(3, 10, 0.3)),
+        ("poisson(s)", 100, 20, 0.1, stats.poisson.pmf(20, 20)),
+        ("normal(s, 1)", 10, 5, 0.01, 2 * stats.norm.cdf(0.01) - 1),
+    ],
+)
+def test_a_narrow_window_finds_a_fixed_truth_between_the_nodes(output, end, truth, within, chance):
+    row = only(
+        lg.guess(study_of(output, {"from": 0, "to": end}, truth, "uniform()"), within=within)
+    )
+    assert row.chance == approx(chance, rel=0.01)
+    assert agrees(row, {"chance": chance}, slack=1e-6)
+
+
+def test_a_guess_that_the_nodes_cannot_place_near_enough_has_its_chance_as_its_error():
+    study = study_of("poisson(s)", {"from": 0, "to": 100}, 20, "uniform()")
+    assert agrees(only(lg.guess(study, within=0.001)), {"chance": stats.poisson.pmf(20, 20)})
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(1.3, 0.1), (0, 1)])
+def test_an_overconfident_inspector_centres_a_wide_window(mean, sd):
+    row = only(lg.guess(study_of("1", LINE, f"normal({mean}, {sd})", "normal(0, 0.01)"), within=1))
+    assert agrees(row, {"chance": np.diff(stats.norm.cdf([-1, 1], mean, sd))[0]}, slack=1e-6)
+
+
+@pytest.mark.parametrize(("truth", "sd"), [(0.3, 1e-9), ("normal(0.3, 0.001)", 0.001)])
+def test_a_sharp_truth_that_few_readings_point_to(truth, sd):
+    row = only(lg.guess(study_of("normal(s, 1)", LINE, truth, "normal(0, 1)"), within=0.01))
+    assert agrees(row, normal_forms(0.3, sd, 1, 1, 0.01), slack=1e-6)
+    assert row.stderr["chance"] < 2e-3

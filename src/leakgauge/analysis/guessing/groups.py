@@ -132,7 +132,7 @@ class ContinuousGroup(_Together):
     def _figures(self, found: Estimate, suffix: str) -> Iterator[Figures]:
         means, errors = (x.reshape(len(self.aims), -1) for x in (found.mean, found.stderr))
         for number, mean, error in zip(self._measure.numbers, means, errors, strict=True):
-            chance, squared, chance_bias, bias, least, most = mean
+            chance, squared, chance_bias, bias, _, least, most = mean
             fields, notes, is_sampled = {}, [], found.method != EXACT
             if number.heaviness > 1 and (
                 abs(bias) > _LOST_IN_TAILS * squared or (is_sampled and number.heaviness > 4)

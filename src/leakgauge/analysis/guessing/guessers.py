@@ -1,7 +1,7 @@
 """Put each secret of a backend in a group that can say how well it is guessed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from leakgauge.analysis.guessing.groups import ContinuousGroup, Figures, Group, ListedGroup
@@ -35,11 +35,33 @@ class Guessers(Group):
         return list(found.values())
 
 
+@dataclass
+class _Followed(Group):
+    """A long pattern under stages. Only the backend that follows a schedule knows its parts."""
+
+    backend: Backend
+    aim: Aim
+    effort: Effort
+
+    @property
+    def before(self) -> list[Figures]:
+        group, _ = self._following(Schedule(1))
+        return group.before if group else [Figures()]
+
+    def after(self, schedule: Schedule) -> list[Figures]:
+        group, own = self._following(schedule)
+        return group.after(own) if group else [Figures()]
+
+    def _following(self, schedule: Schedule) -> tuple[Group | None, Schedule]:
+        follower, own = self.backend.following(schedule)
+        return next((group for _, group in _groups(follower, [self.aim], self.effort)), None), own
+
+
 def _groups(
     backend: Backend, aims: Sequence[Aim], effort: Effort
 ) -> Iterator[tuple[list[Aim], Group]]:
     listed, continuous = [], []
-    for aim, secret in zip(aims, backend.secrets, strict=True):
+    for aim, secret in ((aim, backend.secrets[aim.place]) for aim in aims):
         parts = [] if isinstance(found := backend.parts(aim.place), Refusal) else found
         if isinstance(secret, ContinuousSecret):
             continuous += [aim] * (len(secret.entries) == 1)
@@ -49,6 +71,8 @@ def _groups(
             alone = [replace(aim, place=0)]
             each = [(count, ListedGroup(backend_for(x), alone, effort)) for count, x in parts]
             yield [aim], each[0][1] if secret.is_listed else Product(each, effort)
+        elif backend.following(Schedule(1))[0] is not backend:
+            yield [aim], _Followed(backend, aim, effort)
     if listed:
         yield listed, ListedGroup(backend, listed, effort)
     if continuous:

@@ -78,7 +78,7 @@ class Product(Group):
             return _null(suffix, f"it is about {_power(log_rivals)}, past floating point.")
         rivals = math.exp(log_rivals)
         capped = f"Sampling for guesses{suffix} stopped at its cap on work, with the error shown."
-        fields = {"guesses": (0.5 + rivals, share * rivals)}
+        fields = {"guesses": (max(0.5 + rivals, 1), share * rivals)}
         return Figures(fields, EXACT if is_exact else MONTE_CARLO, (capped,) * (share > wanted))
 
 
