@@ -203,7 +203,7 @@ def changed(old, new):
         (changed('"mismatch": 0.0, ', ""), "row 2, mismatch: the first row has no such"),
         (changed('"secret": "s", ', ""), "row 1: 'secret' is missing"),
         (changed('"total"', '"totl"'), "'totl', which is not known"),
-        (changed('{"total": 0.0', '{"total": "inf"'), "do not fit together"),
+        (changed('{"total": 0.0', '{"total": -1'), "row 1, stderr of 'total' cannot be negative"),
     ],
 )
 def test_a_damaged_result_gets_the_cause_and_the_fix(damage, words, tmp_path):
@@ -211,6 +211,14 @@ def test_a_damaged_result_gets_the_cause_and_the_fix(damage, words, tmp_path):
     with pytest.raises(lg.InputError, match=words) as caught:
         lg.Result.load(file)
     assert caught.value.where == str(file)
+
+
+def test_rows_that_no_command_gives_are_blamed_on_the_file(tmp_path):
+    whole = json.loads(made("barrier").to_json())
+    whole["results"][0] |= {"rule_leak": 0.5, "rule_completeness": None}
+    (file := tmp_path / "r.json").write_text(json.dumps(whole))
+    with pytest.raises(lg.InputError, match="do not fit together"):
+        lg.Result.load(file)
 
 
 def test_another_kind_of_file_is_named(monkeypatch):

@@ -109,6 +109,9 @@ def rows_of(records: Any, base: type[_RowT]) -> list[_RowT]:
     if given.isdisjoint(_WITHOUT_METHOD) and "protocol" not in given:
         absent |= _WITHOUT_METHOD
     rows: list[_RowT] = _checked(listed_as(record_of(kind, absent), list), records, "")
+    for number, row in enumerate(rows, 1):
+        for name in (name for name, error in row.stderr.items() if error and error < -1e-9):
+            raise DamageError(f"row {number}, stderr of {shown(name, 30)} cannot be negative")
     return rows
 
 
