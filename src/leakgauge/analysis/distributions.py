@@ -41,7 +41,7 @@ def _continuous(
     secret: ContinuousSecret, posterior: Belief | None, actual: Floats | None
 ) -> ContinuousDistributions:
     draws, densities = [secret.drawn(role, _DRAWS) for role in (TRUTH, BELIEF)], {}
-    for name, role in (("truth", TRUTH), ("prior", BELIEF)) if len(secret.entries) == 1 else ():
+    for name, role in (("truth", TRUTH), ("prior", BELIEF)) if secret.is_one_number else ():
         low, high = np.quantile(draws[role], [0.01, 0.99])
         values = np.linspace(low - (high - low) / 6, high + (high - low) / 6, 201)
         if (logs := secret.log_density(role, values[:, None])) is not None:

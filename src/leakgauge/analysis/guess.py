@@ -65,7 +65,7 @@ def _rows(
 ) -> Iterator[GuessRow]:
     backend = request.backend(protocol, prefers_listing=True)
     for secret in backend.secrets:
-        if within is not None and not is_one_number(secret):
+        if within is not None and not secret.is_one_number:
             raise InputError(
                 argument("within"),
                 f"needs a secret that is one number, and {secret.name} is {_kind(secret)}. Drop "
@@ -119,12 +119,6 @@ def _about_cells(
             )
 
 
-def is_one_number(secret: Secret) -> bool:
-    if isinstance(secret, ContinuousSecret):
-        return len(secret.entries) == 1
-    return secret.is_listed and secret.numbers is not None
-
-
 def _kind(secret: Secret) -> str:
     return "a label" if len(secret.parts) == 1 and not secret.is_pattern else "made of several"
 
@@ -159,12 +153,12 @@ def _row(
 
 
 def _about_nulls(secret: Secret, found: Figures) -> Iterator[str]:
-    if not is_one_number(secret):
+    if not secret.is_one_number:
         yield "error is null: it needs a secret that is one number."
     if isinstance(secret, ContinuousSecret):
         near = (
             f"a distance, as with {option('within', 1)}"
-            if is_one_number(secret)
+            if secret.is_one_number
             else "a secret for each entry"
         )
         yield (

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from leakgauge.caller import argument, checked_number, option
 from leakgauge.errors import InputError, TooLargeError, shown
-from leakgauge.inference import Backend, ContinuousSecret, Effort, Refusal, Secret, strands_of
+from leakgauge.inference import Backend, Effort, Refusal, Secret, strands_of
 from leakgauge.measures.epsilon import epsilon
 from leakgauge.measures.neighbours import Neighbours
 from leakgauge.measures.worst_pair import Part, worst_pair
@@ -37,8 +37,7 @@ class Privacy:
 
     def check_secrets(self, secrets: Sequence[Secret]) -> None:
         for secret in secrets if self.neighbours is not None else ():
-            is_continuous = isinstance(secret, ContinuousSecret) and len(secret.entries) == 1
-            if secret.numbers is None and not is_continuous:
+            if not secret.is_one_number:
                 is_one = len(secret.parts) == 1 and not secret.is_pattern
                 raise InputError(
                     argument("neighbours"),

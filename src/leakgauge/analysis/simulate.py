@@ -237,7 +237,7 @@ def _trajectories(secret: Secret, paths: Paths, items: int, nats: float) -> Traj
     (actual,), learning, drop, mode, span = paths
     pattern, numeric, level = secret.pattern, secret.numbers is not None, secret.prior_entropy
     if isinstance(secret, ContinuousSecret):
-        numeric, level, guess = len(secret.entries) == 1, np.nan, mode
+        numeric, level, guess = secret.is_one_number, np.nan, mode
         true = np.column_stack(secret.decoded(actual))
         true = true[:, 0] if numeric else true
     elif pattern:

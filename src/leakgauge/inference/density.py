@@ -49,6 +49,10 @@ class ContinuousSecret(Secret, ABC):
         """The first entry's, under the prior."""
 
     @property
+    def is_one_number(self) -> bool:
+        return len(self.entries) == 1
+
+    @property
     def log_size(self) -> float:
         return math.inf
 

@@ -62,6 +62,11 @@ class Secret:
             return None
         return None if is_text(self.parts[0]) else self.parts[0]
 
+    @property
+    def is_one_number(self) -> bool:
+        """Whether two of its values have a distance."""
+        return self.numbers is not None
+
     @cached_property
     def values(self) -> list[float | str]:
         """The values as users see them: a joint one is its parts with commas between."""

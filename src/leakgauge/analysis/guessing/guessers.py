@@ -64,7 +64,7 @@ def _groups(
     for aim, secret in ((aim, backend.secrets[aim.place]) for aim in aims):
         parts = [] if isinstance(found := backend.parts(aim.place), Refusal) else found
         if isinstance(secret, ContinuousSecret):
-            continuous += [aim] * (len(secret.entries) == 1)
+            continuous += [aim] * secret.is_one_number
         elif secret.is_listed and [count for count, _ in parts] != [1]:
             listed.append(aim)
         elif parts:  # the other entries tell nothing of these
