@@ -122,11 +122,18 @@ class Factor:
         if n > 1 and self._in_logs:
             return self._in_logs.space(n, resolution)
         resolution = self._deepened(resolution)
+        if n == 1 and self._is_banded:
+            return self._product(1, resolution)
         product = self._product(1, replace(resolution, literal=True))
         if n == 1 and product.size * self.instruments[-1].breadth > BLOCK * 32:
             return product
         Multisets(max(1, product.size // 64), n)  # refuse a hopeless sum before making its table
         return HistogramSpace(self._alphabet(product, resolution), n)
+
+    @property
+    def _is_banded(self) -> bool:
+        """Then one reading is as smooth as the hidden count behind it, and may take strides."""
+        return not self.is_judged and all(instrument.bands for instrument in self.instruments)
 
     @cached_property
     def _in_logs(self) -> "Factor | None":
@@ -198,7 +205,7 @@ class Factor:
 
     def _features(self, name: str, n: int, depth: float) -> list[Windows | Values]:
         """Where states that need no covering have their mass: a density may spike there."""
-        if not self.kinds[name].continuous:
+        if not (self.kinds[name].continuous or self._is_banded):
             return []
         return [
             instrument.windows(name, ~inputs, n, depth)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge.inference.backend import Kind
+from leakgauge.inference.grid.bands import Bands
 from leakgauge.inference.grid.chain import Dependent
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.mixture import Logs, Mixture
@@ -40,8 +41,16 @@ class Instrument:
 
     @property
     def breadth(self) -> int:
-        """The most states in any stage."""
-        return max([self.size, *(stage.shape[1] for stage in self.stages)])
+        """The most terms that a reading takes in any stage."""
+        sizes = [self.size, *(stage.shape[1] for stage in self.stages)]
+        return max(*sizes[:-1], self.bands.terms) if self.bands else max(sizes)
+
+    @cached_property
+    def bands(self) -> Bands | None:
+        leaf, *others = self.leaves
+        if others or not self.stages or not isinstance(leaf, Direct):
+            return None
+        return Bands.of(self.stages[-1], leaf, self.depth)
 
     @property
     def only_leaf(self) -> Direct | None:
@@ -61,7 +70,10 @@ class Instrument:
         return replace(self, leaves=tuple(leaves))
 
     def windows(self, name: str, inputs: Mask, n: int, depth: float) -> Windows | Values:
-        return self.leaf(name).windows(name, self._reached(inputs, depth), n, depth)
+        found = self.leaf(name).windows(name, states := self._reached(inputs, depth), n, depth)
+        if self.bands and isinstance(found, Windows):
+            return self.bands.smoothed(found, states)
+        return found
 
     def _reached(self, inputs: Mask, depth: float) -> Ints:
         """The leaves' states that matter to outcomes from these inputs.
@@ -76,6 +88,8 @@ class Instrument:
         """Kinks, and the first values past a support, in the states that any input reaches."""
         if not isinstance(leaf := self.leaf(name), Direct):
             return np.empty(0)
+        if self.bands:
+            return leaf.corners(self.bands.outermost)
         return leaf.corners(self._reached(np.ones(self.size, bool), depth))
 
     def log_density(self, readings: Readings, relative: bool = False) -> Floats:
@@ -83,6 +97,9 @@ class Instrument:
         stages, leaf = list(self.stages), self.leaves[0]
         if stages and len(self.leaves) == 1 and (values := _distinct_values(leaf)) is not None:
             logs = stages.pop().at(locate(values, readings[leaf.names[0]][:, 0]))
+        elif self.bands:
+            stages.pop()
+            logs = self.bands.log_density(readings[leaf.names[0]], relative)
         else:
             logs = leaf.log_density(readings, relative)
             for leaf in self.leaves[1:]:

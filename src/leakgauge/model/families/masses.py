@@ -1,9 +1,14 @@
 """The log masses of counts, in forms that keep their digits."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import gammaln, xlogy
 
 from leakgauge.numerics import Floats, Values, quiet
+
+_STIRLING = (-1 / 1188, 1 / 1680, -1 / 1260, 1 / 360, -1 / 12)
+_DEVIANCE = tuple(2 / odd for odd in range(17, 1, -2))
 
 
 def log_ratio(a: Floats, b: Floats) -> Floats:
@@ -13,31 +18,49 @@ def log_ratio(a: Floats, b: Floats) -> Floats:
     return logs if change.min() > -0.999 else np.where(change > -0.999, logs, np.log(a) - np.log(b))
 
 
+def _horner(x: Floats, coefficients: Sequence[float]) -> Floats:
+    """From the highest power down, in one array."""
+    total = np.asarray(x * coefficients[0] + coefficients[1])
+    for coefficient in coefficients[2:]:
+        total *= x
+        total += coefficient
+    return total
+
+
 def _log_mass_at_mean(x: Values) -> Floats:
     """log Poisson(x; x), by Stirling's series where the plain form would cancel."""
-    inverse = 1 / (x * x)
-    series = 1 / 1260 - (1 / 1680 - inverse / 1188) * inverse
-    series = (1 / 12 - (1 / 360 - series * inverse) * inverse) / x
-    plain: Floats = xlogy(x, x) - x - gammaln(x + 1)
-    return np.where(x < 16, plain, -0.5 * np.log(2 * np.pi * x) - series)
+    inverse = 1 / x
+    logs = _horner(inverse * inverse, _STIRLING)
+    logs *= inverse
+    logs -= 0.5 * np.log(2 * np.pi * x)
+    if np.any(is_small := x < 16):
+        small = np.asarray(x)[is_small]
+        logs[is_small] = xlogy(small, small) - small - gammaln(small + 1)
+    return logs
 
 
 @quiet
 def poisson_log_mass(x: Values, rate: Floats) -> Floats:
     """Loader's saddle-point form, which keeps its digits at any rate. `x` is real and >= 0."""
-    gap = x - rate
+    gap = np.asarray(x - rate)
+    v = np.asarray(gap / (x + rate))
+    if (near := np.abs(v) < 0.1).all():
+        return _log_mass_at_mean(x) - _near_deviance(x, gap, v)
     deviance: Floats = np.asarray(x * (np.log(x) - np.log(rate)) - gap)
     if not np.all(x):
         np.copyto(deviance, rate, where=x == 0)
-    v = np.asarray(gap / (x + rate))
-    near = np.abs(v) < 0.1
-    v, gap = v[near], np.asarray(gap)[near]
-    square = v * v
-    series: Floats | float = 1 / 17
-    for odd in range(15, 1, -2):
-        series = 1 / odd + square * series
-    deviance[near] = gap * v + 2 * np.broadcast_to(x, near.shape)[near] * v * square * series
+    deviance[near] = _near_deviance(np.broadcast_to(x, near.shape)[near], gap[near], v[near])
     return _log_mass_at_mean(x) - deviance
+
+
+def _near_deviance(x: Values, gap: Floats, v: Floats) -> Floats:
+    square = v * v
+    total = _horner(square, _DEVIANCE)
+    total *= square
+    total *= x
+    total += gap
+    total *= v
+    return total
 
 
 @quiet
