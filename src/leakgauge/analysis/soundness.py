@@ -28,7 +28,6 @@ from leakgauge.inference import (
 )
 from leakgauge.measures.best_test import BestTest, Power
 from leakgauge.measures.cases import Rows
-from leakgauge.measures.joint_test import JointTest
 from leakgauge.measures.pass_rates import Rejections
 from leakgauge.measures.rejection import Rejection
 from leakgauge.model.hoaxes import Hoaxes
@@ -132,6 +131,8 @@ class Soundness:
 
     def tests(self, n: int, rates: Floats, effort: Effort) -> Estimate:
         """The numbers of `JointTest`."""
+        from leakgauge.measures.joint_test import JointTest  # its solver is slow to import
+
         measure, backend = JointTest(len(self.hoaxes.members), rates), self._readings
         return answer(backend, Query(measure, Schedule(n), effort)).warn(*backend.warnings)
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from leakgauge.inference import UNSEEN
 from leakgauge.numerics import BLOCK, Floats, Ints, Rng, finite_or_zero, logsumexp, slices
@@ -89,6 +88,8 @@ def mean_rank(parts: Sequence[Part], share: float, rng: Rng) -> Rank:
 
     if all(part.only_ties for part in parts):
         return Rank(log_mass(0) - math.log(2), 0.0)
+    from scipy.optimize import minimize_scalar  # slow to import, and few guesses need it
+
     search = minimize_scalar(
         lambda x: log_mass(math.sinh(x)), bounds=(0, 12), options={"xatol": 2e-3}
     )
