@@ -305,7 +305,7 @@ class Backend(ABC):
         """The most readings over which a bootstrap gives the error of simulated chances."""
         if not self.simulated:
             return sys.maxsize
-        return max(self.simulated[0].draws // DRAWS_PER_READING // self.repeats, 1)
+        return max(min(x.draws for x in self.simulated) // DRAWS_PER_READING // self.repeats, 1)
 
     @property
     def has_surprises(self) -> bool:

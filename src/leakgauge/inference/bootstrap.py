@@ -11,6 +11,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import TooLargeError
 from leakgauge.inference import timing
+from leakgauge.inference.allotment import Allotment
 from leakgauge.inference.backend import Backend, Effort, Forecast, Query
 from leakgauge.inference.estimate import EXACT, MONTE_CARLO, UNSEEN, Estimate, Refusal, products
 from leakgauge.inference.measure import Answer
@@ -25,6 +26,9 @@ _COPIES = {EXACT: 96, MONTE_CARLO: 24}
 """In the bootstrap, by the method of each."""
 _HALVES, _PERTURBED = 32, 16
 _TRIAL_NUMBERS = 2e6
+_MARGIN, _STEPS = 1.2, 24
+_WIDER, _JUMP = 1.5, 5.0
+"""The furthest of the wider copies of a smooth figure is off by about four standard errors."""
 _CAPPED = (
     "Simulating the channel stopped at its cap on work before it met the tolerance. "
     "The standard error is the one that was reached."
@@ -67,13 +71,16 @@ def _most_draws(backend: Backend) -> int:
 
 def _copies(backend: Backend, seed: Seed, number: int) -> Iterator[tuple[Backend, Seed]]:
     """The bootstrap: copies whose channels the same draws could have come from."""
-    for copy in range(number):
-        rng = generator(*(own := (*seed, Stream.BOOTSTRAP, copy)))
-        yield _perturbed(backend.halved(rng), rng), own
+    return (_copy(backend, seed, place) for place in range(number))
 
 
-def _perturbed(backend: Backend, rng: Rng) -> Backend:
-    return backend.with_simulated(partial(SimulatedChannel.perturbed, rng=rng))
+def _copy(backend: Backend, seed: Seed, place: int, spread: float = 1.0) -> tuple[Backend, Seed]:
+    rng = generator(*(own := (*seed, Stream.BOOTSTRAP, place)))
+    return _perturbed(backend.halved(rng), rng, spread), own
+
+
+def _perturbed(backend: Backend, rng: Rng, spread: float = 1.0) -> Backend:
+    return backend.with_simulated(partial(SimulatedChannel.perturbed, rng=rng, spread=spread))
 
 
 def _sharpest(backend: Backend) -> Backend:
@@ -151,31 +158,102 @@ def with_channel_error(
     if backend.particles:
         return _with_particle_error(backend, query, again)
     draws, most = _first_draws(backend, 1), _most_draws(backend)
+    allotment, steps = Allotment.even(fitted(backend, effort, draws)), 0
     while True:
-        fit = fitted(backend, effort, draws)
+        fit = allotment.fitted(effort.workers)
         estimate = again(fit, effort.seed)
         allowed = effort.tolerance * (1 if estimate.method == EXACT else 0.7)
         late = _late(fit, query, estimate, again)
         if measure.worst(late, estimate.mean) > allowed and draws < most:
-            draws = 2 ** _first_draws(backend, readings).bit_length()
+            draws = max(2 ** _first_draws(backend, readings).bit_length(), 2 * draws)
+            allotment = Allotment.even(fitted(backend, effort, draws))
             continue
-        copies = _copies(fit, effort.seed, _COPIES[estimate.method])
-        covariance = _covariance(estimate, (again(*copy) for copy in copies))
-        error = Estimate(estimate.mean, covariance, MONTE_CARLO).widened(late)
-        if fit.shares_likelihood and not all(channel.counts.all() for channel in fit.simulated):
-            sharp = again(_sharpest(fit), (*effort.seed, Stream.SHARPEST))
-            error = error.widened(_gap(estimate, sharp))
-        if not all(channel.has_every_value for channel in fit.simulated):
-            unseen = min(UNSEEN * readings * fit.repeats / fit.simulated[0].draws, 1)
-            error = error.widened(unseen * measure.stakes(fit.secrets, estimate.mean))
+        noise, furthest = _noise(fit, query, estimate, again)
+        doubt = np.hypot(late, _of_rare_values(fit, query, estimate, again))
+        error = noise.widened(doubt)
         if (largest := measure.worst(error.stderr, estimate.mean)) <= allowed or draws >= most:
             break
-        draws *= 2 ** int(np.ceil(np.log2(min(1.2 * (largest / allowed) ** 2, 256))))
+        # More draws in some states lessen the noise, but the doubt may need them in all.
+        room = allowed**2 - measure.worst(doubt, estimate.mean) ** 2
+        if estimate.method == EXACT and room > allowed**2 / 2 and (steps := steps + 1) <= _STEPS:
+            variances = _variances(allotment, fit, furthest, query, again)
+            factor = _MARGIN * measure.worst(noise.stderr, estimate.mean) ** 2 / room
+            # A jump's error does not fall with the root of the draws, but all at once.
+            if better := allotment.reducing(variances, min(factor, 8 if measure.jumps else 256)):
+                allotment = better
+                continue
+            if variances.any():
+                break
+        growth = min(_MARGIN * (largest / allowed) ** 2, 256)
+        draws *= 2 ** int(np.ceil(np.log2(growth)))
+        allotment = Allotment.even(fitted(backend, effort, draws))
     own = 0 if estimate.method == EXACT else estimate.covariance
     estimate = replace(estimate, covariance=error.covariance + own, method=MONTE_CARLO)
     if largest <= allowed:
         return estimate.warn(*_warnings(fit, 1))
     return estimate.warn(*_warnings(fit, readings), _CAPPED)
+
+
+def _of_rare_values(
+    fit: Backend, query: Query[Answer], estimate: Answer, again: Callable[..., Answer]
+) -> Floats:
+    """The error from values that one state never gave, and from those that none did."""
+    error = np.zeros(len(estimate.mean))
+    if fit.shares_likelihood and not all(channel.counts.all() for channel in fit.simulated):
+        error = _gap(estimate, again(_sharpest(fit), (*query.effort.seed, Stream.SHARPEST)))
+    if all(channel.has_every_value for channel in fit.simulated):
+        return error
+    unseen = min(
+        UNSEEN * query.schedule.readings * fit.repeats / min(x.draws for x in fit.simulated), 1
+    )
+    return np.hypot(error, unseen * query.measure.stakes(fit.secrets, estimate.mean))
+
+
+def _noise(
+    fit: Backend, query: Query[Answer], estimate: Answer, again: Callable[..., Answer]
+) -> tuple[Estimate, list[Backend]]:
+    """The bootstrap's error, and the copies that strayed most.
+
+    A guess that the noise has made the best is so in most copies too, and its figures are off by a
+    whole jump. Copies that stray further find it, and seldom add to the error of a smooth figure.
+    """
+    measure, seed, number = query.measure, query.effort.seed, _COPIES[estimate.method]
+
+    def at(spread: float) -> tuple[list[Answer], list[Backend]]:
+        copies = [again(*_copy(fit, seed, place, spread)) for place in range(number)]
+        order = np.argsort([-_distance(query, copy, estimate) for copy in copies], kind="stable")
+        furthest = order[: 3 if measure.jumps else 1].tolist()
+        return copies, [_copy(fit, seed, place, spread)[0] for place in furthest]
+
+    copies, furthest = at(1.0)
+    noise = Estimate(estimate.mean, _covariance(estimate, iter(copies)), MONTE_CARLO)
+    is_met = measure.worst(noise.stderr, estimate.mean) <= query.effort.tolerance
+    if not (is_met and measure.jumps and estimate.method == EXACT):
+        return noise, furthest
+    copies, furthest = at(_WIDER)
+    jumps = np.abs(finite_or_zero([copy.mean for copy in copies] - estimate.mean)).max(axis=0)
+    return noise.widened(np.sqrt(np.maximum((jumps / _JUMP) ** 2 - noise.stderr**2, 0))), furthest
+
+
+def _distance(query: Query[Answer], one: Estimate, other: Estimate) -> float:
+    return query.measure.worst(np.abs(finite_or_zero(one.mean - other.mean)), other.mean)
+
+
+def _variances(
+    allotment: Allotment,
+    fit: Backend,
+    copies: list[Backend],
+    query: Query[Answer],
+    again: Callable[..., Answer],
+) -> Floats:
+    """Each state's, at the copies that strayed most, since one side of a kink may be flat."""
+    seed, rng = query.effort.seed, generator(*query.effort.seed, Stream.PILOT)
+
+    def at(copy: Backend) -> Floats:
+        base = again(copy, seed)
+        return allotment.variances(fit, copy, lambda x: _distance(query, again(x, seed), base), rng)
+
+    return np.asarray(np.mean([*map(at, copies)], axis=0))
 
 
 def _with_particle_error(

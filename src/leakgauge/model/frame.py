@@ -27,6 +27,11 @@ class Frame:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Frame(self.space, columns, size, self.is_lenient)
 
+    def repeated(self, count: int) -> "Frame":
+        """One state, so many times. Its columns take no room, and are evaluated once."""
+        columns = {n: np.broadcast_to(x, (count, *x.shape[1:])) for n, x in self.columns.items()}
+        return Frame(self.space, columns, count, self.is_lenient)
+
     def including(self, name: str, column: Values) -> "Frame":
         return Frame(self.space, {**self.columns, name: column}, self.size, self.is_lenient)
 
@@ -67,7 +72,11 @@ class Frame:
     def merged(self, expression: Expression) -> Values:
         """The value, with results that differ only by rounding made equal."""
         values = self.value(expression)
-        if is_text(values) or expression.bare_name in self.columns or not (values % 1).any():
+        if (
+            is_text(values)
+            or expression.bare_name in self.columns
+            or (values == np.floor(values)).all()
+        ):
             return values
         errors = np.broadcast_to(self.rounding(expression), values.shape)
         return merge_close(values.ravel(), errors.ravel()).reshape(values.shape)
@@ -136,7 +145,7 @@ class Frame:
         if count > 1:
             step = BLOCK // 4 // self.first(expression).width(expression)
         for rows in slices(count, step):
-            block = {name: column[rows] for name, column in columns.items()}
+            block = {n: x[rows] if x.strides[0] else x[:1] for n, x in columns.items()}
             value = method(Evaluation(self.space, block, expression), expression.tree)
             blocks.append(np.broadcast_to(value, (rows.stop - rows.start, *value.shape[1:])))
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

@@ -1,6 +1,6 @@
 """Revealed outputs that are computed from vector or continuous outputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,12 +12,14 @@ from leakgauge.inference.grid.nodes import Unlistable
 from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
 from leakgauge.inference.scored import Readings
 from leakgauge.model.families import Arguments, Family
+from leakgauge.model.families.inversion import inversion_for
 from leakgauge.model.frame import Frame
-from leakgauge.model.law import Law
+from leakgauge.model.law import Law, labelled
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, logsumexp_by, ranges, slices
 from leakgauge.parallel.streams import probe
 
 _TAIL_EVENTS = 32
+_Source = Callable[[Rng, int], Values]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +51,28 @@ class Chain:
 
         return self._along(states, read), None if tilted is None else mean_ratio(ratios)
 
+    def draw_often(self, rng: Rng, state: int, draws: int) -> Iterator[Readings]:
+        """So many readings of one state, in blocks. What only the state decides is done once."""
+        one, sources = self.frame.take(slice(state, state + 1)), dict[Law, _Source]()
+        for law in self.laws.values():
+            if law.is_random and one.space.reached(law.names).isdisjoint(self.laws):
+                sources[law] = _source(law, one, draws)
+
+        def read(law: Law, frame: Frame) -> Values:
+            return sources[law](rng, frame.size) if law in sources else law.draw(rng, frame)
+
+        for part in slices(draws, 4 * BLOCK // self.width):
+            yield self._from(one.repeated(part.stop - part.start), read)
+
     def extreme(self, rng: Rng, states: Ints, high: Floats, depth: float) -> Readings:
         return self._along(states, lambda law, frame: law.ends(rng, frame, high, depth))
 
     def _along(self, states: Ints, read: Callable[[Law, Frame], Values]) -> Readings:
+        return self._from(self.frame.take(states), read)
+
+    def _from(self, frame: Frame, read: Callable[[Law, Frame], Values]) -> Readings:
         """Read each law in turn, given the readings before it."""
-        frame, found = self.frame.take(states), {}
+        found = {}
         for name, law in self.laws.items():
             found[name] = read(law, frame)
             frame = self._including(frame, name, found[name])
@@ -92,6 +110,18 @@ class Chain:
 
     def _including(self, frame: Frame, name: str, readings: Values) -> Frame:
         return frame.including(name, readings if self.lengths[name] else readings[:, 0])
+
+
+def _source(law: Law, one: Frame, draws: int) -> _Source:
+    args, outcomes = tuple(np.broadcast_arrays(*law.arguments(one))), law.outcomes(one)
+    if table := inversion_for(law.family, args, draws):
+        return table.draw
+
+    def draw(rng: Rng, count: int) -> Values:
+        spread = tuple(np.broadcast_to(arg, (count, arg.shape[1])) for arg in args)
+        return labelled(law.family.draw(rng, spread), outcomes)
+
+    return draw
 
 
 class Dependent(Chain):
