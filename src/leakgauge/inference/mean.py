@@ -48,7 +48,7 @@ class Tally:
             values, shares = (_rebalanced(x, drawn) for x in (values, shares))
         shares = np.broadcast_to(shares, values.shape)
         if drawn:
-            dv, ds = (Weights.pair_differences(x, drawn.twins) for x in (values, shares))
+            dv, ds = (Weights.pair_differences(x, drawn.twins, drawn.run) for x in (values, shares))
             spread = np.array([products(dv, dv), products(dv, ds), products(ds, ds)])
         return Tally(values.sum(axis=1), shares.sum(axis=1), infinite, spread)
 
@@ -129,7 +129,7 @@ class Mean(Measure[Tally, Estimate]):
             return Refusal.of_mass(mass)
         return Estimate.exact(whole.mean)
 
-    def sampled(self, wholes: Sequence[Tally], draws: int) -> Estimate:
+    def sampled(self, wholes: Sequence[Tally], draws: int, run: int) -> Estimate:
         estimate = Estimate(wholes[0].mean, wholes[0].covariance(), MONTE_CARLO)
         # Even if all draws agree, the next may not: its effect is taken to be the mean, up to 1.
         return estimate.widened(np.minimum(np.abs(estimate.mean), 1) / draws)

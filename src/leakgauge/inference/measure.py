@@ -27,12 +27,15 @@ class Weights:
     of_tilts: Floats
     twins: int
     """The outcomes in each draw."""
+    run: int = 1
+    """The strata in a row whose first draws depend on each other, as their second draws do."""
 
     @staticmethod
-    def pair_differences(values: Floats, twins: int) -> Floats:
-        """For each row, the first draw of each stratum less the second."""
+    def pair_differences(values: Floats, twins: int, run: int) -> Floats:
+        """For each row and each run of strata, its first draws less its second."""
         draws = values if twins == 1 else values[:, ::2] + values[:, 1::2]
-        return draws[:, ::2] - draws[:, 1::2]
+        differences = draws[:, ::2] - draws[:, 1::2]
+        return differences if run == 1 else differences.reshape(len(values), -1, run).sum(axis=2)
 
 
 class Measure(ABC, Generic[Part, Answer]):
@@ -85,8 +88,8 @@ class Measure(ABC, Generic[Part, Answer]):
         """A block of draws. This and `sampled` are needed if there are worlds to draw from."""
         raise NotImplementedError
 
-    def sampled(self, wholes: Sequence[Part], draws: int) -> Answer:
-        """From so many draws in each of those worlds."""
+    def sampled(self, wholes: Sequence[Part], draws: int, run: int) -> Answer:
+        """From so many draws in each of those worlds, whose `Weights` had this `run`."""
         raise NotImplementedError
 
     def too_many(self, outcomes: int) -> Refusal | None:

@@ -18,6 +18,7 @@ from leakgauge.model.scenario import Role
 from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
+ROUND, FIRST_ROUND = 256, 2048
 _TERMS_PER_TASK = 1e6
 _PILOTS, _FINE_STRATA = (64, 256), 8192
 
@@ -25,10 +26,12 @@ _PILOTS, _FINE_STRATA = (64, 256), 8192
 class Sampler(ABC):
     """Draws one world's outcomes. It alone decides the blocks, so no digit depends on workers."""
 
-    first_round = 2048
+    first_round = FIRST_ROUND
     block: int
     """The draws to make at a time, which then hold `held` numbers."""
     held: float
+    run = 1
+    """That of its `Weights`. Above 1, it needs rounds that are multiples of `ROUND`."""
 
     @abstractmethod
     def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[Scored, Weights]:
@@ -93,14 +96,14 @@ class MonteCarlo(Plan[Answer]):
         jobs = {role: (sampler, measure) for role, sampler in samplers.items()}
         parts: dict[Role, list[Any]] = {role: [] for role in samplers}
         first, rounds = samplers[measure.drawn_from[0]], list[int]()
-        wanted, most = effort.draws or first.first_round, max(self._affordable, 256)
+        wanted, most = effort.draws or first.first_round, max(self._affordable // ROUND, 1) * ROUND
         while (draws := min(wanted, most - sum(rounds))) > 0:
             for role, job in jobs.items():
                 own = (Stream.EACH_WORLD, role) if len(jobs) > 1 else ()
                 parts[role].append(self._round(job, (*effort.seed, *own, len(rounds)), draws))
             rounds.append(draws)
             done = sum(rounds)
-            estimate = measure.sampled([measure.joined(own) for own in parts.values()], done)
+            estimate = measure.sampled([measure.joined(own) for own in parts.values()], done, first.run)
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
             errors = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
             wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors)
@@ -137,4 +140,4 @@ def _further_draws(done: int, tolerance: float, stderr: float, least: float) -> 
     if not max(stderr, least) > tolerance:
         return 0
     growth = max((stderr / tolerance) ** 2, least / tolerance) if tolerance > 1e-100 else 48
-    return 256 * math.ceil(done * max(min(1.03 * growth - 1, 48), 1 / 16) / 256)
+    return ROUND * math.ceil(done * max(min(1.03 * growth - 1, 48), 1 / 16) / ROUND)

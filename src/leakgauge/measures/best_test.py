@@ -61,7 +61,7 @@ class BestTest(OverChannel[Power]):
         genuine, hoax = self.log_likelihoods(scored)[:, 0]
         return np.array([hoax - genuine, weights.of_strata * weights.of_tilts])
 
-    def sampled(self, wholes: Sequence[Floats], draws: int) -> Power:
+    def sampled(self, wholes: Sequence[Floats], draws: int, run: int) -> Power:
         """Each world's draws count for both, by their likelihood ratio."""
         ratios, weights = np.stack(wholes, axis=1)
         weights = weights / weights.sum(axis=1, keepdims=True)
@@ -73,7 +73,7 @@ class BestTest(OverChannel[Power]):
         for place, (rate, slope) in enumerate(zip(self.rates, slopes, strict=True)):
             gain = np.maximum(hoax - slope * genuine, 0) if rate else 1.0 * (genuine == 0)
             centred = weights * (gain - (weights * gain).sum(axis=1, keepdims=True))
-            variance[place] += np.square(Weights.pair_differences(centred, twins)).sum()
+            variance[place] += np.square(Weights.pair_differences(centred, twins, run)).sum()
         return Power(power, np.diag(finite_or_zero(variance)), MONTE_CARLO, roc=roc)
 
     def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:

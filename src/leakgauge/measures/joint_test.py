@@ -119,7 +119,7 @@ class JointTest(OverTable[Estimate]):
         test = joint_test(table, rate, cells=cells)
         return test.detection, test.dual, test.doubt
 
-    def sampled(self, wholes: Sequence[Floats], draws: int) -> Estimate:
+    def sampled(self, wholes: Sequence[Floats], draws: int, run: int) -> Estimate:
         """As in `BestTest`, the errors are those of the dual, which is a plain mean."""
         table = wholes[0] / row_sums(wholes[0])
         powers, slopes = self._each(table)
@@ -128,7 +128,7 @@ class JointTest(OverTable[Estimate]):
         def variance(hoax: Floats, slope: float, power: float, rate: float) -> float:
             genuine = table[0] * slope if rate else np.where(table[0] > 0, hoax, 0)
             effects = np.maximum(hoax - genuine, 0) - power * hoax + rate * genuine
-            pairs = Weights.pair_differences(effects[None], len(hoax) // draws)
+            pairs = Weights.pair_differences(effects[None], len(hoax) // draws, run)
             # If all draws agree, the next may not.
             return float(np.square(pairs).sum() + (np.square(hoax).sum() if hoax.any() else 1) ** 2)
 

@@ -76,7 +76,7 @@ class LeastLight(OverTable[Fitted]):
             np.append(mean, 2.5e-7 * coarseness), table=table, fit=fit, readings=readings
         )
 
-    def sampled(self, wholes: Sequence[Floats], draws: int) -> Fitted:
+    def sampled(self, wholes: Sequence[Floats], draws: int, run: int) -> Fitted:
         return Fitted(np.zeros(3), np.zeros(3), MONTE_CARLO, table=wholes[0])
 
 

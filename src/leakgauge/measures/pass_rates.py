@@ -38,7 +38,8 @@ class Rates(OverCases[Floats, Estimate]):
         return self._sums(scored, self.rows.listed(scored, log_weights), np.ones((1, 1)))
 
     def drawn(self, scored: Scored, weights: Weights) -> Floats:
-        first = probe().integers(2, size=(_HALVES, scored.count // (2 * weights.twins)))
+        runs = scored.count // (2 * weights.twins * weights.run)
+        first = probe().integers(2, size=(_HALVES, runs)).repeat(weights.run, axis=1)
         kept = 2.0 * np.stack([first, 1 - first], axis=2).reshape(_HALVES, -1)
         kept = np.vstack([np.ones(scored.count), kept.repeat(weights.twins, axis=1)])
         return self._sums(scored, self.rows.drawn(scored, weights), kept)
@@ -51,7 +52,7 @@ class Rates(OverCases[Floats, Estimate]):
         rates = (whole[0, :, 2:] / masses[:, None]).clip(0, 1)
         return self.unresolved(masses) or Estimate.exact(self.figures(rates))
 
-    def sampled(self, wholes: Sequence[Floats], draws: int) -> Estimate:
+    def sampled(self, wholes: Sequence[Floats], draws: int, run: int) -> Estimate:
         """The halves' mean square change holds the bias of a curved figure too."""
         masses, squares = np.maximum(wholes[0][..., :1], 1e-150), wholes[0][0, :, 1:2]
         rates = (wholes[0][..., 2:] / masses).clip(0, 1)

@@ -121,9 +121,9 @@ class Checked(Measure[_Part, Answer]):
         total = None if moments[0] is None else sum(moments[1:], moments[0])
         return _Part(self.measure.joined(own), sum(checks, Checks()), total)
 
-    def sampled(self, wholes: Sequence[_Part], draws: int) -> Answer:
+    def sampled(self, wholes: Sequence[_Part], draws: int, run: int) -> Answer:
         self.checks = sum((whole.checks for whole in wholes), Checks())
-        found = self.measure.sampled([whole.own for whole in wholes], draws)
+        found = self.measure.sampled([whole.own for whole in wholes], draws, run)
         if (moments := wholes[0].moments) is None:
             return found
         mean, covariance = moments.controlled()

@@ -32,10 +32,12 @@ from leakgauge.inference.grid.outcomes import GridOutcomes
 from leakgauge.inference.grid.sampler import GridSampler, Workload
 from leakgauge.inference.grid.screen import Screen
 from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.grid.steering import Steering, can_steer
 from leakgauge.inference.grid.strands import grid_strands
 from leakgauge.inference.measure import Answer
-from leakgauge.inference.monte_carlo import MonteCarlo
+from leakgauge.inference.monte_carlo import FIRST_ROUND, ROUND, MonteCarlo
 from leakgauge.inference.scored import Readings, Scored
+from leakgauge.inference.steering import RUN
 from leakgauge.inference.strand import Strand
 from leakgauge.inference.summation import Summation
 from leakgauge.model.scenario import BELIEF, TRUTH, Role, Scenario, Schedule
@@ -125,7 +127,8 @@ class GridBackend(Backend):
 
     def _sampled(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
         schedule = query.schedule
-        is_wary = not self.shares_likelihood and self.scenario.cover != "both"
+        tests_hypotheses = self.scenario.cover == "both"
+        is_wary = not (self.shares_likelihood or tests_hypotheses)
         workload = Workload.of(self.compiled, schedule, skipping)
         if workload.numbers > limits.NUMBERS_PER_DRAW:
             return Refusal(
@@ -136,9 +139,20 @@ class GridBackend(Backend):
 
         def sampler_of(role: Role) -> GridSampler:
             screening = skipping and self._screening(query.effort)
-            return GridSampler(self.compiled, role, schedule, screening, is_wary)
+            n, steering = schedule.measurements, None
+            if not is_wary and self._is_steered(query, workload):
+                steering = Steering.of(self.compiled, role, n, tests_hypotheses)
+            return GridSampler(self.compiled, role, schedule, screening, is_wary, steering)
 
         return MonteCarlo(self, query, sampler_of, workload.terms * workload.twins).checked()
+
+    def _is_steered(self, query: Query[Any], workload: Workload) -> bool:
+        """Steered draws give their error by whole runs, so there must be enough of those."""
+        is_plain = query.schedule.items == 1 and not self.has_surprises and can_steer(self.compiled)
+        draws = min(query.effort.draws or FIRST_ROUND, limits.SAMPLED_TERMS / workload.terms)
+        draws = min(draws, query.measure.most_draws)
+        fits = not query.effort.draws % ROUND and workload.block >= 2 * RUN
+        return is_plain and fits and draws >= FIRST_ROUND
 
     @cached_property
     def _skipping(self) -> Skipping | None:

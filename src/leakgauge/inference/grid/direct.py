@@ -163,7 +163,7 @@ class Direct:
         finite, walls = walled(slopes)
         return finite, offsets, walls
 
-    def _drawing(self, states: Ints, n: int) -> tuple[Family, Arguments]:
+    def drawing(self, states: Ints, n: int) -> tuple[Family, Arguments]:
         if self.is_held:
             args = self._spread_arguments(states, len(states))
         else:
@@ -176,7 +176,7 @@ class Direct:
         self, rng: Rng, states: Ints, tilted: Mask | None = None, n: int = 1
     ) -> tuple[Readings, Floats | None]:
         """For each of these states, the sum of n readings; and the ratio of `Family.tilt`."""
-        family, args = self._drawing(states, n)
+        family, args = self.drawing(states, n)
         drawn, ratio = family.draw(rng, args), None
         if tilted is not None:
             drawn, ratio = family.tilt(rng, drawn, args, tilted)
@@ -187,7 +187,7 @@ class Direct:
         return self.law.family.rare_events(self.arguments(self.some))
 
     def extreme(self, rng: Rng, states: Ints, high: Floats, depth: float) -> Readings:
-        family, args = self._drawing(states, 1)
+        family, args = self.drawing(states, 1)
         return {self.name: labelled(family.ends(rng, args, high, depth), self.outcomes)}
 
     @cached_property

@@ -10,10 +10,12 @@ from leakgauge.inference.grid.evidence import Evidence
 from leakgauge.inference.grid.filter import Filter
 from leakgauge.inference.grid.scores import Scores
 from leakgauge.inference.grid.skipping import Skipping
+from leakgauge.inference.grid.steering import Steering
 from leakgauge.inference.grid.strata import strata_of
 from leakgauge.inference.grid.tilting import TILTED, Order, events_among, mean_ratio, shared_out
 from leakgauge.inference.measure import Weights
 from leakgauge.inference.monte_carlo import Sampler
+from leakgauge.inference.steering import RUN
 from leakgauge.model.scenario import Role, Schedule
 from leakgauge.model.stages import LATER_ITEM
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, slices
@@ -58,7 +60,7 @@ class Workload:
         breadth = max(compiled.breadth(items), compiled.widest_stage)
         terms, size = items * terms + breadth * len(compiled.secrets), breadth + numbers
         if skipping and skipping.spectrum:
-            terms, block = terms / 16, 256 if skipping.spectrum.is_held else 32
+            terms, block = terms / 16, 256 if skipping.spectrum.is_held else 64
         else:  # wide readings want many draws in each matrix product
             block = np.clip(BLOCK // size, 256 if numbers >= 8 else 64, 4096)
         block = 2 ** max(1, int(np.log2(min(block, 2**25 / size))))
@@ -75,6 +77,7 @@ class GridSampler(Sampler):
     skipping: Skipping | None
     is_wary: bool
     """Whether the second likelihood is a wrong inspector's, whom a rare draw may cost dearly."""
+    steering: Steering | None = None
 
     def __post_init__(self) -> None:
         compiled, skipping = self.compiled, self.skipping
@@ -82,14 +85,13 @@ class GridSampler(Sampler):
         self.strata = strata_of(compiled, self.role, skipping.screen if skipping else None)
         workload = Workload.of(compiled, self.schedule, skipping)
         self.twins, self.block, self.held = workload.twins, workload.block, workload.held
-        if not compiled.shares_likelihood:  # anything may hide a large effect: meet it all
+        self.run = RUN if self.steering else 1
+        if self.is_wary:  # anything may hide a large effect: meet it all
             everything = max(32 * self.population.variants, 16 * self._rare_events() / TILTED)
             self.first_round = int(np.clip(everything, 2 * self.first_round, 2**17))
 
     def _rare_events(self) -> int:
         """One over the least share of the tilted draws that goes to any rare event."""
-        if not self.is_wary:
-            return 0
         likelihood, of_items = self.population.likelihood, self.population.within_class
         own = events_among([factor.rare_events(likelihood) for factor in self.compiled.factors])
         return own if self.schedule.items == 1 else 4 * max(own, of_items.rare_entries)
@@ -97,6 +99,11 @@ class GridSampler(Sampler):
     def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[Scores, Weights]:
         compiled, (n, items), rng = self.compiled, self.schedule, generator(*seed, block.start)
         variants, of_strata = self.strata.draw(rng, draws, block)
+        if self.steering:  # of one item, with nothing rare
+            evidence, count = self.steering.draw(rng, variants), len(variants)
+            scores = Scores.of(compiled, evidence, count, compiled.shares_likelihood)
+            scores = scores.after(self.skipping, self.population.kernel_of_variant[variants])
+            return scores, Weights(variants, of_strata, np.ones(count), 1, self.run)
         tilted = np.repeat(rng.random(len(variants)) < TILTED, self.twins)
         variants, count = np.repeat(variants, self.twins), len(tilted)
         kernels = self.population.kernel_of_variant[variants]

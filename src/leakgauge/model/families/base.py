@@ -62,6 +62,8 @@ class Family:
     """Then it gives `moment_depth`."""
     tail_power: ClassVar[int] = 0
     """Far out, its logarithm falls as this power of the reading; 0 for more slowly than any."""
+    is_steered: ClassVar[bool] = False
+    """Whether its `from_normal` is about as quick as a draw, and its `smoothness` is the sd."""
     reach: ClassVar[float] = np.inf
     """The largest number that `from_normal` can take."""
     for_outputs: ClassVar[bool] = True

@@ -51,7 +51,7 @@ class _Symmetric(Family):
 class Normal(_Symmetric):
     name = "normal"
     parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
-    unbounded = True
+    unbounded = is_steered = True
     common = ("sd",)
     tail_power = 2
 

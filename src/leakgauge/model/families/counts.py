@@ -21,7 +21,7 @@ from leakgauge.model.families.masses import (
     log_tail_ratio,
     poisson_log_mass,
 )
-from leakgauge.model.families.poisson_draws import draw_poisson
+from leakgauge.model.families.poisson_draws import draw_poisson, poisson_quantile
 from leakgauge.model.families.tailed import FAINT
 from leakgauge.numerics import Floats, Mask, Rng, Values, quiet
 
@@ -82,7 +82,7 @@ class Count(Family):
 class Poisson(Count):
     name = "poisson"
     parameters: ClassVar = {"rate": RATE}
-    unbounded = True
+    unbounded = is_steered = True
     common = ()
 
     def log_mass(self, x: Values, args: Arguments) -> Floats:
@@ -115,6 +115,9 @@ class Poisson(Count):
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         return draw_poisson(rng, args[0])
+
+    def from_normal(self, z: Floats, args: Arguments) -> Floats:
+        return poisson_quantile(z, args[0])
 
     def rare_readings(self, args: Arguments) -> Floats:
         return if_seldom(args[0], 1.0)[None]

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammaincc, ndtr
 
 from leakgauge.model.families import large_draws
 from leakgauge.model.families.masses import poisson_log_mass
@@ -54,3 +55,26 @@ def draw_poisson(rng: Rng, rates: Floats) -> Values:
     np.add.at(counts, events, 1.0 * kept)
     counts[large] = large_draws.poisson(rng, rates.flat[large])
     return counts.reshape(rates.shape)
+
+
+def poisson_quantile(z: Floats, rates: Floats) -> Floats:
+    """The count at each standard Normal number, exactly.
+
+    Three terms of the Cornish-Fisher series are off by under (3 + z^4) / (100 rate). Where a whole
+    number lies so near, the distribution function decides.
+    """
+    shape, z, rates = z.shape, z.ravel(), np.maximum(rates, 1e-30).ravel()
+    sd, square = np.sqrt(rates), z * z
+    guess = z * (sd - (2 + square) / (72 * sd)) + (rates + (2 + square) / 6)
+    error = (3 + square * square) / (100 * rates)
+    counts, high = np.floor(guess - error), np.floor(guess + error)
+    unsure = np.flatnonzero(counts != high)
+    chance, rates = ndtr(z[unsure]), rates[unsure]
+    low, high = np.maximum(counts[unsure], 0), np.minimum(high[unsure], 2 * rates + 63)
+    while len(unsure):
+        middle = np.ceil((low + high) / 2).clip(min=1)
+        reaches = chance > gammaincc(middle, rates)
+        low, high = np.where(reaches, middle, low), np.where(reaches, high, middle - 1)
+        counts[unsure], left = low, low < high
+        unsure, chance, rates, low, high = (x[left] for x in (unsure, chance, rates, low, high))
+    return np.maximum(counts, 0).reshape(shape)

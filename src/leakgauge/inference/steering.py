@@ -1,0 +1,46 @@
+"""Steered draws: spread the noise evenly along the few directions that matter.
+
+The noise of a reading is a vector of standard Normal numbers. Its coordinates along some
+orthonormal directions are taken from a randomly shifted lattice, and the rest is drawn plainly. So
+each draw has the law of a plain one, whatever the directions, and only their mean is steadier.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from leakgauge.numerics import Floats, Rng
+
+RUN = 32
+"""The strata in a row whose first draws share one lattice, and whose second draws another."""
+_GENERATOR = np.array([7, 15, 5, 13, 3, 11])
+DIRECTIONS = len(_GENERATOR)
+_NEW = 1e-3
+"""The share of a direction's length that must be left by those before it."""
+
+
+def lattice_scores(rng: Rng, count: int) -> Floats:
+    """Standard Normal numbers [draws, directions], for whole pairs of runs."""
+    shifts = rng.random((count // (2 * RUN), 1, 2, DIRECTIONS))
+    points = (np.outer(np.arange(RUN), _GENERATOR)[:, None] / RUN + shifts) % 1
+    return np.asarray(ndtri(np.maximum(points, 2.0**-54))).reshape(count, DIRECTIONS)
+
+
+def orthonormal(directions: Floats) -> Floats:
+    """Gram-Schmidt on [directions, cases, entries], in place. One that adds nothing becomes 0."""
+    for place, own in enumerate(directions):
+        before = np.vecdot(own, own)
+        for earlier in directions[:place]:
+            own -= np.vecdot(own, earlier)[:, None] * earlier
+        left = np.vecdot(own, own)
+        is_new = left > np.maximum(_NEW**2 * before, 1e-200)
+        own *= (is_new / np.sqrt(np.where(is_new, left, 1)))[:, None]
+    return directions
+
+
+def steered_noise(rng: Rng, basis: Floats) -> Floats:
+    """Standard Normal noise [draws, entries], for an orthonormal [draws, directions, entries]."""
+    count, directions, entries = basis.shape
+    noise, wanted = rng.standard_normal((count, entries)), lattice_scores(rng, count)
+    change = wanted[:, :directions] - np.vecdot(basis, noise[:, None])
+    noise += (change[:, None] @ basis)[:, 0]
+    return noise
