@@ -1,7 +1,7 @@
 """Steered draws: spread the noise evenly along the few directions that matter.
 
 The noise of a reading is a vector of standard Normal numbers. Its coordinates along some
-orthonormal directions are taken from a randomly shifted lattice, and the rest is drawn plainly. So
+orthonormal directions are taken from a randomly shifted lattice, and the rest in mirrored pairs. So
 each draw has the law of a plain one, whatever the directions, and only their mean is steadier.
 """
 
@@ -12,7 +12,7 @@ from leakgauge.numerics import Floats, Rng
 
 RUN = 32
 """The strata in a row whose first draws share one lattice, and whose second draws another."""
-_GENERATOR = np.array([7, 15, 5, 13, 3, 11])
+_GENERATOR = np.array([13, 7, 3, 11, 5, 15])
 DIRECTIONS = len(_GENERATOR)
 _NEW = 1e-3
 """The share of a direction's length that must be left by those before it."""
@@ -40,7 +40,8 @@ def orthonormal(directions: Floats) -> Floats:
 def steered_noise(rng: Rng, basis: Floats) -> Floats:
     """Standard Normal noise [draws, entries], for an orthonormal [draws, directions, entries]."""
     count, directions, entries = basis.shape
-    noise, wanted = rng.standard_normal((count, entries)), lattice_scores(rng, count)
+    wanted, half = lattice_scores(rng, count), rng.standard_normal((count // 4, 2, entries))
+    noise = np.concatenate([half, -half], axis=1).reshape(count, entries)  # within each run
     change = wanted[:, :directions] - np.vecdot(basis, noise[:, None])
     noise += (change[:, None] @ basis)[:, 0]
     return noise

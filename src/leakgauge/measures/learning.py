@@ -48,12 +48,18 @@ class Term(IntEnum):
 
 OF_WRONG_BELIEF = [Term.CORRECTIVE, Term.MISMATCH]
 NEVER_NEGATIVE = [Term.NATURAL, Term.REMAINING, *OF_WRONG_BELIEF]
+_FLOOR, _TRUSTED = -350.0, np.exp(-290.0)
+"""Logs are floored, since denormals are slow. A sum that is near the floor is redone in logs."""
 
 
 def outcome_terms(
     p: Atoms, q: Atoms, prior_entropy: Floats | float, log_widths: Floats | None = None
 ) -> Contribution:
     """log p(o), and each `Term` [terms, outcomes] in nats."""
+    if p.log_likelihood is q.log_likelihood and not q.are_drawn and p.log_prior.ndim == 1:
+        widths = 0.0 if log_widths is None else log_widths[q.values]
+        if found := _with_one_likelihood(p, q.log_prior, prior_entropy, widths):
+            return found
     true, believed = Posterior(p), Posterior(q)
     natural = -true.entropy() - true.mean(finite_or_zero(p.log_prior))
     corrective = true.log_evidence - believed.log_evidence
@@ -76,6 +82,26 @@ def outcome_terms(
         terms[Term.NATURAL] = natural
         terms[OF_WRONG_BELIEF] = np.where(impossible, np.inf, terms[OF_WRONG_BELIEF])
     return Contribution(true.log_evidence, terms)
+
+
+def _with_one_likelihood(
+    p: Atoms, log_q: Floats, prior_entropy: Floats | float, log_widths: Floats | float
+) -> Contribution | None:
+    """Both posteriors from one exponential. None where a prior all but rules an outcome out."""
+    top = p.log_likelihood.max(axis=0)
+    logs = np.maximum(p.log_likelihood - finite_or_zero(top), _FLOOR)
+    true, believed = chances = np.exp(np.maximum([p.log_prior, log_q], _FLOOR))
+    log_q, likelihood = finite_or_zero(log_q), np.exp(logs)
+    sums = np.stack([true, believed, true * log_q, believed * (log_q + log_widths)]) @ likelihood
+    if not (evidence := sums[:2]).min() > _TRUSTED:
+        return None
+    log_evidence, (prior_under_p, prior_under_q) = np.log(evidence), sums[2:] / evidence
+    likelihood *= logs
+    natural, gain = chances @ likelihood / evidence - log_evidence
+    total = natural + (corrective := log_evidence[0] - log_evidence[1])
+    remaining, drop = -prior_under_p - total, prior_entropy + gain + prior_under_q
+    terms = np.stack([total, natural, corrective, np.zeros(len(total)), remaining, drop])
+    return Contribution(top + log_evidence[0], terms)
 
 
 @dataclass(frozen=True)
