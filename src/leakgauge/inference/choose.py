@@ -27,6 +27,8 @@ from leakgauge.model.scenario import Scenario
 _Found = TypeVar("_Found")
 _QUICK_TO_COMPILE = 2**14
 _LONGEST_TRIAL = 0.15
+_LEAD = 2
+"""How many times quicker sampling must promise to be, for an exact answer to be given up."""
 
 
 def backend_for(scenario: Scenario, among: Sequence[Candidate] | None = None) -> Backend:
@@ -58,7 +60,7 @@ def _second_choice(backend: Backend, most: float) -> Backend | None:
 
 
 def attempt(backend: Backend, query: Query[Answer]) -> Answer | Refusal:
-    """By an exact sum wherever that is allowed and affordable, and else by sampling."""
+    """By an exact sum wherever that is allowed and not much the slower way, else by sampling."""
     follower, schedule = backend.following(query.schedule)
     if follower is not backend:
         found = attempt(follower, replace(query, schedule=schedule))
@@ -103,15 +105,32 @@ def _by_first_method(
     wanted = query.effort.method if query.measure.drawn_from else EXACT
     methods = (EXACT, MONTE_CARLO) if wanted == "auto" else (wanted,)
     for method in methods:
-        plan = backend.plan(query, method)
+        plan, is_last = backend.plan(query, method), method == methods[-1]
+        if not is_last and _yields_to_sampling(backend, query, _foreseen(plan, method, _NO_TRIALS)):
+            continue
         found = plan if isinstance(plan, Refusal) else of_plan(plan, method)
         if not isinstance(found, Refusal):
             break
-        if other := _second_choice(backend, inf if method == methods[-1] else _QUICK_TO_COMPILE):
-            second = of_other(other, replace(query, effort=replace(query.effort, method=method)))
-            if not isinstance(second, Refusal):
+        if other := _second_choice(backend, inf if is_last else _QUICK_TO_COMPILE):
+            own = replace(query, effort=replace(query.effort, method=method))
+            if not is_last and _yields_to_sampling(backend, query, _NO_TRIALS.attempt(other, own)):
+                continue
+            if not isinstance(second := of_other(other, own), Refusal):
                 return second
     return found
+
+
+def _yields_to_sampling(backend: Backend, query: Query[Any], exact: Forecast | Refusal) -> bool:
+    """Whether a sum would make the user wait, and the backend's draws would be well ahead of it."""
+    if isinstance(exact, Refusal) or exact.seconds <= timing.QUICK:
+        return False
+    drawn = _foreseen(backend.plan(query, MONTE_CARLO), MONTE_CARLO, Forecaster(_LONGEST_TRIAL))
+    return not isinstance(drawn, Refusal) and _LEAD * drawn.seconds < exact.seconds
+
+
+def _foreseen(plan: Plan[Any] | Refusal, method: str, by: "Forecaster") -> Forecast | Refusal:
+    seconds = plan if isinstance(plan, Refusal) else plan.seconds(method, by)
+    return seconds if isinstance(seconds, Refusal) else Forecast(method, seconds)
 
 
 def _with_all_of(other: Backend, query: Query[Answer]) -> Answer | Refusal:
@@ -157,11 +176,10 @@ class Forecaster:
         raise _advised(found, backend, query)
 
     def _planned(self, backend: Backend, query: Query[Any]) -> Forecast | Refusal:
-        def of_plan(plan: Plan[Any], method: str) -> Forecast | Refusal:
-            seconds = plan.seconds(method, self)
-            return seconds if isinstance(seconds, Refusal) else Forecast(method, seconds)
+        return _by_first_method(backend, query, partial(_foreseen, by=self), self.attempt)
 
-        return _by_first_method(backend, query, of_plan, self.attempt)
+
+_NO_TRIALS = Forecaster(0)
 
 
 def seconds_to_compile(scenario: Scenario) -> float:

@@ -14,7 +14,7 @@ from leakgauge.inference.backend import Backend, Foresight, Plan, Query
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part, Weights
 from leakgauge.inference.scored import Scored
-from leakgauge.model.scenario import Role
+from leakgauge.model.scenario import TRUTH, Role
 from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
@@ -72,9 +72,10 @@ class MonteCarlo(Plan[Answer]):
         """The draws depend on how the outcomes vary, which a quick pilot shows."""
         effort, measure = self.query.effort, self.query.measure
         terms, draws = self.cost * len(measure.drawn_from), timing.usual_draws(effort.tolerance)
-        if foresight.affords(self.preparation + timing.sampling(terms, sum(_PILOTS))):
-            draws = self._draws_by_pilots()
-        draws = min(max(draws, Sampler.first_round), self._affordable)
+        pilots = self.preparation + timing.sampling(terms, sum(_PILOTS))
+        if not effort.draws and foresight.affords(pilots):
+            draws = max(self._draws_by_pilots(), self.sampler_of(TRUTH).first_round)
+        draws = min(effort.draws or max(draws, FIRST_ROUND), self._affordable)
         return self.preparation + timing.sampling(terms, draws)
 
     def _draws_by_pilots(self) -> float:
@@ -103,7 +104,9 @@ class MonteCarlo(Plan[Answer]):
                 parts[role].append(self._round(job, (*effort.seed, *own, len(rounds)), draws))
             rounds.append(draws)
             done = sum(rounds)
-            estimate = measure.sampled([measure.joined(own) for own in parts.values()], done, first.run)
+            estimate = measure.sampled(
+                [measure.joined(own) for own in parts.values()], done, first.run
+            )
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
             errors = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
             wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors)

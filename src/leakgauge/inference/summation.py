@@ -49,6 +49,11 @@ class Outcomes(ABC):
     def terms(self) -> float:
         return float(self.size) * self.breadth
 
+    @property
+    def masses(self) -> float:
+        """The log masses of single entries that scoring them takes, or as much other work."""
+        return 0.0
+
 
 def _listed(job: tuple[Outcomes, Measure[Part, Any]], block: slice) -> Part:
     outcomes, measure = job
@@ -91,8 +96,8 @@ class Summation(Plan[Answer]):
 
     def seconds(self, method: str, foresight: Foresight) -> float:
         """Most sums settle at their second level."""
-        terms = sum(level.terms for level in self._first if isinstance(level, Outcomes))
-        return timing.summing(terms, len(self.backend.secrets))
+        levels, secrets = (x for x in self._first if isinstance(x, Outcomes)), self.backend.secrets
+        return sum(timing.summing(level.terms, len(secrets), level.masses) for level in levels)
 
     def run(self) -> Answer | Refusal:
         measure, answers, changes = self.query.measure, list[Answer](), [np.inf]

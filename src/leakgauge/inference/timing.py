@@ -1,6 +1,7 @@
 """The one model of time: rough seconds of one core, from counts of work.
 
-It reads no clock, so it says the same on any machine. `benchmarks/forecasts.py` measures its fit.
+`auto` chooses by it and `check` reports it. It reads no clock, so it says the same on any machine.
+`benchmarks/forecasts.py` measures its fit.
 """
 
 import math
@@ -12,7 +13,9 @@ STAGES = 0.05
 TABLES = 0.08
 """For those in which the entries' scores are looked up."""
 _PER_STATE, _PER_COMPILE = 2e-6, 0.01
-_PER_SUMMED_TERM, _PER_SUM = 2.5e-8, 2e-3
+QUICK = 2.5
+"""A sum that takes no longer is never given up for sampling: about a second on two cores."""
+_PER_SUMMED_TERM, _PER_MASS, _PER_SUM = 1.8e-8, 2e-8, 2e-3
 _PER_DRAWN_TERM, _PER_SAMPLING = 3e-8, 2e-3
 _FEW_TERMS, _PER_FURTHER_TERM = 2_000, 4e-9
 _PER_INNER_TERM = 2.5e-8
@@ -30,9 +33,10 @@ def placing_nodes(has_steps: bool) -> float:
     return 1.0 if has_steps else 0.15
 
 
-def summing(terms: float, secrets: int = 1) -> float:
-    """The secrets share the scores, which are half the work for one."""
-    return _PER_SUM + _PER_SUMMED_TERM * terms * (1 + secrets) / 2
+def summing(terms: float, secrets: int = 1, masses: float = 0) -> float:
+    """The secrets share the scores, which are half the work for one. `masses` counts the log
+    masses of single entries that go into the scores."""
+    return _PER_SUM + _PER_SUMMED_TERM * terms * (1 + secrets) / 2 + _PER_MASS * masses
 
 
 def sampling(terms: float, draws: float) -> float:

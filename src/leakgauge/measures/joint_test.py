@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linprog
 
 from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Secret, Weights
 from leakgauge.measures.best_test import Roc
@@ -69,6 +68,8 @@ def _best_against(hoax: Floats, genuine: Floats, rates: Floats) -> tuple[Floats,
 
 def _on_cells(table: Floats, rate: float) -> tuple[Floats, float, Floats]:
     """HiGHS drops small coefficients, so the false alarms are counted in units of the rate."""
+    from scipy.optimize import linprog  # slow to import, and one hoax never needs it
+
     genuine, hoaxes = table[0], table[1:]
     room = np.where(genuine > rate, rate / genuine, 1.0)
     alarms = np.append(genuine * room / (rate or 1), 0)

@@ -31,7 +31,10 @@ class Controlled(Measure[Tally, Estimate]):
         return Estimate.exact(whole.mean[: -len(self.known)])
 
     def sampled(self, wholes: Sequence[Tally], draws: int, run: int) -> Estimate:
-        found, count = self.measure.sampled(wholes, draws, run), len(wholes[0].mean) - len(self.known)
+        found, count = (
+            self.measure.sampled(wholes, draws, run),
+            len(wholes[0].mean) - len(self.known),
+        )
         mean, covariance = found.mean, found.covariance
         control = count + int(found.stderr[count:].argmax())
         if covariance.ndim == 2 and found.stderr[control] > 1e-9:

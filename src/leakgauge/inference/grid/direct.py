@@ -28,6 +28,8 @@ _HELD = 1 << 24
 _WIDE = 8
 _LINEAR_COUNTS = 1e11
 """Up to this many counts in a reading, the linear form is good to 2e-5 nats or better."""
+_FEW_COUNTS = 1e4
+"""Up to this many, it is good to about 1e-12."""
 
 
 class Direct:
@@ -96,7 +98,8 @@ class Direct:
             return np.full((count, len(x)), -np.inf)
         scores = np.empty((count, len(x)))
         by_slopes = self.is_linear or (relative and self._has_slopes)
-        if by_slopes and (features := self.features(x, n)) is not None:
+        most = _LINEAR_COUNTS if by_slopes else _FEW_COUNTS
+        if (by_slopes or self.has_products) and (features := self.features(x, n, most)) is not None:
             for part in slices(count, 2 * BLOCK // self.width):
                 slopes, offsets, walls = self.slopes(part if rows is None else rows[part])
                 np.matmul(slopes, features.T, out=scores[part])
@@ -118,6 +121,11 @@ class Direct:
         return self.law.is_random and self.common is not None
 
     @property
+    def has_products(self) -> bool:
+        """Whether a matrix product scores its readings, unless they are very large."""
+        return self.width > 1 and self._has_slopes
+
+    @property
     def is_linear(self) -> bool:
         """Whether readings are wide enough that a matrix product always pays."""
         return self.width >= _WIDE and self._has_slopes
@@ -136,14 +144,14 @@ class Direct:
     def reference(self) -> Arguments:
         return self.law.family.reference(self._spread_arguments(self.typical, len(self.typical)))
 
-    def features(self, x: Values, n: int) -> Floats | None:
+    def features(self, x: Values, n: int, most: float = _LINEAR_COUNTS) -> Floats | None:
         """The readings for the linear form, or None where it would lose too many digits."""
         features = self.law.family.features(x, n, self.reference)
         if self.law.family.discrete:
             size = features.sum(axis=1).max() if features.min() >= 0 else np.inf
         else:
             size = np.square(features).sum(axis=1).max() / n
-        return features if size <= _LINEAR_COUNTS else None
+        return features if size <= most else None
 
     def slopes(self, rows: Ints | slice) -> tuple[Floats, Floats, Floats | None]:
         """The linear form's finite slopes and offsets, and where a slope was -inf."""

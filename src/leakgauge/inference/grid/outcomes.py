@@ -9,8 +9,10 @@ from leakgauge import limits
 from leakgauge.inference.bisection import Line
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.grid.compiled import Compiled
+from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Repeated
 from leakgauge.inference.grid.filter import Filter
+from leakgauge.inference.grid.instrument import Instrument
 from leakgauge.inference.grid.line import GridLine
 from leakgauge.inference.grid.nodes import Resolution, Unlistable, too_many
 from leakgauge.inference.grid.peaks import curved_names, peaks_of
@@ -21,6 +23,15 @@ from leakgauge.inference.summation import Outcomes
 from leakgauge.model.scenario import Role, Schedule
 from leakgauge.model.stages import LATER_ITEM
 from leakgauge.numerics import BLOCK, Floats, Ints, slices
+
+_TO_LIST = 6
+"""As many masses as take the time of making one entry of an outcome."""
+
+
+def _masses(instrument: Instrument) -> int:
+    """For one reading. A matrix product costs next to nothing."""
+    plain = (x for x in instrument.leaves if not (isinstance(x, Direct) and x.has_products))
+    return instrument.breadth * sum(leaf.width for leaf in plain)
 
 
 class GridOutcomes(Outcomes):
@@ -66,6 +77,17 @@ class GridOutcomes(Outcomes):
     @property
     def terms(self) -> float:
         return super().terms + self.size * sum(factor.terms for factor in self.compiled.factors)
+
+    @property
+    def masses(self) -> float:
+        total = 0.0
+        for factor, space in zip(self.compiled.factors, self.spaces, strict=True):
+            if isinstance(space, HistogramSpace):
+                each = min(self.measurements, space.alphabet.size)
+            else:
+                each = _TO_LIST * len(space.sizes) + sum(map(_masses, factor.instruments))
+            total += self.size * each * min(space.size / self.block, 1)
+        return total
 
     def line(self) -> Line | None:
         if self.others or not GridLine.fits(self.spaces):
