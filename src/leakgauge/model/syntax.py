@@ -44,11 +44,13 @@ def normalised(name: str) -> str:
 
 def operands(node: ast.AST) -> Iterator[ast.expr]:
     """The expressions directly inside a node; the name of a called function is not one."""
+    if isinstance(node, ast.BinOp):  # the commonest kinds first, since every pass walks the trees
+        return iter((node.left, node.right))
+    if isinstance(node, ast.Name | ast.Constant):
+        return iter(())
     if isinstance(node, ast.Call):
-        yield from node.args
-        yield from (keyword.value for keyword in node.keywords)
-    else:
-        yield from (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+        return iter((*node.args, *(keyword.value for keyword in node.keywords)))
+    return (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
 
 
 def descendants(node: ast.expr) -> Iterator[ast.expr]:
