@@ -3,10 +3,11 @@
 from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from naive_backend import NaiveBackend
 from scipy.optimize import brentq
-from scipy.stats import norm
+from scipy.stats import binom, norm
 from studies import assessed, only, study_of, within_error
 
 import leakgauge as lg
@@ -74,3 +75,26 @@ def test_a_best_test_that_outgrows_its_limit_before_it_settles_is_sampled(monkey
     assert within_error(row, norm.sf(threshold, 8), "best_detection")
     with pytest.raises(lg.TooLargeError, match="outcomes to sort"):
         lg.compare(study, method="exact")
+
+
+def _one_hot(count):
+    output, constants = "bernoulli(0.25 + 0.5 * (place == s))", {"place": [*range(count)]}
+    return study_of(output, values=range(count), constants=constants)
+
+
+def test_auto_gives_up_a_long_sum_for_quick_draws_and_keeps_a_short_one():
+    count, ratio = 23, 9.0
+    hits = np.arange(count)
+    chances = np.outer([0.25, 0.75], binom.pmf(hits, count - 1, 0.25))
+    own = np.array([[1.0], [ratio]])
+    exact = (chances * np.log(count * own / (own + hits * ratio + count - 1 - hits))).sum()
+    with patch.object(GridOutcomes, "scored", side_effect=AssertionError):
+        row, foreseen = assessed(_one_hot(count)), only(lg.check(_one_hot(count)))
+    assert row.method == foreseen.method == MONTE_CARLO
+    assert within_error(row, exact)
+    assert assessed(_one_hot(12)).method == EXACT
+
+
+def test_auto_keeps_a_long_sum_where_draws_would_take_longer():
+    assert only(lg.check(_one_hot(20), tolerance=1e-5)).method == EXACT
+    assert only(lg.check(_one_hot(20))).method == MONTE_CARLO

@@ -19,7 +19,7 @@ from leakgauge.inference import EXACT, MONTE_CARLO, Backend, backend_for
 from leakgauge.measures.cases import Rows
 from leakgauge.measures.partition import Partition
 from leakgauge.model.scenario import TRUTH, Scenario, Schedule
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.lights import Light
 from leakgauge.results.result import Result
 from leakgauge.results.rows import VerdictRow
@@ -107,7 +107,7 @@ def _by_likelihoods(
         tuple(map(np.array, light.weights)),
         tuple(np.reshape(branches, (-1, 2)) for branches in light.branches),
     )
-    for steps in tracked(observed.steps.values(), len(observed.steps), "items"):
+    for steps in in_turn([*observed.steps.values()], "items"):
         *_, scored = backend.follow(observed.readings, [steps])
         if not (table := rows.scaled(scored)[0][:, -1:]).any():
             raise InputError(

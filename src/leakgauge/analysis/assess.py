@@ -19,6 +19,7 @@ from leakgauge.measures.learning_by_value import LearningByValue
 from leakgauge.measures.utility import UNDEFINED, secrets_in_utility, utility_of
 from leakgauge.model.scenario import TRUTH
 from leakgauge.model.study import Study
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, BinRow, EntryRow, ValueRow
 
@@ -115,10 +116,10 @@ def assessed(request: Request) -> list[AssessRow]:
     study, rows = request.study, []
     secrets = list(dict.fromkeys([*request.secrets, *secrets_in_utility(study)]))
     totals = Term.TOTAL.places(len(secrets))
-    for protocol in request.protocols:
+    for protocol in in_turn(request.protocols, "protocols"):
         schedules = request.schedules(protocol)
         backend, found = request.backend(protocol, secrets), []
-        for schedule in schedules:
+        for schedule in in_turn(schedules, "rows"):
             estimate = terms_of(backend, schedule, request.effort)
             group = [*rows_of(backend, estimate, protocol, schedule, request.nats)]
             if study.utility is not None:
@@ -156,7 +157,7 @@ def _by_value(request: Request, protocol: str) -> Iterator[ValueRow]:
             secret = (part := backend_for(parts[0][1])).secrets[0]  # the rest tells nothing of it
             evened = part.evened(0)
         allowed = np.flatnonzero(secret.logs[TRUTH] > -np.inf)
-        for schedule in request.schedules(protocol):
+        for schedule in in_turn(request.schedules(protocol), "rows"):
             query = Query(LearningByValue(), evened.linked(schedule), request.effort)
             estimate = answer(evened, query)
             totals, errors = (

@@ -11,7 +11,7 @@ from leakgauge.analysis.soundness import Detections, check_hoaxes, checked_detec
 from leakgauge.caller import argument, checked_number, option
 from leakgauge.errors import InputError
 from leakgauge.files.disk import check_writable
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.lights import Barrier
 
 
@@ -42,8 +42,7 @@ def barrier(
         ]
         if output is not None:
             _check_output(Path(output), len(tasks))
-        shown = tracked(tasks, len(tasks), "fitting lights")
-        found = [floor.light(wanted, false_alarm) for floor, wanted in shown]
+        found = [floor.light(x, false_alarm) for floor, x in in_turn(tasks, "fitting lights")]
         if output is not None and (light := found[0].light):
             light.save(output)
         elif output is not None:

@@ -18,6 +18,7 @@ from leakgauge.measures.best_test import ROC_RATES, Power
 from leakgauge.model.hoaxes import picked_numbers
 from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats
+from leakgauge.parallel.progress import in_turn
 from leakgauge.parallel.streams import Stream
 from leakgauge.results.arrays import HoaxRange
 from leakgauge.results.details import Comparison
@@ -78,7 +79,9 @@ def compare(
         request = replace(request, study=request.study.model_copy(update={"hoaxes": hoaxes}))
         objective = Objective.of(request, is_named(options, "secret"))
         found = [
-            each for name in request.protocols for each in _judged(objective, name, false_alarm)
+            each
+            for name in in_turn(request.protocols, "protocols")
+            for each in _judged(objective, name, false_alarm)
         ]
         rows, tolerance = [each.row for each in found], request.tolerance
         keyed = {(x.row.protocol, x.row.hoax, x.row.measurements): x for x in found}
@@ -125,9 +128,9 @@ def _judged(objective: Objective, protocol: str, false_alarm: float) -> list[_Ju
     effort = replace(request.effort, tolerance=request.tolerance)
     soundness = Soundness(request, protocol, backend.scenario, effort)
     counts, by_count = request.counts(protocol, "measurements"), []
-    leaks = [objective.after(backend, n) for n in counts]
+    leaks = [objective.after(backend, n) for n in in_turn(counts, "leaks")]
     alarms = soundness.rule.false_alarms(counts) if soundness.rule else [None] * len(counts)
-    for n, own, alarm in zip(counts, leaks, alarms, strict=True):
+    for n, own, alarm in in_turn([*zip(counts, leaks, alarms, strict=True)], "hoaxes"):
         notes = [*backend.warnings_at(Schedule(n)), *soundness.about_items("compare")]
         own = replace(own, warnings=(*notes, *own.warnings))
         by_count.append([*_Count(soundness, n, false_alarm, own, alarm).judged()])

@@ -11,7 +11,7 @@ from leakgauge.errors import InputError, TooLargeError, shown
 from leakgauge.inference import EXACT
 from leakgauge.measures.refinement import TOLERANCE, Refinement, refinement
 from leakgauge.numerics import Floats
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.channels import Channel
 from leakgauge.results.guesses import Dominance
 from leakgauge.results.rows import DominanceRow
@@ -65,7 +65,7 @@ def _rows(request: Request, secret: str) -> Iterator[DominanceRow]:
         except TooLargeError as error:
             return f"{protocol} {error.message}"
 
-    for one, other in tracked(pairs := [*_pairs(request)], len(pairs), "pairs"):
+    for one, other in in_turn([*_pairs(request)], "pairs"):
         found, sides = Refinement(None, 0.0), [listed(*one), listed(*other)]
         warnings = [w for x in sides for w in ([x] if isinstance(x, str) else x.warnings)]
         if isinstance(sides[0], Channel) and isinstance(sides[1], Channel):

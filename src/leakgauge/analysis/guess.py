@@ -21,6 +21,7 @@ from leakgauge.model.syntax import Expression
 from leakgauge.model.values import Grid, Range
 from leakgauge.model.variable_law import VariableLaw
 from leakgauge.numerics import Values, is_text, label_of
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.guesses import Guesses
 from leakgauge.results.result import defined
 from leakgauge.results.rows import GuessRow
@@ -51,7 +52,11 @@ def guess(
     within = None if within is None else checked_number("within", within, 0)
     with opened(study, options, measurements=measurements, items=items) as request:
         gains = None if gain is None else Gains.of(request.study, gain)
-        rows = [row for name in request.protocols for row in _rows(request, name, within, gains)]
+        rows = [
+            row
+            for name in in_turn(request.protocols, "protocols")
+            for row in _rows(request, name, within, gains)
+        ]
         aim = "right" if within is None else f"within {label_of(within)} of the truth"
         caption = (
             f"Before and after: the chance that their best guess is {aim}, the root mean square "
@@ -79,7 +84,7 @@ def _rows(
         values = _values(request, protocol, secret)
         aims.append(Aim(place, values, within, gains.by_value(secret, values) if gains else None))
     guessers, schedules = Guessers(backend, aims, effort), request.schedules(protocol)
-    found = [guessers.after(schedule) for schedule in schedules]
+    found = [guessers.after(schedule) for schedule in in_turn(schedules, "rows")]
     common = [backend.warnings_at(schedule) for schedule in schedules]
     for place, secret in enumerate(backend.secrets):
         notes = [*_about_cells(request, protocol, secret, within)]

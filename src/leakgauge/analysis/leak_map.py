@@ -12,6 +12,7 @@ from leakgauge.measures.learning import Term
 from leakgauge.model.scenario import TRUTH, Scenario, Schedule
 from leakgauge.model.states import length_of
 from leakgauge.model.syntax import reference
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.arrays import Shape
 from leakgauge.results.details import LeakMap
 from leakgauge.results.result import defined
@@ -25,7 +26,7 @@ _MISLED = (
 
 def by_entry(request: Request) -> LeakMap[EntryRow]:
     rows, shapes = list[EntryRow](), dict[tuple[str, str], Shape]()
-    for protocol in request.protocols:
+    for protocol in in_turn(request.protocols, "protocols"):
         truth = request.worlds(protocol)[TRUTH]
         for secret in request.secrets:
             parts = request.parts(secret)
@@ -53,7 +54,7 @@ def by_entry(request: Request) -> LeakMap[EntryRow]:
 
 def by_bin(request: Request) -> LeakMap[BinRow]:
     rows, shapes, refusals = list[BinRow](), dict[tuple[str, str], Shape](), list[TooLargeError]()
-    for protocol in request.protocols:
+    for protocol in in_turn(request.protocols, "protocols"):
         scenario = request.scenario(protocol)
         truth = scenario.worlds[TRUTH]
         for output in (name for name in scenario.informative if name in truth.outputs):

@@ -15,7 +15,7 @@ from leakgauge.inference import EXACT, Backend, Decision, Effort, Estimate
 from leakgauge.measures.learning import Term
 from leakgauge.model.scenario import TRUTH, Schedule
 from leakgauge.numerics import Values
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 from leakgauge.parallel.streams import Stream
 from leakgauge.results.policies import Policies
 from leakgauge.results.rows import PolicyRow, Value
@@ -108,7 +108,7 @@ def _best_fixed(
         return [terms_of(backend, schedule, effort) for schedule in wanted]
 
     rough = replace(effort, tolerance=8 * effort.tolerance)
-    found = [tried(own, schedules, rough) for own in tracked(options, len(options), "settings")]
+    found = [tried(own, schedules, rough) for own in in_turn(options, "settings")]
     for schedule, estimates in zip(schedules, zip(*found, strict=True), strict=True):
         totals, errors = np.transpose(
             [(x.mean[Term.TOTAL], x.stderr[Term.TOTAL]) for x in estimates]

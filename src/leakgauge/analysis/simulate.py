@@ -16,6 +16,7 @@ from leakgauge.inference import MONTE_CARLO, UNSEEN, Backend, ContinuousSecret, 
 from leakgauge.measures.inspection import Paths, paths_of
 from leakgauge.model.scenario import Schedule
 from leakgauge.numerics import Floats, Ints, Rng, Values, finite_or_zero, is_text, joined_labels
+from leakgauge.parallel.progress import in_turn
 from leakgauge.parallel.streams import Stream, generator
 from leakgauge.results.arrays import Trajectories
 from leakgauge.results.details import Simulation
@@ -185,7 +186,7 @@ class _Run:
 
 def _runs(request: Request, items: int, chosen: bool) -> Iterator[tuple[str, list[str]]]:
     """Each protocol with its secrets; one by one, if the inspector picks settings for each."""
-    for protocol in request.protocols:
+    for protocol in in_turn(request.protocols, "protocols"):
         secrets = _followed(request, protocol, items, chosen)
         for own in [[name] for name in secrets] if request.has_choices(protocol) else [secrets]:
             yield protocol, own

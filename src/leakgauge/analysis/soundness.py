@@ -38,7 +38,7 @@ from leakgauge.model.syntax import reference
 from leakgauge.model.variable_law import CASE
 from leakgauge.model.world import World
 from leakgauge.numerics import Floats
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 
 Detections = float | Sequence[float]
 _FEW = 8
@@ -166,7 +166,7 @@ class Soundness:
 
 def one_by_one(compute: Callable[[int], Estimate], count: int) -> Estimate:
     """Where no line-up can be computed: the estimates for so many places, end to end."""
-    parts = [compute(place) for place in tracked(range(count), count, "hoaxes")]
+    parts = [compute(place) for place in in_turn(range(count), "hoaxes")]
     mean, errors = np.hstack([(part.mean, part.stderr) for part in parts])
     warnings = dict.fromkeys(warning for part in parts for warning in part.warnings)
     return Estimate(mean, errors**2, method_of(part.method for part in parts), tuple(warnings))

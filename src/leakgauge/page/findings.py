@@ -22,6 +22,7 @@ from leakgauge.inference import EXACT
 from leakgauge.measures.utility import secrets_in_utility
 from leakgauge.page.candidates import Candidate, Requirements, Shortlist
 from leakgauge.page.leaks import Leak, utility_leak, worst, worst_leak
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.arrays import AnyDistributions, Distributions
 from leakgauge.results.details import Comparison, Simulation
 from leakgauge.results.plots import grouped
@@ -120,7 +121,7 @@ def find(
             and 1 < np.count_nonzero(found.truth) <= limits.REPORT_VALUES
         ):
             few.append(secret.name)
-    for protocol in request.protocols:
+    for protocol in in_turn(request.protocols, "protocols"):
         last = findings.campaign(protocol, request.secrets[0])
         own = options | {"protocol": protocol}
         counts = {"measurements": last.measurements, "items": last.items}

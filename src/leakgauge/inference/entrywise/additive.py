@@ -20,7 +20,7 @@ from leakgauge.inference.entrywise.views import Leaves, View
 from leakgauge.inference.estimate import EXACT, Estimate, Refusal
 from leakgauge.inference.mean import Mean
 from leakgauge.numerics import Floats, sums_of_others
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 
 _ROUNDING = 3e-14
 _Share = tuple[int, Leaves, Coding | None]
@@ -140,7 +140,7 @@ class Additive(Plan[Any]):
         if isinstance(query := self._query_of_each(shares), Refusal):
             return query
         assert isinstance(measure, Mean)
-        for share in tracked(shares, len(shares), "summing"):
+        for share in in_turn(shares, "summing"):
             found = []
             for places in plates[share[0]].examples():
                 if isinstance(planned := self._plan(share, places, query), Refusal):
