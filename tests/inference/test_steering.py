@@ -49,13 +49,15 @@ def test_directions_become_orthonormal_or_zero(seed, count, entries, difference)
     assert (products[:, 0, 0] > 0.5).all()
 
 
-def test_each_draw_is_standard_normal_and_the_two_of_a_stratum_are_independent():
+def test_each_weighted_draw_is_standard_normal_and_the_two_of_a_stratum_are_independent():
     rng, runs = np.random.default_rng(0), 3000
     basis = orthonormal(rng.normal(size=(2, 1, 3))).swapaxes(0, 1).repeat(2 * RUN * runs, axis=0)
-    noise = steered_noise(rng, basis).reshape(runs, RUN, 2, 3)
+    noise, weights = (x.reshape(runs, RUN, 2, -1) for x in steered_noise(rng, basis))
     for place in (0, 7):
-        assert stats.kstest(noise[:, place, 0] @ [0.6, 0, 0.8], "norm").pvalue > 1e-3
-        assert np.cov(noise[:, place].reshape(runs, 6).T) == approx(np.eye(6), abs=0.09)
+        own, shares = noise[:, place].reshape(runs, 6), weights[:, place].prod(axis=(1, 2)) / runs
+        below = shares @ (own[:, :3] @ [[0.6], [0], [0.8]] < [-1.5, 0, 0.7, np.inf])
+        assert below == approx(stats.norm.cdf([-1.5, 0, 0.7, np.inf]), abs=0.03)
+        assert own.T * shares @ own == approx(np.eye(6), abs=0.09)
     sums = np.square(noise).sum(axis=(1, 3))
     assert abs(np.corrcoef(sums.T)[0, 1]) < 0.06
 

@@ -78,11 +78,9 @@ def compare(
         hoaxes = {n: request.study.hoaxes[n] for n in chosen("hoax", hoax, request.study.hoaxes)}
         request = replace(request, study=request.study.model_copy(update={"hoaxes": hoaxes}))
         objective = Objective.of(request, is_named(options, "secret"))
-        found = [
-            each
-            for name in in_turn(request.protocols, "protocols")
-            for each in _judged(objective, name, false_alarm)
-        ]
+        found = list[_Judged]()
+        for name in in_turn(request.protocols, "protocols"):
+            found += _judged(objective, name, false_alarm)
         rows, tolerance = [each.row for each in found], request.tolerance
         keyed = {(x.row.protocol, x.row.hoax, x.row.measurements): x for x in found}
         integrated = any(request.worlds(name)[0].space.continuous for name in request.protocols)

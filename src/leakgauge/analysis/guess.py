@@ -52,11 +52,9 @@ def guess(
     within = None if within is None else checked_number("within", within, 0)
     with opened(study, options, measurements=measurements, items=items) as request:
         gains = None if gain is None else Gains.of(request.study, gain)
-        rows = [
-            row
-            for name in in_turn(request.protocols, "protocols")
-            for row in _rows(request, name, within, gains)
-        ]
+        rows = list[GuessRow]()
+        for name in in_turn(request.protocols, "protocols"):
+            rows += _rows(request, name, within, gains)
         aim = "right" if within is None else f"within {label_of(within)} of the truth"
         caption = (
             f"Before and after: the chance that their best guess is {aim}, the root mean square "

@@ -30,6 +30,7 @@ from leakgauge.inference.estimate import (
 from leakgauge.inference.independence import strands_of
 from leakgauge.inference.mean import Contribution, Mean, Tally
 from leakgauge.inference.measure import Answer, Measure, Weights
+from leakgauge.inference.pairs import variance_of_sum
 from leakgauge.inference.pattern import Pattern
 from leakgauge.inference.posterior import Atoms, Posterior
 from leakgauge.inference.scored import DensityPosterior, PatternPosterior, Readings, Scored, Secret

@@ -10,6 +10,7 @@ import numpy as np
 
 from leakgauge.inference.estimate import MONTE_CARLO, UNSEEN, Estimate, Refusal, products
 from leakgauge.inference.measure import Measure, Weights
+from leakgauge.inference.pairs import allowance, pair_differences, run_sums
 from leakgauge.inference.scored import Scored, Secret
 from leakgauge.numerics import Floats, finite_or_zero
 
@@ -28,12 +29,14 @@ class Tally:
     """Weighted sums of values and shares. Infinities are summed apart, whatever their weight.
 
     For draws, `spread` holds the products of the differences within each stratum's pair of draws.
+    For steered ones, `of_runs` holds their `run_sums`.
     """
 
     values: Floats
     shares: Floats
     infinite: Floats
     spread: Floats
+    of_runs: Floats | float = 0.0
 
     @staticmethod
     def of(block: Contribution, weights: Floats, drawn: Weights | None = None) -> "Tally":
@@ -47,10 +50,14 @@ class Tally:
         if drawn and (drawn.of_tilts != 1).any():
             values, shares = (_rebalanced(x, drawn) for x in (values, shares))
         shares = np.broadcast_to(shares, values.shape)
+        sums, masses, of_runs = values.sum(axis=1), shares.sum(axis=1), np.zeros(1)
         if drawn:
-            dv, ds = (Weights.pair_differences(x, drawn.twins, drawn.run) for x in (values, shares))
+            dv, ds = (pair_differences(x, drawn.twins, drawn.run) for x in (values, shares))
             spread = np.array([products(dv, dv), products(dv, ds), products(ds, ds)])
-        return Tally(values.sum(axis=1), shares.sum(axis=1), infinite, spread)
+        if drawn and drawn.run > 1:
+            centred = values - finite_or_zero(sums / masses)[:, None] * shares
+            of_runs = run_sums(centred, drawn.twins, drawn.run)
+        return Tally(sums, masses, infinite, spread, of_runs)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*map(operator.add, vars(self).values(), vars(other).values()))
@@ -95,6 +102,7 @@ def _rebalanced(values: Floats, drawn: Weights) -> Floats:
 class Mean(Measure[Tally, Estimate]):
     """A subclass says what each outcome contributes."""
 
+    may_steer = True
     splits_mass = False
     """Whether it gives `shares`, which divide each outcome's mass among the means."""
 
@@ -132,7 +140,11 @@ class Mean(Measure[Tally, Estimate]):
     def sampled(self, wholes: Sequence[Tally], draws: int, run: int) -> Estimate:
         estimate = Estimate(wholes[0].mean, wholes[0].covariance(), MONTE_CARLO)
         # Even if all draws agree, the next may not: its effect is taken to be the mean, up to 1.
-        return estimate.widened(np.minimum(np.abs(estimate.mean), 1) / draws)
+        unseen = np.minimum(np.abs(estimate.mean), 1) / draws
+        if run == 1:
+            return estimate.widened(unseen)
+        of_runs = wholes[0].of_runs / wholes[0].shares ** [[2], [4], [4]]
+        return estimate.widened(np.sqrt(allowance(estimate.stderr**2, of_runs, unseen**2)))
 
     def least_error(self, secrets: Sequence[Secret], estimate: Estimate) -> Floats:
         size = np.abs(finite_or_zero(estimate.mean))

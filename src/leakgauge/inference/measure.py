@@ -30,13 +30,6 @@ class Weights:
     run: int = 1
     """The strata in a row whose first draws depend on each other, as their second draws do."""
 
-    @staticmethod
-    def pair_differences(values: Floats, twins: int, run: int) -> Floats:
-        """For each row and each run of strata, its first draws less its second."""
-        draws = values if twins == 1 else values[:, ::2] + values[:, 1::2]
-        differences = draws[:, ::2] - draws[:, 1::2]
-        return differences if run == 1 else differences.reshape(len(values), -1, run).sum(axis=2)
-
 
 class Measure(ABC, Generic[Part, Answer]):
     """A fold over blocks of outcomes: each gives a part, and the joined parts give the answer."""
@@ -53,6 +46,8 @@ class Measure(ABC, Generic[Part, Answer]):
     sum of those of the independent parts of the secret and the outcomes."""
     may_skip = False
     """Whether states of negligible posterior mass may be left out."""
+    may_steer = False
+    """Whether its errors allow for `Weights` with a `run`."""
     is_smooth = True
     """Whether it changes smoothly with the readings, so that a sum may take strides."""
     may_thin = False

@@ -104,9 +104,8 @@ class MonteCarlo(Plan[Answer]):
                 parts[role].append(self._round(job, (*effort.seed, *own, len(rounds)), draws))
             rounds.append(draws)
             done = sum(rounds)
-            estimate = measure.sampled(
-                [measure.joined(own) for own in parts.values()], done, first.run
-            )
+            wholes = [measure.joined(own) for own in parts.values()]
+            estimate = measure.sampled(wholes, done, first.run)
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
             errors = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
             wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors)

@@ -2,7 +2,7 @@
 
 The noise of a reading is a vector of standard Normal numbers. Its coordinates along some
 orthonormal directions are taken from a randomly shifted lattice, and the rest in mirrored pairs. So
-each draw has the law of a plain one, whatever the directions, and only their mean is steadier.
+each weighted draw has the law of a plain one, whatever the directions. Only the mean is steadier.
 """
 
 import numpy as np
@@ -13,6 +13,8 @@ from leakgauge.numerics import Floats, Rng
 RUN = 32
 """The strata in a row whose first draws share one lattice, and whose second draws another."""
 _GENERATOR = np.array([13, 7, 3, 11, 5, 15])
+_STRETCH = np.array([1.25, 1, 1, 1, 1, 1])
+"""A lattice does nothing for outcomes too rare to be met, so the tails get a larger share."""
 DIRECTIONS = len(_GENERATOR)
 _NEW = 1e-3
 """The share of a direction's length that must be left by those before it."""
@@ -37,11 +39,15 @@ def orthonormal(directions: Floats) -> Floats:
     return directions
 
 
-def steered_noise(rng: Rng, basis: Floats) -> Floats:
-    """Standard Normal noise [draws, entries], for an orthonormal [draws, directions, entries]."""
+def steered_noise(rng: Rng, basis: Floats) -> tuple[Floats, Floats]:
+    """Noise [draws, entries] for an orthonormal [draws, directions, entries], and the importance
+    weights under which it is standard Normal."""
     count, directions, entries = basis.shape
-    wanted, half = lattice_scores(rng, count), rng.standard_normal((count // 4, 2, entries))
+    stretch = np.where(basis.any(axis=2), _STRETCH[:directions], 1)
+    scores = lattice_scores(rng, count)[:, :directions]
+    weights = (stretch * np.exp(scores**2 * (1 - stretch**2) / 2)).prod(axis=1)
+    half = rng.standard_normal((count // 4, 2, entries))
     noise = np.concatenate([half, -half], axis=1).reshape(count, entries)  # within each run
-    change = wanted[:, :directions] - np.vecdot(basis, noise[:, None])
+    change = stretch * scores - np.vecdot(basis, noise[:, None])
     noise += (change[:, None] @ basis)[:, 0]
-    return noise
+    return noise, weights

@@ -7,7 +7,15 @@ import numpy as np
 from scipy.special import expit
 
 from leakgauge import limits
-from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Scored, Secret, Weights
+from leakgauge.inference import (
+    MONTE_CARLO,
+    Estimate,
+    Refusal,
+    Scored,
+    Secret,
+    Weights,
+    variance_of_sum,
+)
 from leakgauge.measures.channel import OverChannel
 from leakgauge.model.scenario import HOAX, TRUTH
 from leakgauge.numerics import Floats, finite_or_zero
@@ -45,6 +53,7 @@ class BestTest(OverChannel[Power]):
 
     drawn_from = (TRUTH, HOAX)
     most_draws = limits.BEST_TEST_DRAWS
+    may_steer = True
     is_smooth = needs_every_value = False
 
     def too_many(self, outcomes: int) -> Refusal | None:
@@ -68,12 +77,12 @@ class BestTest(OverChannel[Power]):
         genuine, hoax, twins = expit(-ratios), expit(ratios), weights.shape[1] // draws
         roc = Roc(ratios.ravel(), (weights * genuine).ravel(), (weights * hoax).ravel())
         power, slopes = roc.at(self.rates)
-        variance = np.full(len(power), (0.5 / draws) ** 2)  # if all draws agree, the next may not
+        variance, unseen = np.zeros(len(power)), (0.5 / draws) ** 2  # the next draw may differ
         # The power is the least, over t, of t * rate + sum of max(hoax - t * genuine, 0).
         for place, (rate, slope) in enumerate(zip(self.rates, slopes, strict=True)):
             gain = np.maximum(hoax - slope * genuine, 0) if rate else 1.0 * (genuine == 0)
             centred = weights * (gain - (weights * gain).sum(axis=1, keepdims=True))
-            variance[place] += np.square(Weights.pair_differences(centred, twins, run)).sum()
+            variance[place] = variance_of_sum(centred, twins, run, unseen)
         return Power(power, np.diag(finite_or_zero(variance)), MONTE_CARLO, roc=roc)
 
     def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:

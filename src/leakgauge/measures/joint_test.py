@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Secret, Weights
+from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Secret, variance_of_sum
 from leakgauge.measures.best_test import Roc
 from leakgauge.measures.cases import OverTable, Rows, row_sums
 from leakgauge.measures.partition import Partition, by_cell
@@ -89,6 +89,8 @@ def _on_cells(table: Floats, rate: float) -> tuple[Floats, float, Floats]:
 class JointTest(OverTable[Estimate]):
     """Its numbers: the joint detection at the first rate, then each hoax's own at each rate."""
 
+    may_steer = True
+
     def __init__(self, hoaxes: int, rates: Floats) -> None:
         super().__init__(Rows(1 + hoaxes))
         self.rates = rates
@@ -129,9 +131,9 @@ class JointTest(OverTable[Estimate]):
         def variance(hoax: Floats, slope: float, power: float, rate: float) -> float:
             genuine = table[0] * slope if rate else np.where(table[0] > 0, hoax, 0)
             effects = np.maximum(hoax - genuine, 0) - power * hoax + rate * genuine
-            pairs = Weights.pair_differences(effects[None], len(hoax) // draws, run)
             # If all draws agree, the next may not.
-            return float(np.square(pairs).sum() + (np.square(hoax).sum() if hoax.any() else 1) ** 2)
+            unseen = float(np.square(hoax).sum() if hoax.any() else 1) ** 2
+            return variance_of_sum(effects[None], len(hoax) // draws, run, unseen)
 
         mixture = dual[1:] @ table[1:] / dual[1:].sum()
         variances = [variance(mixture, -dual[0], detection, self.rates[0])]

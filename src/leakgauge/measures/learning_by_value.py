@@ -12,6 +12,7 @@ class LearningByValue(Mean):
     """Of the first secret."""
 
     splits_mass = True
+    may_steer = False  # each value would have too few runs to give its error
 
     def contribution(self, scored: Scored) -> Contribution:
         p, q = scored.both(0)

@@ -38,8 +38,7 @@ class Rates(OverCases[Floats, Estimate]):
         return self._sums(scored, self.rows.listed(scored, log_weights), np.ones((1, 1)))
 
     def drawn(self, scored: Scored, weights: Weights) -> Floats:
-        runs = scored.count // (2 * weights.twins * weights.run)
-        first = probe().integers(2, size=(_HALVES, runs)).repeat(weights.run, axis=1)
+        first = probe().integers(2, size=(_HALVES, scored.count // (2 * weights.twins)))
         kept = 2.0 * np.stack([first, 1 - first], axis=2).reshape(_HALVES, -1)
         kept = np.vstack([np.ones(scored.count), kept.repeat(weights.twins, axis=1)])
         return self._sums(scored, self.rows.drawn(scored, weights), kept)

@@ -142,7 +142,7 @@ class GridBackend(Backend):
             n, steering = schedule.measurements, None
             if not is_wary and self._is_steered(query, workload):
                 steering = Steering.of(self.compiled, role, n, tests_hypotheses)
-            return GridSampler(self.compiled, role, schedule, screening, is_wary, steering)
+            return GridSampler(self.compiled, role, schedule, screening, is_wary, steering=steering)
 
         return MonteCarlo(self, query, sampler_of, workload.terms * workload.twins).checked()
 
@@ -152,7 +152,7 @@ class GridBackend(Backend):
         draws = min(query.effort.draws or FIRST_ROUND, limits.SAMPLED_TERMS / workload.terms)
         draws = min(draws, query.measure.most_draws)
         fits = not query.effort.draws % ROUND and workload.block >= 2 * RUN
-        return is_plain and fits and draws >= FIRST_ROUND
+        return query.measure.may_steer and is_plain and fits and draws >= FIRST_ROUND
 
     @cached_property
     def _skipping(self) -> Skipping | None:

@@ -1,7 +1,7 @@
 """Draw one world's outcomes, and score them. Each block has its own random stream."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class GridSampler(Sampler):
     skipping: Skipping | None
     is_wary: bool
     """Whether the second likelihood is a wrong inspector's, whom a rare draw may cost dearly."""
-    steering: Steering | None = None
+    steering: Steering | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         compiled, skipping = self.compiled, self.skipping
@@ -100,10 +100,10 @@ class GridSampler(Sampler):
         compiled, (n, items), rng = self.compiled, self.schedule, generator(*seed, block.start)
         variants, of_strata = self.strata.draw(rng, draws, block)
         if self.steering:  # of one item, with nothing rare
-            evidence, count = self.steering.draw(rng, variants), len(variants)
+            (evidence, weights), count = self.steering.draw(rng, variants), len(variants)
             scores = Scores.of(compiled, evidence, count, compiled.shares_likelihood)
             scores = scores.after(self.skipping, self.population.kernel_of_variant[variants])
-            return scores, Weights(variants, of_strata, np.ones(count), 1, self.run)
+            return scores, Weights(variants, of_strata * weights, np.ones(count), 1, self.run)
         tilted = np.repeat(rng.random(len(variants)) < TILTED, self.twins)
         variants, count = np.repeat(variants, self.twins), len(tilted)
         kernels = self.population.kernel_of_variant[variants]

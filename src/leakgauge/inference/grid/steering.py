@@ -76,22 +76,23 @@ class Steering:
             further.append(finite_or_zero((self.other_world - means[0]) / sds[0]))
         return moves[1::2] - moves[::2], np.reshape(further[::-1], (-1, *means[0].shape))
 
-    def draw(self, rng: Rng, variants: Ints) -> list[Evidence]:
+    def draw(self, rng: Rng, variants: Ints) -> tuple[list[Evidence], Floats]:
+        """What each factor shows, and the importance weights."""
         distinct, index = np.unique(variants, return_inverse=True)
         basis = orthonormal(np.concatenate(self._steps(distinct)).clip(-1e100, 1e100))
-        noise, start = steered_noise(rng, basis.swapaxes(0, 1)[index]), 0
+        (noise, weights), start = steered_noise(rng, basis.swapaxes(0, 1)[index]), 0
         kernels, evidence = self.population.kernel_of_variant[variants], []
         leaves = self._leaves(self.population.likelihood)
         for factor, (leaf, inputs, count) in zip(self.compiled.factors, leaves, strict=True):
             family, args = leaf.drawing(inputs[kernels], count)
             sums = family.from_normal(noise[:, start : (start := start + leaf.width)], args)
             evidence.append(factor.evidence_of(count, {leaf.name: sums}))
-        return evidence
+        return evidence, weights
 
 
 def _typical(population: Population) -> Ints:
     shares = np.cumsum(np.exp(population.log_variants))
-    return np.searchsorted(shares, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * shares[-1])
+    return np.array(shares.searchsorted(np.arange(0.5, _SAMPLE) / _SAMPLE * shares[-1]))
 
 
 def _neighbours(population: Population) -> Iterator[list[Ints]]:

@@ -77,4 +77,4 @@ def poisson_quantile(z: Floats, rates: Floats) -> Floats:
         low, high = np.where(reaches, middle, low), np.where(reaches, high, middle - 1)
         counts[unsure], left = low, low < high
         unsure, chance, rates, low, high = (x[left] for x in (unsure, chance, rates, low, high))
-    return np.maximum(counts, 0).reshape(shape)
+    return np.asarray(np.maximum(counts, 0)).reshape(shape)
