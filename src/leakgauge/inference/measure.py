@@ -27,12 +27,8 @@ class Weights:
     of_tilts: Floats
     twins: int
     """The outcomes in each draw."""
-
-    @staticmethod
-    def pair_differences(values: Floats, twins: int) -> Floats:
-        """For each row, the first draw of each stratum less the second."""
-        draws = values if twins == 1 else values[:, ::2] + values[:, 1::2]
-        return draws[:, ::2] - draws[:, 1::2]
+    run: int = 1
+    """The strata in a row whose first draws depend on each other, as their second draws do."""
 
 
 class Measure(ABC, Generic[Part, Answer]):
@@ -50,6 +46,8 @@ class Measure(ABC, Generic[Part, Answer]):
     sum of those of the independent parts of the secret and the outcomes."""
     may_skip = False
     """Whether states of negligible posterior mass may be left out."""
+    may_steer = False
+    """Whether its errors allow for `Weights` with a `run`."""
     is_smooth = True
     """Whether it changes smoothly with the readings, so that a sum may take strides."""
     may_thin = False
@@ -85,8 +83,8 @@ class Measure(ABC, Generic[Part, Answer]):
         """A block of draws. This and `sampled` are needed if there are worlds to draw from."""
         raise NotImplementedError
 
-    def sampled(self, wholes: Sequence[Part], draws: int) -> Answer:
-        """From so many draws in each of those worlds."""
+    def sampled(self, wholes: Sequence[Part], draws: int, run: int) -> Answer:
+        """From so many draws in each of those worlds, whose `Weights` had this `run`."""
         raise NotImplementedError
 
     def too_many(self, outcomes: int) -> Refusal | None:

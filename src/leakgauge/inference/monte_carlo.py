@@ -14,10 +14,11 @@ from leakgauge.inference.backend import Backend, Foresight, Plan, Query
 from leakgauge.inference.estimate import Refusal
 from leakgauge.inference.measure import Answer, Measure, Part, Weights
 from leakgauge.inference.scored import Scored
-from leakgauge.model.scenario import Role
+from leakgauge.model.scenario import TRUTH, Role
 from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
+ROUND, FIRST_ROUND = 256, 2048
 _TERMS_PER_TASK = 1e6
 _PILOTS, _FINE_STRATA = (64, 256), 8192
 
@@ -25,10 +26,12 @@ _PILOTS, _FINE_STRATA = (64, 256), 8192
 class Sampler(ABC):
     """Draws one world's outcomes. It alone decides the blocks, so no digit depends on workers."""
 
-    first_round = 2048
+    first_round = FIRST_ROUND
     block: int
     """The draws to make at a time, which then hold `held` numbers."""
     held: float
+    run = 1
+    """That of its `Weights`. Above 1, it needs rounds that are multiples of `ROUND`."""
 
     @abstractmethod
     def drawn(self, seed: Seed, draws: int, block: slice) -> tuple[Scored, Weights]:
@@ -69,9 +72,10 @@ class MonteCarlo(Plan[Answer]):
         """The draws depend on how the outcomes vary, which a quick pilot shows."""
         effort, measure = self.query.effort, self.query.measure
         terms, draws = self.cost * len(measure.drawn_from), timing.usual_draws(effort.tolerance)
-        if foresight.affords(self.preparation + timing.sampling(terms, sum(_PILOTS))):
-            draws = self._draws_by_pilots()
-        draws = min(max(draws, Sampler.first_round), self._affordable)
+        pilots = self.preparation + timing.sampling(terms, sum(_PILOTS))
+        if not effort.draws and foresight.affords(pilots):
+            draws = max(self._draws_by_pilots(), self.sampler_of(TRUTH).first_round)
+        draws = min(effort.draws or max(draws, FIRST_ROUND), self._affordable)
         return self.preparation + timing.sampling(terms, draws)
 
     def _draws_by_pilots(self) -> float:
@@ -93,14 +97,15 @@ class MonteCarlo(Plan[Answer]):
         jobs = {role: (sampler, measure) for role, sampler in samplers.items()}
         parts: dict[Role, list[Any]] = {role: [] for role in samplers}
         first, rounds = samplers[measure.drawn_from[0]], list[int]()
-        wanted, most = effort.draws or first.first_round, max(self._affordable, 256)
+        wanted, most = effort.draws or first.first_round, max(self._affordable // ROUND, 1) * ROUND
         while (draws := min(wanted, most - sum(rounds))) > 0:
             for role, job in jobs.items():
                 own = (Stream.EACH_WORLD, role) if len(jobs) > 1 else ()
                 parts[role].append(self._round(job, (*effort.seed, *own, len(rounds)), draws))
             rounds.append(draws)
             done = sum(rounds)
-            estimate = measure.sampled([measure.joined(own) for own in parts.values()], done)
+            wholes = [measure.joined(own) for own in parts.values()]
+            estimate = measure.sampled(wholes, done, first.run)
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
             errors = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
             wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors)
@@ -137,4 +142,4 @@ def _further_draws(done: int, tolerance: float, stderr: float, least: float) -> 
     if not max(stderr, least) > tolerance:
         return 0
     growth = max((stderr / tolerance) ** 2, least / tolerance) if tolerance > 1e-100 else 48
-    return 256 * math.ceil(done * max(min(1.03 * growth - 1, 48), 1 / 16) / 256)
+    return ROUND * math.ceil(done * max(min(1.03 * growth - 1, 48), 1 / 16) / ROUND)

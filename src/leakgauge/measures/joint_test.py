@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linprog
 
-from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Secret, Weights
+from leakgauge.inference import MONTE_CARLO, Estimate, Refusal, Secret, variance_of_sum
 from leakgauge.measures.best_test import Roc
 from leakgauge.measures.cases import OverTable, Rows, row_sums
 from leakgauge.measures.partition import Partition, by_cell
@@ -69,6 +68,8 @@ def _best_against(hoax: Floats, genuine: Floats, rates: Floats) -> tuple[Floats,
 
 def _on_cells(table: Floats, rate: float) -> tuple[Floats, float, Floats]:
     """HiGHS drops small coefficients, so the false alarms are counted in units of the rate."""
+    from scipy.optimize import linprog  # slow to import, and one hoax never needs it
+
     genuine, hoaxes = table[0], table[1:]
     room = np.where(genuine > rate, rate / genuine, 1.0)
     alarms = np.append(genuine * room / (rate or 1), 0)
@@ -87,6 +88,8 @@ def _on_cells(table: Floats, rate: float) -> tuple[Floats, float, Floats]:
 
 class JointTest(OverTable[Estimate]):
     """Its numbers: the joint detection at the first rate, then each hoax's own at each rate."""
+
+    may_steer = True
 
     def __init__(self, hoaxes: int, rates: Floats) -> None:
         super().__init__(Rows(1 + hoaxes))
@@ -119,7 +122,7 @@ class JointTest(OverTable[Estimate]):
         test = joint_test(table, rate, cells=cells)
         return test.detection, test.dual, test.doubt
 
-    def sampled(self, wholes: Sequence[Floats], draws: int) -> Estimate:
+    def sampled(self, wholes: Sequence[Floats], draws: int, run: int) -> Estimate:
         """As in `BestTest`, the errors are those of the dual, which is a plain mean."""
         table = wholes[0] / row_sums(wholes[0])
         powers, slopes = self._each(table)
@@ -128,9 +131,9 @@ class JointTest(OverTable[Estimate]):
         def variance(hoax: Floats, slope: float, power: float, rate: float) -> float:
             genuine = table[0] * slope if rate else np.where(table[0] > 0, hoax, 0)
             effects = np.maximum(hoax - genuine, 0) - power * hoax + rate * genuine
-            pairs = Weights.pair_differences(effects[None], len(hoax) // draws)
             # If all draws agree, the next may not.
-            return float(np.square(pairs).sum() + (np.square(hoax).sum() if hoax.any() else 1) ** 2)
+            unseen = float(np.square(hoax).sum() if hoax.any() else 1) ** 2
+            return variance_of_sum(effects[None], len(hoax) // draws, run, unseen)
 
         mixture = dual[1:] @ table[1:] / dual[1:].sum()
         variances = [variance(mixture, -dual[0], detection, self.rates[0])]

@@ -51,7 +51,7 @@ class Rates(OverCases[Floats, Estimate]):
         rates = (whole[0, :, 2:] / masses[:, None]).clip(0, 1)
         return self.unresolved(masses) or Estimate.exact(self.figures(rates))
 
-    def sampled(self, wholes: Sequence[Floats], draws: int) -> Estimate:
+    def sampled(self, wholes: Sequence[Floats], draws: int, run: int) -> Estimate:
         """The halves' mean square change holds the bias of a curved figure too."""
         masses, squares = np.maximum(wholes[0][..., :1], 1e-150), wholes[0][0, :, 1:2]
         rates = (wholes[0][..., 2:] / masses).clip(0, 1)
