@@ -320,6 +320,11 @@ class Backend(ABC):
         """The error from readings that floating point blurs, where it is worth saying."""
         return 0.0
 
+    def seems_independent(self, items: int) -> bool:
+        """Whether the measurements are alike, and the inspector takes them to be independent given
+        the first secret."""
+        return False
+
     def log_ratio(self, schedule: Schedule) -> Ratio:
         return Ratio.UNKNOWN
 

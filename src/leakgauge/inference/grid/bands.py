@@ -117,7 +117,7 @@ class Bands:
     def outermost(self) -> Ints:
         """The states at the ends of each row, which bound its support."""
         is_new = np.diff(self._weights.rows, prepend=-1, append=-1) != 0
-        return self._states.take(self._weights.columns[is_new[:-1] | is_new[1:]])
+        return np.asarray(self._states[self._weights.columns[is_new[:-1] | is_new[1:]]])
 
     def smoothed(self, windows: Windows, states: Ints) -> Windows:
         """Those of these states. Where each overlaps the next, a row is as smooth as its count."""

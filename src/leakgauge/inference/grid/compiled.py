@@ -127,6 +127,12 @@ class Compiled:
         is_shared = any(factor.stage.scope == "class" for factor in self.factors)
         return is_shared or any(population.classes > 1 for population in self.populations)
 
+    @property
+    def seems_independent(self) -> bool:
+        """That of `Backend`: to the inspector, the first secret fixes the kernel."""
+        is_alike = all(f.stage.is_repeated and not f.is_judged for f in self.factors)
+        return is_alike and bool(np.diff(self.secrets[0].over_kernels[BELIEF].rows).all())
+
     def counts(self, n: int, taken: Collection[str] = ()) -> list[tuple[Factor, int]]:
         """Each factor, with its readings in n measurements."""
         return [(factor, factor.stage.count(n, taken)) for factor in self.factors]
@@ -151,6 +157,11 @@ class Compiled:
             for factor in self.factors
         )
         return replace(self, factors=tuple(factors))
+
+    def on_nodes(self, n: int) -> "Compiled":
+        """With each factor as `Factor.on_nodes` has it for n measurements."""
+        factors = tuple(factor.on_nodes(count) for factor, count in self.counts(n))
+        return self if factors == self.factors else replace(self, factors=factors)
 
     def reweighted(self, change: Callable[[Frame], Floats]) -> "Compiled":
         """With these logs added to the states' weights in both worlds."""

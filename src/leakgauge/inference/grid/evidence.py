@@ -8,10 +8,22 @@ import numpy as np
 
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.instrument import Instrument
+from leakgauge.inference.grid.interpolation import Interpolation
 from leakgauge.inference.grid.mixture import Mixture, walled
 from leakgauge.inference.scored import Readings
 from leakgauge.model.scenario import Role
-from leakgauge.numerics import BLOCK, Floats, Ints, Values, distinct, is_text, same, slices
+from leakgauge.numerics import (
+    BLOCK,
+    Floats,
+    Ints,
+    Mask,
+    Values,
+    distinct,
+    finite_or_zero,
+    is_text,
+    same,
+    slices,
+)
 
 
 class Evidence(ABC):
@@ -77,11 +89,22 @@ class Sequences(Evidence):
     def score(self, likelihood: Role, relative: bool) -> Floats:
         instrument = self.instruments[likelihood]
         count, n, _ = next(iter(self.values.values())).shape
+        if table := instrument.interpolation(n):
+            return self._interpolated(instrument, table)
         total = np.zeros((instrument.size, count))
         for part in slices(n, 2 * BLOCK // (count * instrument.breadth)):
             block = {name: x[:, part].reshape(-1, x.shape[2]) for name, x in self.values.items()}
             logs = instrument.log_density(block, relative)
             total += logs.reshape(*total.shape, -1).sum(axis=2) if logs.shape[1] > count else logs
+        return total
+
+    def _interpolated(self, instrument: Instrument, table: Interpolation) -> Floats:
+        (name,) = instrument.kinds
+        total, is_left = table.summed(self.values[name][:, :, 0])
+        outcomes, left = np.nonzero(is_left)[0], {name: self.values[name][is_left]}
+        for part, logs in instrument.in_blocks(left, max(64, BLOCK // instrument.breadth)):
+            own, starts = np.unique(outcomes[part], return_index=True)
+            total[:, own] += np.add.reduceat(logs, starts, axis=1)
         return total
 
     def means(self) -> Readings:
@@ -117,6 +140,8 @@ class Alphabet:
     refinable: bool = False
     log_widths: Floats | float = 0.0
     """The part of the `logs` that is the weight of a node."""
+    depth: float = np.inf
+    """No input draws a letter that it finds rarer than exp(-depth), even when tilted."""
 
     @property
     def size(self) -> int:
@@ -132,13 +157,25 @@ class Alphabet:
         first, group = distinct(both, len(both[0]))
         return np.where(first < self.size, first, -1)[group[self.size :]]
 
+    def mean_logs(self, covered: tuple[Mask, ...]) -> Floats:
+        """[some covered inputs, inputs]: the mean of each finite log density, in one reading."""
+        sources = np.vstack([logs[own] for logs, own in zip(self.logs, covered, strict=True)])
+        densities = finite_or_zero(np.vstack(self.logs) - self.log_widths)
+        return np.asarray(np.exp(sources[:: 1 + len(sources) // 128]) @ densities.T)
+
     @cached_property
     def split(self) -> tuple[tuple[Floats, Floats | None], ...]:
         return tuple(map(walled, self.logs))
 
     @cached_property
     def mixtures(self) -> tuple[Mixture, ...]:
-        return tuple(map(Mixture.from_dense, self.logs))
+        return tuple(map(Mixture.from_dense, self.drawn_logs))
+
+    @cached_property
+    def drawn_logs(self) -> tuple[Floats, ...]:
+        if self.depth == np.inf:
+            return self.logs
+        return tuple(np.where(logs > -self.depth, logs, -np.inf) for logs in self.logs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ one where the worlds agree on it, else two.
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -38,6 +39,10 @@ from leakgauge.numerics import BLOCK, Floats, Mask, Rng, Values
 from leakgauge.parallel.streams import probe
 
 _SMALL_ALPHABET = 64
+_MANY_READINGS, _LEVELS = 32, 3
+_MOST_NODES, _TERMS_ON_NODES = 4096, 1e7
+_QUADRATURE_ERROR = 1e-6
+"""In nats, over all readings."""
 
 
 class Sufficient(NamedTuple):
@@ -71,7 +76,10 @@ class Factor:
     """Whether the chance of a verdict depends on each of its readings, so that no sum will do."""
     is_judged: bool = False
     """Whether a verdict depends on its readings at all."""
+    nodes: Alphabet | None = None
+    """Those of a quadrature, if they are drawn in place of continuous readings."""
     _alphabets: dict[tuple[int, float], Alphabet] = field(default_factory=dict, init=False)
+    _quadratures: dict[int, tuple["Factor", float] | None] = field(default_factory=dict, init=False)
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -243,7 +251,7 @@ class Factor:
     def table(self) -> Alphabet | None:
         """The letters of one measurement, where they are few enough to draw from."""
         if self.sums or any(kind.continuous for kind in self.kinds.values()):
-            return None
+            return self.nodes
         try:
             product = self._product(1, Resolution(literal=True))
             if product.size * max(i.breadth for i in self.instruments) > 5 * limits.CHANNEL_CELLS:
@@ -252,14 +260,47 @@ class Factor:
         except Unlistable:
             return None
 
+    def on_nodes(self, n: int) -> "Factor":
+        """For a measure that is smooth in the readings, whose mean is then that of the quadrature.
+        A histogram of the nodes costs the same however many readings there are."""
+        is_continuous = any(kind.continuous for kind in self.kinds.values())
+        if n < _MANY_READINGS or not is_continuous or self.sums or self.is_judged:
+            return self
+        for level in range(_LEVELS):
+            if (found := self._quadrature(level)) is None:
+                break
+            factor, error = found
+            if n * error <= _QUADRATURE_ERROR:
+                return min(self, factor, key=lambda each: each.cost(n).terms)
+        return self
+
+    def _quadrature(self, level: int) -> tuple["Factor", float] | None:
+        """On the nodes of a level; and the most that the next one moves a mean log-likelihood."""
+        if level not in self._quadratures:
+            self._quadratures[level] = None
+            with suppress(Unlistable):
+                plain = self._deepened(Resolution(literal=True))
+                own, finer = (replace(plain, level=level + step) for step in (0, 1))
+                product, breadth = self._product(1, own), max(x.breadth for x in self.instruments)
+                if product.size <= min(_MOST_NODES, _TERMS_ON_NODES / breadth):
+                    nodes = self._alphabet(product, own)
+                    means = (x.mean_logs(self.covered) for x in (nodes, self.letters(finer)))
+                    error = float(np.abs(np.subtract(*means)).max())
+                    drawn = replace(nodes, depth=own.depth)
+                    self._quadratures[level] = replace(self, nodes=drawn), error
+        return self._quadratures[level]
+
     def cost(self, n: int) -> Cost:
         states = sum(instrument.breadth for instrument in self.instruments)
         if self.table:
-            letters = min(n, 4 * self.table.size)
+            letters = min(n, self._most_listed)
             return Cost(min(24 * n, self.table.size), 8 * letters + states * (1 + letters / 64))
         leaves = self.instruments[TRUTH].leaves
         width = sum(leaf.width for leaf in leaves)
         linear = all(isinstance(leaf, Direct) and leaf.is_linear for leaf in leaves)
+        tables = [] if self.sums else [x.interpolation(n) for x in self.instruments]
+        if tables and all(tables):
+            return Cost(n, 8 * n + states + sum(table.terms(n) for table in tables if table))
         terms = 8 * width + states * (1 + width / 128 if linear else width)
         return Cost(width, terms) if self.sums else Cost(n * width, n * terms)
 
@@ -281,13 +322,19 @@ class Factor:
         """The smooth tails of a count are none: nothing sudden happens in them."""
         own = self.instruments[likelihood].rare_events * self.tails_are_valid
         is_sudden = own or any(leaf.rare_events for c in self.instruments for leaf in c.leaves)
-        if self.table and (is_sudden or self.table.size <= _SMALL_ALPHABET):
+        if self.table and not self.nodes and (is_sudden or self.table.size <= _SMALL_ALPHABET):
             return self.table.mixtures[likelihood].rare_entries
         return own
 
+    @property
+    def _most_listed(self) -> int:
+        """Most nodes lie where no reading falls, and cost a multinomial little."""
+        assert self.table
+        return self.table.size // 2 if self.nodes else 4 * self.table.size
+
     def lists_letters(self, n: int) -> bool:
         """Whether letters are drawn one by one, rather than as one multinomial."""
-        return self.table is not None and n <= 4 * self.table.size
+        return self.table is not None and n <= self._most_listed
 
     def draw(
         self, rng: Rng, order: Order, earlier: Sequence[Evidence] = ()

@@ -1,23 +1,27 @@
 """One measurement, in one world: from the item's state to a group of revealed names."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from leakgauge import limits
 from leakgauge.inference.backend import Kind
 from leakgauge.inference.grid.bands import Bands
 from leakgauge.inference.grid.chain import Dependent
 from leakgauge.inference.grid.direct import Direct
+from leakgauge.inference.grid.interpolation import NODES, Interpolation
 from leakgauge.inference.grid.mixture import Logs, Mixture
-from leakgauge.inference.grid.nodes import Windows
+from leakgauge.inference.grid.nodes import Unlistable, Windows, panel_cuts
 from leakgauge.inference.grid.simulated import Simulated
 from leakgauge.inference.grid.tilting import events_among, mean_ratio, shared_out
 from leakgauge.inference.scored import Readings
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, distinct, locate, slices
 
 Leaf = Direct | Dependent | Simulated
+_TABLED_NODES, _TABLED_TERMS = 2**15, 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +111,29 @@ class Instrument:
         for stage in reversed(stages):
             logs = stage.apply(Logs(logs))
         return logs
+
+    def interpolation(self, n: int) -> Interpolation | None:
+        """If it is the quicker way to score an outcome of n readings."""
+        found = self._interpolation if n > 1 else None
+        return found if found and found.terms(n) < 4 * n * self.breadth else None
+
+    @cached_property
+    def _interpolation(self) -> Interpolation | None:
+        (name, kind), *others = self.kinds.items()
+        if others or kind.length or not kind.continuous or self.is_chained or self.bands:
+            return None
+
+        def score(x: Floats) -> Floats:
+            blocks = self.in_blocks({name: x[:, None]}, max(64, BLOCK // self.breadth))
+            return np.hstack([logs for _, logs in blocks])
+
+        with suppress(Unlistable):
+            windows = self.windows(name, np.ones(self.size, bool), 1, limits.DEPTH)
+            if isinstance(windows, Windows) and not windows.is_flat:
+                cuts = panel_cuts(windows, self.corners(name, limits.DEPTH))
+                most = min(_TABLED_TERMS // self.breadth, limits.CHANNEL_CELLS // 4 // self.size)
+                return Interpolation.of(score, cuts, min(most, _TABLED_NODES) // NODES)
+        return None
 
     def in_blocks(
         self, readings: Readings, step: int, relative: bool = False

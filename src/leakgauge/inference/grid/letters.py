@@ -22,11 +22,12 @@ def draw_letters(rng: Rng, table: Alphabet, order: Order) -> tuple[Letters, Floa
 
 def draw_histograms(rng: Rng, table: Alphabet, order: Order) -> tuple[Histograms, Floats]:
     first, _ = draw_letters(rng, table, order._replace(n=1))
-    logs = table.logs[order.likelihood][order.inputs]
+    inputs, index = np.unique(order.inputs, return_inverse=True)
+    logs = table.drawn_logs[order.likelihood][inputs]
     chances = np.exp(logs - logsumexp(logs, axis=1)[:, None])
-    counts = first.counts() + _multinomial(rng, order.n - 1, chances)
-    even = counts / np.isfinite(logs).sum(axis=1, keepdims=True)
-    return Histograms(table, counts), np.where(counts > 0, even * np.exp(-logs), 0)
+    counts = first.counts() + _multinomial(rng, order.n - 1, chances[index])
+    ratios = np.exp(-logs) / np.isfinite(logs).sum(axis=1, keepdims=True)
+    return Histograms(table, counts), np.where(counts > 0, counts * ratios[index], 0)
 
 
 def _multinomial(rng: Rng, n: int, chances: Floats) -> Ints:

@@ -116,6 +116,12 @@ def axes_covering(
     return axes
 
 
+def panel_cuts(windows: Windows, corners: Floats) -> Floats:
+    """For a continuous reading that is one number: points between which each state is smooth."""
+    low, high, scale = windows.lattice[:, :, 0]
+    return _cuts(low, high, scale, np.hstack([corners, *windows.edges[:1]]), 0.0)
+
+
 def _within(windows: Floats, covered: Floats) -> Floats:
     """Of these windows [low, high, scale], the parts that are narrow and meet the covered ones."""
     starts, ends, _ = _merge(*covered)
