@@ -105,7 +105,12 @@ class GridBackend(Backend):
     def plan(self, query: Query[Answer], method: str) -> Plan[Answer] | Refusal:
         may_skip = query.measure.may_skip and query.schedule.items == 1
         skipping = self._skipping if may_skip else None
-        return (self._summed if method == EXACT else self._sampled)(query, skipping)
+        if method == EXACT:
+            return self._summed(query, skipping)
+        n, compiled = query.schedule.measurements, self.compiled
+        compiled = compiled.on_nodes(n) if query.measure.is_smooth else compiled
+        backend = self if compiled is self.compiled else replace(self, compiled=compiled)
+        return backend._sampled(query, skipping)
 
     def _summed(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
         measure, schedule = query.measure, query.schedule
@@ -206,6 +211,10 @@ class GridBackend(Backend):
 
     def log_ratio(self, schedule: Schedule) -> Ratio:
         return tails.log_ratio(self.compiled, schedule)
+
+    def seems_independent(self, items: int) -> bool:
+        is_plain = not self.scenario.chooser and self.linked(Schedule(1, items)).items == 1
+        return is_plain and self.compiled.seems_independent
 
     def strands(self, schedule: Schedule) -> list[Strand]:
         return [] if self.scenario.chooser else grid_strands(self.compiled, schedule)
