@@ -13,16 +13,17 @@ from leakgauge.analysis.request import Counts, Options, StudyLike, opened
 from leakgauge.analysis.terms import infinity_warnings, terms_of
 from leakgauge.caller import checked_number, checked_whole, option
 from leakgauge.errors import TooLargeError
-from leakgauge.inference import Backend, Effort, Estimate, method_of
+from leakgauge.inference import EXACT, Backend, Effort, Estimate, method_of
 from leakgauge.measures.learning import Term
-from leakgauge.model.scenario import Schedule
+from leakgauge.model.scenario import BELIEF, Schedule
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.details import Budget
 from leakgauge.results.result import defined
 from leakgauge.results.rows import BudgetRow
 
 _SIGMAS = 3.0
-_TOTAL, _NATURAL, _MISMATCH = Term.TOTAL, Term.NATURAL, Term.MISMATCH
+_GLANCE = 2048
+_TOTAL, _NATURAL, _MISMATCH, _DROP = Term.TOTAL, Term.NATURAL, Term.MISMATCH, Term.ENTROPY_DROP
 
 
 def budget(
@@ -72,11 +73,15 @@ class _Search:
     limit: float
     effort: Effort
     tried: dict[int, Estimate] = field(default_factory=dict)
+    glanced: set[int] = field(default_factory=set)
+    """Those of the counts that had too few draws to meet every rare reading."""
 
     def row(self, protocol: str, limit: float, most: int, nats: float) -> BudgetRow:
         is_nested = self.backend.scenario.is_nested(self.items)
         first = self.first_excess(most) if is_nested else self._first_in_turn(most)
         last = most if first is None else first - 1
+        if last in self.glanced or (last and last not in self.tried):
+            self._look_again(last)
         at_last = self.at(last) if last else Estimate.exact(np.zeros(1))
         warnings = [*self.backend.warnings_at(Schedule(first or most, self.items))]
         warnings += [*at_last.warnings, *self.at(first or most).warnings]
@@ -102,15 +107,36 @@ class _Search:
         return TooLargeError(error.where, error.message + advice)
 
     def at(self, n: int) -> Estimate:
-        """Sampled roughly at first, and to the tolerance only where the verdict is close."""
         if n not in self.tried:
-            schedule = Schedule(n, self.items)
-            estimate = terms_of(self.backend, schedule, replace(self.effort, tolerance=math.inf))
-            is_rough = estimate.stderr[_TOTAL] > self.effort.tolerance
-            if is_rough and self._is_close(estimate, 2 * _SIGMAS):
-                estimate = terms_of(self.backend, schedule, self.effort)
-            self.tried[n] = estimate
+            self.tried[n] = self._glance(n) or self._judged(n)
         return self.tried[n]
+
+    def _glance(self, n: int) -> Estimate | None:
+        """A few draws, if they put the total well within the limit. A rare reading that they miss
+        may cost a wrong inspector dearly, but can add no more to the total than its error says."""
+        backend, effort = self.backend, replace(self.effort, tolerance=math.inf, draws=_GLANCE)
+        if backend.shares_likelihood or not backend.seems_independent(self.items):
+            return None
+        estimate = terms_of(backend, Schedule(n, self.items), effort)
+        if estimate.method == EXACT:
+            return estimate
+        if not estimate.mean[_TOTAL] + 2 * _SIGMAS * estimate.stderr[_TOTAL] < self.limit:
+            return None
+        self.glanced.add(n)
+        return estimate
+
+    def _look_again(self, n: int) -> None:
+        self.glanced.discard(n)
+        self.tried[n] = self._judged(n)
+
+    def _judged(self, n: int) -> Estimate:
+        """Sampled roughly at first, and to the tolerance only where the verdict is close."""
+        schedule = Schedule(n, self.items)
+        estimate = terms_of(self.backend, schedule, replace(self.effort, tolerance=math.inf))
+        is_rough = estimate.stderr[_TOTAL] > self.effort.tolerance
+        if is_rough and self._is_close(estimate, 2 * _SIGMAS):
+            return terms_of(self.backend, schedule, self.effort)
+        return estimate
 
     def _is_close(self, estimate: Estimate, sigmas: float) -> bool:
         return bool(abs(estimate.mean[_TOTAL] - self.limit) < sigmas * estimate.stderr[_TOTAL])
@@ -160,10 +186,31 @@ class _Search:
         by_terms = total + mismatch - below.mean[_MISMATCH] + _SIGMAS * error
         (secret,) = self.backend.secrets
         ceiling = natural + _SIGMAS * top.stderr[_NATURAL] + secret.initial_inaccuracy
-        if not total > self.limit + 1e-12 and np.fmin(by_terms, ceiling) <= self.limit + 1e-12:
-            return None
+        if not self._exceeds(high):
+            if np.fmin(ceiling, self._by_share(low / high, top)) <= self.limit + 1e-12:
+                return None
+            if by_terms <= self.limit + 1e-12 and high not in self.glanced:
+                return None
+            if by_terms <= self.limit + 1e-12:  # a glance may fall short of the mismatch
+                self._look_again(high)
+                return self._first_within(low, high)
         middle = (low + high) // 2
         return self._first_within(low, middle) or self._first_within(middle + 1, high)
+
+    def _by_share(self, share: float, top: Estimate) -> float:
+        """The most that the total can be, from this share of the measurements up to all of them.
+
+        Given all the readings, the log-likelihood of some is on average that share of the whole. So
+        by Jensen's inequality, the total lies below the line from what the inspector believes to
+        have gained, at none, to the total at all. That holds however fast the mismatch grows.
+        """
+        if not self.backend.seems_independent(self.items):
+            return math.inf
+        (secret,), (total, drop) = self.backend.secrets, top.mean[[_TOTAL, _DROP]]
+        prior, widths = secret.logs[BELIEF], 0 if secret.log_widths is None else secret.log_widths
+        unevenness = (widths - prior)[prior > -np.inf].max() - secret.prior_entropy
+        gain = drop + unevenness + _SIGMAS * top.stderr[[_TOTAL, _DROP]].sum()
+        return float(total + (1 - share) * np.maximum(gain - total, 0))
 
     def doubts(self) -> list[str]:
         if not all(np.isfinite(estimate.mean[_TOTAL]) for estimate in self.tried.values()):
