@@ -7,6 +7,7 @@ from scipy import stats
 from studies import assessed, says, study_of, within_error
 
 from leakgauge.model.families import FAMILIES
+from leakgauge.model.families.inversion import inversion_for
 
 COUNT = 200_000
 
@@ -92,3 +93,21 @@ def test_a_reading_with_next_to_no_noise_is_no_fault():
     row = assessed(study_of("normal(1 + s, 1e-20)"))
     assert (row.total, row.warnings) == (approx(np.log(2)), ())
     assert row.stderr["total"] < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "law"),
+    [
+        ("poisson", [[0, 1e-4, 3.3, 900]], stats.poisson),
+        ("binomial", [[1, 40, 40, 5000], [0.3, 1, 0.999, 0.2]], stats.binom),
+        ("negative_binomial", [[2, 50], [0.7, 9]], lambda m, r: stats.nbinom(r, r / (r + m))),
+    ],
+)
+def test_draws_from_a_table(name, args, law):
+    table = inversion_for(FAMILIES[name], tuple(np.array([arg], float) for arg in args), COUNT)
+    for x, *own in zip(table.draw(np.random.default_rng(1), 5 * COUNT).T, *args, strict=True):
+        counts = np.bincount(x.astype(int))
+        expected = len(x) * law(*own).pmf(np.arange(len(counts)))
+        assert stats.poisson.cdf(counts, expected).min() > 1e-6
+        assert stats.poisson.sf(counts - 1, expected).min() > 1e-6
+        assert law(*own).sf(x.max()) < 15 / len(x)
