@@ -6,6 +6,8 @@ Each runs with its defaults, on one thread and without start-up. Times are proce
 """
 
 import multiprocessing
+import resource
+import signal
 import sys
 import time
 from itertools import product
@@ -74,15 +76,16 @@ def run(command, study):
 def seconds(command, study):
     """None where the command does not apply, and inf where it was stopped."""
     ours, theirs = multiprocessing.Pipe()
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: theirs.send(run(command, study))
-    )
+
+    def limited():
+        resource.setrlimit(resource.RLIMIT_CPU, (STOPPED, STOPPED))
+        theirs.send(run(command, study))
+
+    child = multiprocessing.get_context("fork").Process(target=limited)
     child.start()
     theirs.close()
-    found = ours.recv() if ours.poll(STOPPED) else np.inf
-    child.kill()
     child.join()
-    return found
+    return np.inf if child.exitcode == -signal.SIGKILL else ours.recv()
 
 
 def main(studies):

@@ -92,7 +92,7 @@ def _with_one_likelihood(
     logs = np.maximum(p.log_likelihood - finite_or_zero(top), _FLOOR)
     true, believed = chances = np.exp(np.maximum([p.log_prior, log_q], _FLOOR))
     log_q, likelihood = finite_or_zero(log_q), np.exp(logs)
-    sums = np.stack([true, believed, true * log_q, believed * (log_q + log_widths)]) @ likelihood
+    sums = np.stack([true, believed, true * log_q, believed * (log_q - log_widths)]) @ likelihood
     if not (evidence := sums[:2]).min() > _TRUSTED:
         return None
     log_evidence, (prior_under_p, prior_under_q) = np.log(evidence), sums[2:] / evidence
