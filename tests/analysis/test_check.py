@@ -95,9 +95,9 @@ def test_rows_and_methods_are_those_of_assess(study, options):
 
 
 def test_a_row_that_assess_refuses_has_no_method_and_the_refusal():
-    study = keyed("measurement", output="laplace(s + k, 1)")
+    study = keyed("measurement", output="laplace(s + k * [1, 2, 3], 1)")
     small, large = lg.check(study, measurements=[1, 10**9]).rows
-    assert (small.method, large.method, large.seconds) == ("exact", None, None)
+    assert (small.method, large.method, large.seconds) == ("monte-carlo", None, None)
     assert large.warnings[0] == fault_of(lg.assess, study, measurements=10**9)
     for study, options in (
         (pixels("poisson(1 + sum(v * roll(v, 1)))", 40), {}),
