@@ -23,8 +23,8 @@ lowest:
 	.venv-lowest/bin/pytest -n 2
 
 benchmarks: .venv/.benchmarks
-	for name in exact sampling scale patterns continuous stages design report guessing epsilon intervals \
-		continuous_intervals design_checks inspections decisions honesty estimates forecasts cluster; do \
+	for name in exact sampling ordinary scale patterns continuous stages design report guessing epsilon intervals \
+		continuous_intervals design_checks inspections decisions honesty estimates forecasts commands cluster; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:

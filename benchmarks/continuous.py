@@ -1,21 +1,15 @@
 """Continuous variables: against the first release's grid, plain nested sampling, and size."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import tomllib
-from pathlib import Path
 
 import numpy as np
-from harness import COMMAND, STUDIES, in_fresh_process, report, timed
+from harness import ROOT, STUDIES, command_of, in_fresh_process, release, report, timed
 from scipy.special import logsumexp
 
 import leakgauge as lg
 
-ROOT = Path(__file__).parents[1]
 EIGHT = ROOT / "src" / "leakgauge" / "examples" / "eight_unknowns.toml"
-RELEASE, TOLERANCE = "f6a98da", 0.005
+TOLERANCE = 0.005
 MEANS = np.array([1, 0.6, 0.8, 0.5, 1, 1, 1, 2])
 SDS = np.array([0.1, 0.08, 0.1, 0.02, 0.01, 0.03, 0.1, 0.1])
 ENERGIES = (np.arange(128) + 0.5) / 128
@@ -70,20 +64,12 @@ def against_plain_numpy():
 
 
 def against_the_release():
-    def command(*words, **settings):
-        return timed(lambda: subprocess.run(words, capture_output=True, check=True, **settings))[0]
+    def seconds(tree, study, tolerance):
+        return timed(lambda: command_of(tree, "assess", study, "--tolerance", str(tolerance)))[0]
 
-    packed = subprocess.run(
-        ["git", "archive", RELEASE, "src"], cwd=ROOT, capture_output=True, check=True
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["tar", "-x"], input=packed.stdout, cwd=folder, check=True)
-        old = command(
-            *(sys.executable, "-m", "leakgauge", "assess", STUDIES / "spectrum.toml"),
-            *("--tolerance", "0.001"),
-            env=os.environ | {"PYTHONPATH": str(Path(folder, "src"))},
-        )
-    new = command(COMMAND, "assess", EIGHT, "--tolerance", str(TOLERANCE))
+    with release() as folder:
+        old = seconds(folder, STUDIES / "spectrum.toml", 0.001)
+    new = seconds(ROOT, EIGHT, TOLERANCE)
     work = "eight_unknowns to 0.005 over 1.0.0's spectrum to 0.001"
     report(work, new / old, at_most=8, detail=f"{new:.1f} s, {old:.1f} s")
 

@@ -1,11 +1,16 @@
 """Timing and reporting that the benchmarks share."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
-STUDIES = Path(__file__).parents[1] / "tests" / "format1"
+ROOT = Path(__file__).parents[1]
+RELEASE = "f6a98da"
+STUDIES = ROOT / "tests" / "format1"
 COMMAND = str(Path(sys.executable).with_name("leakgauge"))
 
 
@@ -24,6 +29,26 @@ def report(work, value, at_least=None, at_most=None, detail=""):
     limits = [f"{sign} {x:g}" for sign, x in ((">=", at_least), ("<=", at_most)) if x is not None]
     verdict = f"{'met' if met else 'MISSED'} ({', '.join(limits)})" if limits else ""
     print(f"{work:<58} {value:>9.4g}  {verdict:<22} {detail}", flush=True)
+
+
+@contextmanager
+def release():
+    """A folder with the source of version 1.0.0."""
+    packed = subprocess.run(
+        ["git", "archive", RELEASE, "src"], cwd=ROOT, capture_output=True, check=True
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "-x"], input=packed.stdout, cwd=folder, check=True)
+        yield Path(folder)
+
+
+def command_of(tree, *words, timeout=None):
+    """What a whole command prints, with the code in that tree."""
+    environment = os.environ | {"PYTHONPATH": str(tree / "src")}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or the code is compiled in every run
+    words = [sys.executable, "-m", "leakgauge", *words]
+    options = {"env": environment, "capture_output": True, "timeout": timeout}
+    return subprocess.run(words, check=True, **options).stdout
 
 
 def in_fresh_process(code):

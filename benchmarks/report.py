@@ -1,38 +1,25 @@
 """The report on `tradeoff`: its size, and its time as a whole command against the release's."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import report, timed
+from harness import ROOT, command_of, release, report, timed
 
-ROOT = Path(__file__).parents[1]
 STUDY = Path("src", "leakgauge", "examples", "tradeoff.toml")
-RELEASE = "f6a98da"
 
 
 def write(tree, page, *flags):
     """With the code in that tree, of the release's study."""
-    arguments = ["-m", "leakgauge", "report", page.parent / STUDY, "-o", page, *flags]
-    environment = os.environ | {"PYTHONPATH": str(tree / "src")}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or the release is compiled in every run
-    subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, check=True)
+    command_of(tree, "report", page.parent / STUDY, "-o", page, *flags)
     return page.stat().st_size / 1000
 
 
 def main():
-    packed = subprocess.run(
-        ["git", "archive", RELEASE, "src"], cwd=ROOT, capture_output=True, check=True
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["tar", "-x"], input=packed.stdout, cwd=folder, check=True)
-        release, page = Path(folder), Path(folder, "report.html")
+    with release() as folder:
+        page = folder / "report.html"
         # At 2% false alarms a protocol qualifies, so its floor is worked out too.
         for flags in ([], ["--false-alarm", "0.02"]):
-            works = [partial(write, tree, page, *flags) for tree in (release, ROOT)]
+            works = [partial(write, tree, page, *flags) for tree in (folder, ROOT)]
             rounds = [
                 [timed(work, 1) for work in works] for _ in range(4)
             ]  # in turns, for fairness
