@@ -54,6 +54,8 @@ class Measure(ABC, Generic[Part, Answer]):
     """Whether it changes smoothly with the readings, so that a sum may take strides."""
     may_thin = False
     """Whether any wide range of counts may be taken at some nodes, which the caller refines."""
+    may_pool = False
+    """Whether it is continuous in the likelihoods and asks nothing else of the readings."""
     jumps = False
     """Whether it is a `Mean` that jumps at readings which are not known beforehand."""
     accuracy = 5e-7

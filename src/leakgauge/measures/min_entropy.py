@@ -18,6 +18,7 @@ class BestGuess(Mean):
     log_prior: Floats
 
     is_smooth = False
+    may_pool = True
 
     def contribution(self, scored: Scored) -> Contribution:
         true = scored.atoms(0, TRUTH)

@@ -108,7 +108,7 @@ class GridBackend(Backend):
     def _summed(self, query: Query[Answer], skipping: Skipping | None) -> Plan[Answer] | Refusal:
         measure, schedule = query.measure, query.schedule
         plain = Resolution(literal=not measure.is_smooth, depth=measure.depth)
-        plain = replace(plain, thinned=measure.may_thin)
+        plain = replace(plain, thinned=measure.may_thin, pooled=measure.may_pool)
         n, rule = schedule.measurements, measure.rule
         resolution = cut_at_flips(plain, rule, self.compiled, n) if rule else plain
         if isinstance(resolution, Refusal):

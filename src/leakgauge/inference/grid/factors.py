@@ -15,6 +15,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference.backend import Kind
+from leakgauge.inference.grid import pooling
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Sequences, Sums, Unread
 from leakgauge.inference.grid.instrument import Instrument
@@ -126,7 +127,17 @@ class Factor:
         if n == 1 and product.size * self.instruments[-1].breadth > BLOCK * 32:
             return product
         Multisets(max(1, product.size // 64), n)  # refuse a hopeless sum before making its table
+        if self.pools(n, resolution):
+            fine = replace(resolution, level=pooling.level_of_nodes(resolution.level))
+            return HistogramSpace(pooling.pooled(self.letters(fine), resolution.level), n)
         return HistogramSpace(self._alphabet(product, resolution), n)
+
+    def pools(self, n: int, resolution: Resolution) -> bool:
+        if n < 2 or not resolution.pooled or self.is_judged or self.sums or self._in_logs:
+            return False
+        line = self.line(replace(resolution, level=0))
+        entries = len(line[1]) * sum(each.breadth for each in self.instruments) if line else np.inf
+        return bool(entries * 2**pooling.FIRST_LEVEL <= pooling.MOST_ENTRIES)
 
     @cached_property
     def _in_logs(self) -> "Factor | None":

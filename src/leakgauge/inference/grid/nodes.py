@@ -36,6 +36,8 @@ class Resolution:
     depth: float = limits.DEPTH
     thinned: bool = False
     """Whether a wide range of counts gets panels of nodes, as a continuous reading does."""
+    pooled: bool = False
+    """Whether repeated continuous readings that tell nearly the same are taken as one."""
     breaks: Mapping[str, Floats] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     peaks: Mapping[str, Floats] = field(default_factory=dict)

@@ -37,7 +37,9 @@ class GridOutcomes(Outcomes):
         self._list(schedule, resolution)
         has_values = compiled.secrets[0].size > 1 and not resolution.breaks
         if resolution.literal and not resolution.level and has_values and curved_names(compiled):
-            self._add_peaks(schedule, resolution)
+            counts = compiled.counts(schedule.measurements)
+            if not any(factor.pools(n, resolution) for factor, n in counts):
+                self._add_peaks(schedule, resolution)
 
     def _list(self, schedule: Schedule, resolution: Resolution) -> None:
         compiled, (n, items) = self.compiled, schedule
