@@ -1,6 +1,6 @@
 """The whole channel from a secret to the outcomes, for the measures that need all of it at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from leakgauge import limits
 from leakgauge.inference import Answer, Estimate, Measure, Readings, Refusal, Scored
-from leakgauge.numerics import Floats, finite_or_zero, logsumexp
+from leakgauge.numerics import BLOCK, Floats, finite_or_zero, logsumexp, slices
 
 
 class OverChannel(Measure[Floats, Answer]):
@@ -44,12 +44,28 @@ class WholeChannel(OverChannel[Channel]):
     def too_many(self, outcomes: int) -> Refusal | None:
         return too_many_entries(outcomes * len(self.log_q))
 
+    def listed(self, scored: Scored, log_weights: Floats) -> Floats:
+        """Of several readings, most combinations are too rare to add to any mean of a log ratio.
+        Those that rule a value out stay, since they can make one infinite."""
+        logs = self.log_likelihoods(scored) + log_weights
+        top = logs.max(axis=(0, 1))
+        matters = top + np.log1p(top - logs.min(axis=(0, 1))) > -limits.DEPTH
+        return logs.compress(matters, axis=-1)
+
     def summed(self, whole: Floats) -> Channel:
         """The steps are fine enough once each row's divergence from two mixtures has settled."""
         true, believed = whole
-        mixtures = [logsumexp(true), logsumexp(believed + self.log_q[:, None])]
-        settling = [(np.exp(true) * finite_or_zero(true - m)).sum(axis=1) for m in mixtures]
-        return Channel.exact(np.hstack(settling), true=true, believed=believed)
+        settling = np.zeros((2, len(true)))
+        for part in in_cache(true):
+            logs, chances = true[:, part], np.exp(true[:, part])
+            mixtures = [logsumexp(logs), logsumexp(believed[:, part] + self.log_q[:, None])]
+            settling += [(chances * finite_or_zero(logs - m)).sum(axis=1) for m in mixtures]
+        return Channel.exact(settling.ravel(), true=true, believed=believed)
+
+
+def in_cache(logs: Floats) -> Iterator[slice]:
+    """Blocks of a channel's columns."""
+    return slices(logs.shape[1], max(BLOCK // len(logs), 64))
 
 
 def too_many_entries(entries: int) -> Refusal | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakgauge.measures.channel import Channel, chances_of
+from leakgauge.measures.channel import Channel, chances_of, in_cache
 from leakgauge.measures.simplex import Problem, maximise
 from leakgauge.numerics import Floats, Ints, finite_or_zero, logsumexp
 
@@ -34,19 +34,27 @@ def prior_range(
     channel: Channel, log_p: Floats, log_q: Floats, doubt: float, candidates: Ints
 ) -> PriorRange:
     """The total is convex in the prior, so it is most where one candidate gets all of the doubt."""
-    joint = channel.true + log_p[:, None]
-    log_mass = logsumexp(joint)
-    seen = log_mass > -np.inf
-    joint, mass = joint[:, seen], np.exp(log_mass[seen])
-    ratios = channel.believed[:, seen] - log_mass[seen]
-    if np.isneginf(ratios[joint > -np.inf]).any():
-        refuted = np.nan if np.isneginf(ratios.max(axis=0)).any() else -np.inf
+    fit, best_fit, fits = 0.0, 0.0, np.zeros(len(candidates))
+    rows, masses, refuted = list[Floats](), list[Floats](), 0.0
+    for part in in_cache(channel.true):
+        joint = channel.true[:, part] + log_p[:, None]
+        log_mass = logsumexp(joint)
+        seen = log_mass > -np.inf
+        joint, mass = joint.compress(seen, axis=1), np.exp(log_mass[seen])
+        ratios = channel.believed[:, part].compress(seen, axis=1) - log_mass[seen]
+        if (np.isneginf(ratios) & (joint > -np.inf)).any():
+            refuted += np.nan if np.isneginf(ratios.max(axis=0)).any() else -np.inf
+        fit += float((np.exp(joint) * finite_or_zero(ratios)).sum())
+        kept = np.log1p(-doubt) + logsumexp(ratios + log_q[:, None])
+        mixed = np.logaddexp(kept, np.log(doubt) + ratios[candidates])
+        fits += np.where(np.isneginf(mixed).any(axis=1), -np.inf, finite_or_zero(mixed) @ mass)
+        top, heavy = mixed.max(axis=0), mass > 1e-22
+        best_fit += top @ mass
+        rows.append(chances_of(mixed.compress(heavy, axis=1) - top[heavy]))
+        masses.append(mass[heavy])
+    if refuted:
         return PriorRange(refuted, 0.0, refuted, None)
-    fit = float((np.exp(joint) * finite_or_zero(ratios)).sum())
-    kept = np.log1p(-doubt) + logsumexp(ratios + log_q[:, None])
-    mixed = np.logaddexp(kept, np.log(doubt) + ratios[candidates])
-    totals = np.where(np.isneginf(mixed).any(axis=1), np.inf, fit - finite_or_zero(mixed) @ mass)
+    totals = fit - fits
     best = np.argmax(totals >= totals.max() - 1e-12)
-    top, heavy = mixed.max(axis=0), mass > 1e-22
-    value, gap = maximise(_BestMixture(chances_of(mixed[:, heavy] - top[heavy]), mass[heavy]))
-    return PriorRange(fit - top @ mass - value, gap, float(totals[best]), int(candidates[best]))
+    value, gap = maximise(_BestMixture(np.hstack(rows), np.hstack(masses)))
+    return PriorRange(fit - best_fit - value, gap, float(totals[best]), int(candidates[best]))
