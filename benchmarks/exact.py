@@ -1,5 +1,6 @@
-"""The exact method, against qif and against itself."""
+"""The exact method, against qif and against itself. Arguments pick benchmarks by name."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -10,6 +11,7 @@ from harness import COMMAND, STUDIES, in_fresh_process, report, timed
 from scipy import stats
 
 import leakgauge as lg
+from leakgauge.measures.x_log_x import has_quick_log
 
 COUNTS = lg.load(STUDIES / "counts.toml")
 
@@ -43,7 +45,7 @@ def dense_channel():
     ours, row = timed(lambda: lg.learning(channel, truth), 10)
     assert abs(row.natural - value) < 1e-9
     report(
-        "4000 x 4000 channel: times faster than qif",
+        f"4000 x 4000, {'with' if has_quick_log() else 'no'} AVX-512: times faster than qif",
         theirs / ours,
         4,
         detail=f"{theirs * 1e3:.0f} ms, {ours * 1e3:.0f} ms",
@@ -52,6 +54,30 @@ def dense_channel():
     lg.learning(channel, truth)
     report("  MB beyond the input", tracemalloc.get_traced_memory()[1] / 1e6, at_most=50)
     tracemalloc.stop()
+
+
+def dense_channel_without_avx512():
+    """NumPy reads the variable when it is imported. Its names for the features vary by version."""
+    if has_quick_log():
+        found = np.show_config("dicts")["SIMD Extensions"]["found"]
+        wide = " ".join(name for name in found if name.startswith(("X86_V4", "AVX512")))
+        without = {**os.environ, "NPY_DISABLE_CPU_FEATURES": wide}
+        subprocess.run([sys.executable, __file__, "dense_channel"], env=without, check=True)
+
+
+def repeated_readings():
+    """The corners of the best guess, which two readings have along a line."""
+    bit = lg.Variable(values=[0, 1], truth="uniform()", prior="uniform()")
+    protocols = {"p": lg.Protocol(outputs={"y": "laplace(x, 2)"})}
+    study = lg.Study(variables={"x": bit}, protocols=protocols, unit="nats")
+    one, _ = timed(lambda: lg.bounds(study, measurements=1))
+    two, result = timed(lambda: lg.bounds(study, measurements=2))
+    assert abs(result.rows[0].min_entropy_leakage - np.log(2 - 1.25 * np.exp(-0.5))) < 2e-7
+    report(
+        "bounds: time for two Laplace readings over one",
+        two / one,
+        detail=f"{one * 1e3:.0f} ms, {two * 1e3:.0f} ms",
+    )
 
 
 def many_measurements():
@@ -99,5 +125,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    for benchmark in (dense_channel, many_measurements, start_up, memory, three_measurements):
+    every = (dense_channel, dense_channel_without_avx512, repeated_readings, many_measurements)
+    every += (start_up, memory, three_measurements)
+    for benchmark in [globals()[name] for name in sys.argv[1:]] or every:
         benchmark()
