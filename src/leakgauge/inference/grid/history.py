@@ -77,7 +77,7 @@ class Plausibility:
         scored = partial(_each_row, self.compiled, readings, likelihood=TRUTH)
         fit = weights + sum(scored(block).sum(axis=1) for block in blocks)
         kernel = int(fit.argmax() if fit.max() > -np.inf else weights.argmax())
-        logs = np.concatenate([scored(block)[kernel] for block in blocks])
+        logs = np.concatenate([scored(block)[kernel].copy() for block in blocks])
         (mean, sd), n = self._typical_at(kernel), len(rows)
         rarity = -logsumexp(weights[weights <= weights[kernel] + 1e-9])
         together = rarity + n * mean - logs.sum() > 10 + sd * (4 * n**0.5 + 0.15 * n)
