@@ -46,11 +46,10 @@ def main():
             np.savetxt(
                 path, np.random.default_rng(0).poisson(42, size), "%d", header="counts", comments=""
             )
-            times.append(
-                timed(
-                    lambda path=path: len(lg.observe(COUNTS, path, actual={"theta": 42}).rows), 2
-                )[0]
-            )
+            seconds, last = timed(lambda p=path: lg.observe(COUNTS, p, actual={"theta": 42})[-1], 3)
+            assert (last.measurements, last.map) == (size, 42)
+            assert abs(last.learning - np.log2(100)) < 1e-9
+            times.append(seconds)
     report(
         "observe: time for 1,000,000 rows over 100,000",
         times[1] / times[0],

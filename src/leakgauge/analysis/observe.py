@@ -1,9 +1,8 @@
 """`observe`: what the inspector learnt from the readings that were really taken."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
@@ -30,6 +29,7 @@ from leakgauge.numerics import (
 )
 from leakgauge.parallel.progress import tracked
 from leakgauge.results.arrays import AnyDistributions
+from leakgauge.results.columns import objects, repeated, rows_from
 from leakgauge.results.details import Observation
 from leakgauge.results.result import defined
 from leakgauge.results.rows import POSTERIORS, ObserveRow, Value
@@ -101,7 +101,7 @@ def observe(
         caption = f"Learning and entropy drop in {request.unit}, after each measurement."
         omitted = frozenset(POSTERIORS[1:]).difference(map(_posterior_field, backend.secrets))
         return Observation(
-            rows=rows,
+            rows=cast(tuple[ObserveRow, ...], rows),
             distributions=distributions,
             omitted=omitted,
             **request.result_fields(caption),
@@ -225,19 +225,20 @@ class _Inspection:
     actual: list[Values | None]
     """For each secret, which of its values each item has."""
 
-    def results(self) -> tuple[tuple[ObserveRow, ...], dict[str, AnyDistributions]]:
-        found, notes = self._followed(self.backend), list(self._warnings())
+    def results(self) -> tuple[Sequence[ObserveRow], dict[str, AnyDistributions]]:
+        found, notes = self._followed(self.backend), objects(self._warnings())
         for row in np.flatnonzero(found.bias):
-            notes[row] += inner_bias(found.bias[row])
-        errors, rows, last = self._errors(found), list[ObserveRow](), {}
+            notes[row] = (*notes[row], *inner_bias(found.bias[row]))
+        errors, columns, last = self._errors(found), dict[str, Values](), {}
         for place, secret in enumerate(self.backend.secrets):
-            rows += self._rows(place, found, notes, None if errors is None else errors[place])
+            added = self._columns(place, found, notes, None if errors is None else errors[place])
+            columns = {n: np.append(columns[n], x) for n, x in added.items()} if place else added
             actual = None if (own := self.actual[place]) is None else own[-1]
             posterior = found.posteriors[place][-1]
             last[secret.name] = distributions_of(
                 self.request, *_off_nodes(secret, posterior, actual)
             )
-        return tuple(rows), last
+        return rows_from(ObserveRow, columns), last
 
     def _followed(self, backend: Backend) -> _Followed:
         items, secrets = list(self.observed.steps.values()), len(backend.secrets)
@@ -315,49 +316,50 @@ class _Inspection:
         middle = (low + high) // 2
         return self._between(low, middle, items) + self._between(middle + 1, high, items)
 
-    def _rows(
-        self, place: int, found: _Followed, notes: list[tuple[str, ...]], errors: Floats | None
-    ) -> Iterator[ObserveRow]:
-        secret, (protocol,) = self.backend.secrets[place], self.request.protocols
-        method, stderrs = EXACT, [dict.fromkeys(_MEASURES, 0.0)] * len(notes)
+    def _columns(
+        self, place: int, found: _Followed, notes: Values, errors: Floats | None
+    ) -> dict[str, Values]:
+        secret, (protocol,), size = self.backend.secrets[place], self.request.protocols, len(notes)
+        method, stderrs = EXACT, repeated(dict.fromkeys(_MEASURES, 0.0), size)
         if errors is not None:
             names = (*_MEASURES, "map") if isinstance(secret, ContinuousSecret) else _MEASURES
-            stderrs = [dict(zip(names, x, strict=True)) for x in errors[: len(names)].T.tolist()]
-            method = MONTE_CARLO
-        measures, depth = found.measures[place].tolist(), self.backend.depths[BELIEF]
-        cut_off = [_CUT_OFF.format(depth)] * (depth < np.inf)
-        if depth < limits.DEPTH:  # then finite values can be off as well
-            notes, cut_off = [(*own, *cut_off) for own in notes], []
-        modes = _modes(secret, np.concatenate(found.modes[place]), found.measures[place, -1])
-        columns = zip(*measures, modes, stderrs, notes, strict=True)
-        for (item, rows), chances in zip(
-            self.observed.steps.items(), found.posteriors[place], strict=True
-        ):
-            last: dict[str, Any] = {
-                "posterior": None,
-                _posterior_field(secret): _shown(*_off_nodes(secret, chances)[:2]),
-            }
-            for n in range(1, len(rows) + 1):
-                own, of_class, drop, span, mode, stderr, warnings = next(columns)
-                if -np.inf in (own, of_class):
-                    warnings = (*warnings, _RULED_OUT, *cut_off)
-                if mode is None:
-                    warnings = (*warnings, NO_MODE)
-                yield ObserveRow(
-                    protocol=protocol,
-                    secret=secret.name,
-                    item=item,
-                    measurements=n * self.observed.rounds,
-                    learning=defined(own),
-                    class_learning=defined(of_class),
-                    entropy_drop=defined(drop),
-                    map=mode,
-                    span=defined(span),
-                    **(last if n == len(rows) else {"posterior": None}),
-                    method=method,
-                    stderr=stderr,
-                    warnings=(*warnings, _NO_SUMS) if math.isnan(drop) else warnings,
-                )
+            each = errors[: len(names)].T.tolist()
+            method, stderrs = MONTE_CARLO, objects(dict(zip(names, x, strict=True)) for x in each)
+        measures, steps = found.measures[place], self.observed.steps
+        modes = objects(_modes(secret, np.concatenate(found.modes[place]), measures[-1]))
+        lengths, posteriors = [len(rows) for rows in steps.values()], np.full(size, None)
+        posteriors[np.cumsum(lengths) - 1] = objects(
+            _shown(*_off_nodes(secret, chances)[:2]) for chances in found.posteriors[place]
+        )
+        counts = np.concatenate([np.arange(1, length + 1) for length in lengths])
+        return dict.fromkeys(POSTERIORS, repeated(None, size)) | {
+            "protocol": repeated(protocol, size),
+            "secret": repeated(secret.name, size),
+            "item": objects(steps).repeat(lengths),
+            "measurements": counts * self.observed.rounds,
+            **dict(zip(_MEASURES, measures, strict=True)),
+            "map": modes,
+            _posterior_field(secret): posteriors,
+            "method": repeated(method, size),
+            "stderr": stderrs,
+            "warnings": self._with_reasons(notes, measures, modes),
+        }
+
+    def _with_reasons(self, notes: Values, measures: Floats, modes: Values) -> Values:
+        """The notes, and why a row has infinite or undefined fields."""
+        depth, (own, of_class, drop, _) = self.backend.depths[BELIEF], measures
+        cut_off = (_CUT_OFF.format(depth),) * (depth < np.inf)
+        is_rough = depth < limits.DEPTH  # then finite values can be off as well
+        reasons = [
+            (is_rough, cut_off),
+            (np.isneginf(own) | np.isneginf(of_class), (_RULED_OUT, *cut_off * (not is_rough))),
+            (np.equal(modes, np.array(None)), (NO_MODE,)),
+            (np.isnan(drop), (_NO_SUMS,)),
+        ]
+        notes = notes.copy()
+        for applies, more in reasons:
+            np.add(notes, objects([more]), out=notes, where=applies)
+        return notes
 
     def _place(self, step: int) -> str:
         return self.record.place(int(self.observed.rows[step]))

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import UnionType
@@ -38,6 +38,21 @@ def encoded(value: Any) -> str:
         return _encode(value)  # most rows need nothing more, and this is far quicker
     except (ValueError, TypeError):
         return _encode(_strict(value))
+
+
+def encoded_rows(names: Sequence[str], blocks: Iterable[Iterable[list[Any]]]) -> Iterator[str]:
+    """Each row of some blocks of columns, as an object. By column, far fewer calls are needed."""
+    form = "{" + ", ".join(f"{_encode(name)}: %s" for name in names) + "}"
+    for columns in blocks:
+        yield from map(form.__mod__, zip(*map(_encoded_each, columns), strict=True))
+
+
+def _encoded_each(values: Sequence[Any]) -> Iterable[str]:
+    if {*map(type, values)} <= {int, float, type(None)}:
+        return encoded(values)[1:-1].split(", ")
+    distinct = dict(zip(map(id, values), values, strict=True))
+    texts = {key: encoded(value) for key, value in distinct.items()}
+    return map(texts.__getitem__, map(id, values))
 
 
 def _strict(value: Any) -> Any:

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, SupportsIndex, TypeVar
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.files.disk import as_path, write_whole
-from leakgauge.results.json_forms import encoded
+from leakgauge.results.columns import in_blocks, records
+from leakgauge.results.json_forms import encoded, encoded_rows
 from leakgauge.results.plots import Panel
 from leakgauge.results.rows import NESTED, AssessRow, BoundsRow, Row, SweepRow, ValueRow
 from leakgauge.results.saved import RESULT_FORMAT as RESULT_FORMAT
@@ -111,10 +112,9 @@ class Result(Generic[RowT_co]):
                 raise
             raise damaged(self._file, f"its parts do not fit together: {error!r}") from error
 
-    def _records(self) -> Iterator[dict[str, Any]]:
+    def _names(self) -> list[str]:
         names = [f.name for row in self.rows[:1] for f in fields(row) if f.name not in self.omitted]
-        names.sort(key=lambda name: name in ("method", "stderr", "warnings"))
-        return ({name: getattr(row, name) for name in names} for row in self.rows)
+        return sorted(names, key=lambda name: name in ("method", "stderr", "warnings"))
 
     @overload
     def to_json(self, path: None = None) -> str: ...
@@ -128,7 +128,8 @@ class Result(Generic[RowT_co]):
         head = {"format": RESULT_FORMAT, "version": __version__}
         head |= {"unit": self.unit, "seed": self.seed}
         head |= {"title": self.title, "caption": self.caption}
-        rows = ",\n".join(map(encoded, self._records()))
+        names = self._names()
+        rows = ",\n".join(encoded_rows(names, in_blocks(self.rows, names)))
         kept = (f'"{name}": {encoded(own)}' for name in self._kept if (own := getattr(self, name)))
         plot = ", ".join(text for text in kept if len(text) <= limits.KEPT_CHARACTERS)
         end = f', "plot": {{{plot}}}}}' if plot else "}"
@@ -136,8 +137,8 @@ class Result(Generic[RowT_co]):
 
     def _flat(self) -> tuple[list[str], list[dict[str, Any]]]:
         """Records with a column `stderr.total` for each entry of an object, and the columns."""
-        records = []
-        for record in self._records():
+        found = []
+        for record in records(self.rows, self._names()):
             flat: dict[str, Any] = {}
             for name, value in record.items():
                 if name in NESTED:
@@ -146,9 +147,9 @@ class Result(Generic[RowT_co]):
                     flat |= {f"{name}.{key}": entry for key, entry in value.items()}
                 else:
                     flat[name] = " ".join(value) if isinstance(value, tuple) else value
-            records.append(flat)
-        layouts = dict.fromkeys(map(tuple, records))
-        return list(dict.fromkeys(name for layout in layouts for name in layout)), records
+            found.append(flat)
+        layouts = dict.fromkeys(map(tuple, found))
+        return list(dict.fromkeys(name for layout in layouts for name in layout)), found
 
     @overload
     def to_csv(self, path: None = None) -> str: ...

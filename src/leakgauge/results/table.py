@@ -12,6 +12,7 @@ from rich.cells import cell_len
 from leakgauge import limits
 from leakgauge.caller import in_terminal
 from leakgauge.numerics import label_of
+from leakgauge.results.columns import column_of
 from leakgauge.results.digits import chance, rounded
 from leakgauge.results.rows import BudgetRow, DesignRow, Row
 
@@ -118,7 +119,7 @@ class TextTable:
         for name in _IF_ANY.intersection(names):
             if all(getattr(row, name) is None for row in rows):
                 names.remove(name)
-        groups = dict.fromkeys(row.warnings for row in rows)
+        groups = dict.fromkeys(column_of(rows, "warnings"))
         warnings = list(dict.fromkeys(warning for group in groups for warning in group))
         number = {warning: place for place, warning in enumerate(numbered or warnings, 1)}
         notes = [f"[{place}] {printable(warning)}" for warning, place in number.items()]
