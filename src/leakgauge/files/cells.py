@@ -20,7 +20,8 @@ _DECLARED_SEPARATOR = re.compile(r'"?sep=([^"\n])"?(?=\n)')  # Excel's hint, on 
 # How pandas saves a NaN in a single column. Above a word, it only sets off a title.
 _LONE_EMPTY_CELL = re.compile(r'(?m)^""$(?![\n"]{0,12}[^\W\d])')
 
-Row = list[str]
+Row = tuple[str, ...]
+"""Unlike a list, a tuple of texts is soon left alone by the garbage collector."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def read_cells(
         from leakgauge.files.workbook import read_workbook
 
         layout.check_unused(path, "a workbook", ("separator",))
-        first, rows, valueless = read_workbook(data, path, sheet, is_wanted, layout.decimal)
-        rows = list(map(_trimmed, rows[max(0, skip + 1 - first) :]))
+        first, found, valueless = read_workbook(data, path, sheet, is_wanted, layout.decimal)
+        rows = list(map(_trimmed, found[max(0, skip + 1 - first) :]))
         valueless = [place for place in valueless if place[0] > skip]
         return Cells(rows, WORKBOOK, max(first, skip + 1), valueless=valueless)
     if suffix in _OTHER_FORMATS:
@@ -102,11 +103,12 @@ def _open_quote(path: Path, row: int) -> InputError:
     )
 
 
-def _trimmed(cells: Row) -> Row:
-    row = list(map(str.strip, cells))
-    while row and not row[-1]:
-        row.pop()
-    return row
+def _trimmed(cells: list[str]) -> Row:
+    row = tuple(map(str.strip, cells))
+    end = len(row)
+    while end and not row[end - 1]:
+        end -= 1
+    return row[:end]
 
 
 def _is_pair(row: Row) -> bool:
@@ -126,9 +128,9 @@ def _without_brackets(rows: list[Row], path: Path, skip: int) -> list[Row]:
     for number, row in enumerate(rows, skip + 1):
         if _is_pair(row):
             inner = [row[0][1:], *row[1:-1], row[-1][:-1]]
-            bare.append([cell.strip(' \t"') for cell in inner])
+            bare.append(tuple(cell.strip(' \t"') for cell in inner))
         elif _is_comment(row):
-            bare.append([])
+            bare.append(())
         elif row[0].startswith("(") or (len(row) > 1 and row[-1].endswith(")")):
             raise InputError(
                 f"{path}, row {number}", "is not a whole (secret, observation) line. Complete it."

@@ -8,6 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from leakgauge.errors import listed, shown
+from leakgauge.files.cells import Row
 from leakgauge.files.header import SAMPLE_ROWS, Body, comes_again, towers_over
 from leakgauge.files.numbers import is_name, looks_numeric, numeric_labels
 from leakgauge.files.sheet import Sheet, folded
@@ -44,7 +45,7 @@ def about_header(sheet: Sheet) -> str:
     )
 
 
-def _fits(row: list[str], line: int, sheet: Sheet, body: Body) -> bool:
+def _fits(row: Row, line: int, sheet: Sheet, body: Body) -> bool:
     """Whether a title is like a row of the table, perhaps with its numbers missing."""
     if sheet.layout.header and sheet.header and all(map(looks_numeric, sheet.header)):
         return line == sheet.top - 1  # the header that was meant may have passed for a title
@@ -75,10 +76,10 @@ def of_ends(sheet: Sheet) -> Iterator[str]:
     body, rows, say = Body.of(sheet.rows), sheet.rows, sheet.layout.say
     numeric = [c for c in range(body.width) if _mostly_numbers(rows, c)]
 
-    def has_words(row: list[str]) -> bool:
+    def has_words(row: Row) -> bool:
         return any(is_name(row[c]) for c in numeric if c < len(row))
 
-    def is_stray(row: list[str]) -> bool:
+    def is_stray(row: Row) -> bool:
         return has_words(row) or (sheet.header is None and len(row) != body.width)
 
     above, below = (sum(1 for _ in takewhile(is_stray, end)) for end in (rows, rows[::-1]))
@@ -97,7 +98,7 @@ def of_ends(sheet: Sheet) -> Iterator[str]:
         )
 
 
-def _mostly_numbers(rows: list[list[str]], column: int) -> bool:
+def _mostly_numbers(rows: list[Row], column: int) -> bool:
     """Judged near the end, since settings may outnumber the channels."""
     found = sum(column < len(row) and looks_numeric(row[column]) for row in rows[-SAMPLE_ROWS:])
     return found >= _FEWEST_CHANNELS or 2 * found >= len(rows) > 1

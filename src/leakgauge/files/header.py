@@ -37,7 +37,7 @@ class Body:
         return cls(width, [c for c in range(width) if 2 * numbers[c] >= len(sample)])
 
     def above_numbers(self, row: Row) -> Row:
-        return [row[c] for c in self.numeric if c < len(row) and row[c]]
+        return tuple(row[c] for c in self.numeric if c < len(row) and row[c])
 
     def is_data(self, row: Row) -> bool:
         if not self.numeric:

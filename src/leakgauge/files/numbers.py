@@ -1,7 +1,7 @@
 """Numbers as people type them: with a decimal point or comma, and perhaps grouped digits."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -63,8 +63,8 @@ def parsed(cells: list[str], mark: str) -> Floats | None:
     return values if len(values) == len(cells) else None
 
 
-def numeric_labels(cells: list[str], mark: str | None = None) -> Floats | None:
-    values = parsed(cells, mark or ("," if "," in "".join(cells) else "."))
+def numeric_labels(cells: Sequence[str], mark: str | None = None) -> Floats | None:
+    values = parsed(list(cells), mark or ("," if "," in "".join(cells) else "."))
     return values if values is not None and np.isfinite(values).all() else None
 
 

@@ -25,9 +25,9 @@ def sheet_of(columns: Any, where: str, layout: Layout, uneven: bool = False) -> 
         if where == "samples" and not uneven:
             advice += f" If each holds the readings of one class, give {option('wide', True)}."
         raise InputError(where, f"has columns of the lengths {listed(lengths)}. {advice}")
-    rows = [list(map(_as_cell, row)) for row in zip_longest(*flat.values())]
+    rows = [tuple(map(_as_cell, row)) for row in zip_longest(*flat.values())]
     lines = list(range(1, len(rows) + 1))
-    return Sheet(Path(where), list(flat), rows, lines, [], WORKBOOK, is_named=True)
+    return Sheet(Path(where), tuple(flat), rows, lines, [], WORKBOOK, is_named=True)
 
 
 def _flattened(name: object, given: Any, where: str) -> dict[str, list[Any]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from leakgauge.errors import InputError
 from leakgauge.files import doubts
+from leakgauge.files.cells import Row
 from leakgauge.files.disk import check_cells
 from leakgauge.files.header import TITLE_ROWS, counts_up, towers_over
 from leakgauge.files.layout import Layout
@@ -60,7 +61,7 @@ def _table(sheet: Sheet, column: str | int | None) -> Table:
     return _labelled(sheet, None) if is_labelled else Table(_columns_from(sheet, 0))
 
 
-def _may_be_header(first: list[str]) -> bool:
+def _may_be_header(first: Row) -> bool:
     return not looks_numeric(first[0]) and not any(map(is_name, first[1:]))
 
 
@@ -87,7 +88,7 @@ def _matrix(sheet: Sheet) -> Table:
             f"'{','.join(first)}' can be one number or two. For one, give {say('decimal', ',')}; "
             f"for two, {say('separator', ',')}.",
         )
-    if first == list(map(str, range(max(sheet.width, 3)))) and (values % 1).any():
+    if first == tuple(map(str, range(max(sheet.width, 3)))) and (values % 1).any():
         raise InputError(
             sheet.place(0),
             "counts 0, 1, 2, as pandas names columns, so it may be data or a header. If it is "
@@ -96,7 +97,7 @@ def _matrix(sheet: Sheet) -> Table:
     return Table(values)
 
 
-def _labelled(sheet: Sheet, names: list[str] | None) -> Table:
+def _labelled(sheet: Sheet, names: Row | None) -> Table:
     rows = sheet.labels(0)
     check_distinct(rows, f"{sheet.path}, column {sheet.name(0)}")
     if sheet.width == 2:
