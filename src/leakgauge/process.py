@@ -1,5 +1,8 @@
 """Settings of the whole process, which our threads share and must leave as they found them."""
 
+import ctypes
+import os
+import platform
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,6 +13,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 EXPRESSION_FILE = "<leakgauge expression>"
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+"""As in malloc.h."""
 _HARMLESS = (
     "The number of unique classes",  # scikit-learn takes many rare secrets for a mistake
     "Sending large graph",  # Dask finds a large model surprising
@@ -55,6 +60,16 @@ own_warning_filters = SharedSetting(_own_filters)
 def keep_freed_memory() -> None:
     """Until it has freed a larger one, glibc maps each large array anew, at half our speed."""
     np.empty(30 * 2**20, np.uint8)
+
+
+@cache
+def keep_freed_memory_in_worker() -> None:
+    """Dask starts its workers with a variable that stops glibc from adapting. These are the values
+    that it would reach, with which an arena keeps at most 64 MB of freed memory at its top."""
+    keep_freed_memory()
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for parameter, size in ((_MMAP_THRESHOLD, 32 * 2**20), (_TRIM_THRESHOLD, 64 * 2**20)):
+            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 _controller = cache(ThreadpoolController)

@@ -3,6 +3,7 @@
 import logging
 import pickle
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager, nullcontext
@@ -12,7 +13,12 @@ from typing import Any, NamedTuple
 from leakgauge.caller import in_terminal, option, speaking_in_flags
 from leakgauge.errors import InputError, needs_extra, shown
 from leakgauge.numerics import quiet
-from leakgauge.process import SharedSetting, keep_freed_memory, one_blas_thread, own_warning_filters
+from leakgauge.process import (
+    SharedSetting,
+    keep_freed_memory_in_worker,
+    one_blas_thread,
+    own_warning_filters,
+)
 
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30
@@ -61,7 +67,7 @@ def _run(key: str, packed: bytes | None, function: Callable[..., Any], task: Any
                 f"a worker cannot load the study ({error}). Define its functions in a module that "
                 "the workers can import, and give them this version of leakgauge.",
             ) from None
-        keep_freed_memory()
+        keep_freed_memory_in_worker()
     shared, from_terminal = unpacked
     with one_blas_thread, own_warning_filters, _in_flags if from_terminal else nullcontext():
         return function(shared, task)
@@ -103,8 +109,11 @@ class _Pool:
 
     def __init__(self, executor: Executor) -> None:
         self.executor, self.shared, self.key, self.packed = Borrowed(executor), None, "", b""
-        self.window = 4 * getattr(executor, "_max_workers", 8)
+        self.threads: int = getattr(executor, "_max_workers", 8)
         self.sent = 0
+
+    def begin(self) -> int:
+        return self.threads
 
     def submit(self, function: Callable[..., Any], shared: Any, task: Any) -> Pending:
         if shared is not self.shared:
@@ -112,7 +121,7 @@ class _Pool:
             self.shared, self.key, self.sent = shared, uuid.uuid4().hex, 0
         key, packed = self.key, self.packed
         self.sent += 1
-        first = packed if self.sent <= self.window // 4 else None
+        first = packed if self.sent <= self.threads else None
 
         def wait(future: Pending) -> Any:
             result = future.result()
@@ -155,10 +164,14 @@ class _Cluster:
             self.close()
             raise InputError(self.where, f"has no workers. Run 'dask worker {address}'.") from None
 
-    @property
-    def window(self) -> int:
+    def begin(self) -> int:
+        """Until it has two for each thread, Dask would give all tasks to the worker that holds
+        what they share. So those are dealt out."""
         with self._failing(Exception):
-            return 8 * max(2, sum(self.client.nthreads().values()))
+            threads: dict[str, int] = self.client.nthreads()
+        places = sorted((k, worker) for worker, count in threads.items() for k in range(count))
+        self.dealt = deque(2 * [worker for _, worker in places])
+        return max(len(places), 2)
 
     def submit(self, function: Callable[..., Any], shared: Any, task: Any) -> Pending:
         import cloudpickle
@@ -168,7 +181,11 @@ class _Cluster:
                 packed = _packed(cloudpickle.dumps, shared)
                 self.packed = self.client.submit(bytes, packed, pure=False)
                 self.shared, self.key = shared, uuid.uuid4().hex
-            future = self.client.submit(_run, self.key, self.packed, function, task, pure=False)
+            wish = (
+                {"workers": self.dealt.popleft(), "allow_other_workers": True} if self.dealt else {}
+            )
+            call = _run, self.key, self.packed, function, task
+            future = self.client.submit(*call, pure=False, **wish)
         return _waited(future, self._wait)
 
     def _wait(self, future: Any) -> Any:
@@ -199,7 +216,7 @@ class _Cluster:
 
 
 Remote = _Pool | _Cluster
-"""Each has `submit`, `close`, and a `window` of tasks to keep in flight."""
+"""Each has `submit` and `close`. `begin` comes before a run of tasks, and gives the threads."""
 
 
 def connect(executor: Executor | str) -> Remote:

@@ -6,10 +6,11 @@ never depend on who did the work.
 
 import os
 import pickle
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -24,6 +25,7 @@ _Shared = TypeVar("_Shared")
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 _HELD_BY_THREADS = 2**26
+_BATCH_SECONDS = 0.25
 
 
 class Workers:
@@ -67,8 +69,11 @@ class Workers:
         """function(shared, task) for each task. A task holds about `held` numbers at a time."""
         if self._remote is None:
             return self.here(partial(function, shared), tasks, label, held)
-        listed, submit = list(tasks), partial(self._remote.submit, function, shared)
-        return tracked(_in_order(submit, listed, self._remote.window), len(listed), label)
+        listed, submit = (
+            list(tasks),
+            partial(self._remote.submit, partial(_timed, function), shared),
+        )
+        return tracked(_in_batches(submit, listed, self._remote.begin()), len(listed), label)
 
     @property
     def is_remote(self) -> bool:
@@ -101,7 +106,35 @@ class Workers:
         return tracked(results, len(listed), label)
 
 
-def _in_order(submit: Callable[[_Task], Pending], tasks: list[_Task], window: int) -> Iterator[Any]:
+def _timed(
+    function: Callable[[_Shared, _Task], _Result], shared: _Shared, tasks: list[_Task]
+) -> tuple[list[_Result], float]:
+    start = time.perf_counter()
+    return [function(shared, task) for task in tasks], time.perf_counter() - start
+
+
+def _in_batches(
+    submit: Callable[[list[_Task]], Pending], tasks: list[_Task], threads: int
+) -> Iterator[Any]:
+    """Sending costs milliseconds, so quick tasks travel together. Batches shrink towards the end,
+    so that the workers finish at the same time."""
+    done, seconds = 0, 0.0
+
+    def batches() -> Iterator[list[_Task]]:
+        start = 0
+        while start < len(tasks):
+            size = min(_BATCH_SECONDS * done / (seconds + 1e-6), (len(tasks) - start) / threads / 3)
+            yield tasks[start : (start := start + max(int(size), 1))]
+
+    with closing(_in_order(submit, batches(), 4 * threads)) as answers:
+        for results, taken in answers:
+            done, seconds = done + len(results), seconds + taken
+            yield from results
+
+
+def _in_order(
+    submit: Callable[[_Task], Pending], tasks: Iterable[_Task], window: int
+) -> Generator[Any, None, None]:
     pending: deque[Pending] = deque()
     try:
         for task in tasks:
