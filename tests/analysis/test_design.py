@@ -1,6 +1,7 @@
 """`design`, against sweeps of closed forms."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -108,6 +109,31 @@ def test_a_threshold_on_counts_beside_a_smooth_setting(is_scaled):
         flux[(completeness >= 0.99) & (detection >= 0.95)].min() / 100, abs=1e-3
     )
     assert has_jumps == is_scaled
+
+
+def test_errands_on_other_cubes_leave_the_search_as_it_is():
+    """One setting is smooth and one goes in steps, so that walks are sent away too."""
+
+    def cube(spread=None):
+        def rates(x):
+            return special.ndtr([6 * (x[1] // 0.25 / 4 - x[0]) - 2, 8 * x[0] - 2])
+
+        return Cube(
+            lambda places: [np.array([rates(x), [0, 0]]) for x in places],
+            lambda places: [np.array([[x[0] - x[1] // 0.25 / 5], [0]]) for x in places],
+            0.9,
+            0.01,
+            spread=spread,
+        )
+
+    def spread(errands):
+        sent.extend(errands)
+        return [errand(cube()) for errand in reversed(pickle.loads(pickle.dumps(errands)))][::-1]
+
+    sent, here, there = [], cube(), cube(spread)
+    assert search_ranges(here, 2) == search_ranges(there, 2)
+    assert list(here.ranks.items()) == list(there.ranks.items())
+    assert all(name in repr(sent) for name in ("descend", "_along"))
 
 
 def test_six_ranges():

@@ -22,8 +22,8 @@ from leakgauge.analysis.request import (
     is_named,
     opened,
 )
-from leakgauge.analysis.search.places import ROUNDING, Cube, Places
-from leakgauge.analysis.search.ranges import search_ranges
+from leakgauge.analysis.search.places import ROUNDING, Places
+from leakgauge.analysis.searches import Search
 from leakgauge.analysis.settings import Point, Varied, axes_of
 from leakgauge.analysis.soundness import Detections, check_hoaxes, checked_detections, least_of
 from leakgauge.analysis.trials import Judge, Task, Trials, stored_trials
@@ -167,23 +167,16 @@ class _Problem:
         self.ranges = {name: x for name, x in self.ranges.items() if name in used}
         self.has_jumps = False
 
-    def _point(self, values: Sequence[float], place: Sequence[float] = ()) -> Point:
-        own = map(_between, self.ranges.values(), place)
-        return tuple(zip([*self.lists, *self.ranges], [*values, *own], strict=True))
-
     def _look_up(self, kind: Literal["leak", "rates"], points: Sequence[Point]) -> list[Floats]:
         return self.trials.of([Task(kind, self.protocol, self.n, point) for point in points])
 
-    def _searched(self, values: Sequence[float]) -> Sequence[float]:
-        """The best place in the ranges, with these values of the lists."""
-        cube = Cube(
-            lambda places: self._look_up("rates", [self._point(values, x) for x in places]),
-            lambda places: self._look_up("leak", [self._point(values, x) for x in places]),
-            self.detection,
-            self.false_alarm,
-        )
-        self.has_jumps |= search_ranges(cube, len(self.ranges))
-        return [value for _, value in self._point(values, cube.best)]
+    def _searched(self, combinations: Sequence[Sequence[float]]) -> Iterator[Sequence[float]]:
+        """Each of these values of the lists, with its best place in the ranges."""
+        asked = self.protocol, self.n, self.ranges, self.detection, self.false_alarm
+        searches = [Search(tuple(zip(self.lists, x, strict=True)), *asked) for x in combinations]
+        for done, (point, has_jumps) in enumerate(self.trials.side_by_side(searches), 1):
+            self.has_jumps, self.done = self.has_jumps | has_jumps, done / len(searches)
+            yield [value for _, value in point]
 
     def _best(self) -> Point:
         names, combinations = [*self.lists, *self.ranges], list(product(*self.lists.values()))
@@ -197,9 +190,12 @@ class _Problem:
             self.detection,
             self.false_alarm,
         )
-        for some in slices(len(combinations), 1 if self.ranges else 256):
-            among.tried([self._searched(x) if self.ranges else x for x in combinations[some]])
-            self.done = some.stop / len(combinations)
+        if self.ranges:
+            among.tried(list(self._searched(combinations)))
+        else:
+            for some in slices(len(combinations), 256):
+                among.tried(combinations[some])
+                self.done = some.stop / len(combinations)
         (short, leak), best = among.ranks[among.best], among.best
         for digits in range(2, 10) if self.ranges else ():  # the fewest that cost next to nothing
             own = zip(best[len(self.lists) :], self.ranges.values(), strict=True)
@@ -246,12 +242,3 @@ class _Problem:
         if self.idle:
             yield f"{self.protocol} does not use {listed(self.idle)}."
         yield from [_JUMPS] * self.has_jumps
-
-
-def _between(ends: Range, share: float) -> float:
-    """A range that spans decades is searched evenly in its logarithm."""
-    low, high = ends.low, ends.high
-    if share in (0, 1):
-        return high if share else low
-    value = low * (high / low) ** share if 0 < 20 * low <= high else low + share * (high - low)
-    return min(max(value, low), high)

@@ -2,9 +2,11 @@
 
 import json
 import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +24,9 @@ from leakgauge.parallel.workers import Workers
 
 _GROUPS = 16
 """A search sees the least detection in each of so many runs of members, and not in each member."""
+_WORTH_SENDING = 0.2
+"""In seconds."""
+_T = TypeVar("_T")
 
 
 class Task(NamedTuple):
@@ -97,21 +102,50 @@ def _alone(judge: Judge, task: Task) -> Floats:
         return _numbers(judge.with_effort(workers=workers), task)
 
 
+def _nothing() -> None:
+    """Unlike a lambda, it can be sent to a worker."""
+
+
+def _errand(trials: "Trials", errand: Callable[["Trials"], _T]) -> tuple[_T, dict[Task, Floats]]:
+    """With the trials that it added."""
+    with Workers(1) as workers:
+        own = trials.apart(workers)
+        return errand(own), {task: x for task, x in own.known.items() if task not in trials.known}
+
+
 @dataclass
 class Trials:
     judge: Judge
-    on_each: Callable[[], None] = lambda: None
+    on_each: Callable[[], None] = _nothing
     known: dict[Task, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         effort = self.judge.objective.request.effort
         self.used = {name: self.judge.used(name) for name in self.judge.objective.request.protocols}
         quiet = replace(self.judge, warns=False)
-        self._searching = quiet.with_effort(seed=(*effort.seed, Stream.SEARCH))
-        self._shared, self._workers = (
-            self._searching.with_effort(workers=Workers(1)),
-            effort.workers,
-        )
+        self._shared = quiet.with_effort(seed=(*effort.seed, Stream.SEARCH), workers=Workers(1))
+        self._workers, self._seconds = effort.workers, {"leak": 0.0, "rates": 0.0}
+
+    @property
+    def is_remote(self) -> bool:
+        return self._workers.is_remote
+
+    def apart(self, workers: Workers) -> Self:
+        """A copy for other workers, which tells nobody of its progress."""
+        own = copy(self)
+        own.judge, own.on_each, own.known = self._shared, _nothing, dict(self.known)
+        own._workers = workers
+        return own
+
+    def side_by_side(self, errands: Sequence[Callable[["Trials"], _T]]) -> Iterator[_T]:
+        """On a cluster, each goes to a worker whole: its trials are too short to travel singly."""
+        if not self.is_remote or len(errands) < 2:
+            yield from (errand(self) for errand in errands)
+            return
+        for result, added in self._workers.map(_errand, self.apart(Workers(1)), errands):
+            self.known |= added
+            self.on_each()
+            yield result
 
     def of(self, tasks: Sequence[Task]) -> list[Floats]:
         tasks = [
@@ -120,13 +154,23 @@ class Trials:
             for used in [self.used[task.protocol]]
         ]
         new = [task for task in dict.fromkeys(tasks) if task not in self.known]
-        found: Iterator[Floats] = (_numbers(self._searching, task) for task in new)
-        if len(new) > 1 and (self._workers.is_remote or self._is_sampled):
+        found: Iterator[Floats] = map(self._single, new)
+        if len(new) > 1 and (self.is_remote or self._is_sampled):
             found = self._workers.map(_alone, self._shared, new)
         for task, numbers in zip(new, found, strict=True):
             self.known[task] = numbers
             self.on_each()
         return [self.known[task] for task in tasks]
+
+    def _single(self, task: Task) -> Floats:
+        """Only a long trial repays sending its blocks away. The digits are the same."""
+        start = time.perf_counter()
+        if self.is_remote and self._seconds[task.kind] < _WORTH_SENDING:
+            found = _alone(self._shared, task)
+        else:
+            found = _numbers(self._shared.with_effort(workers=self._workers), task)
+        self._seconds[task.kind] = time.perf_counter() - start
+        return found
 
     @property
     def _is_sampled(self) -> bool:

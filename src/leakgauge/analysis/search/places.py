@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from operator import methodcaller
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.optimize import NonlinearConstraint, minimize
@@ -13,6 +15,8 @@ from leakgauge.numerics import Floats
 ROUNDING = 1e-12
 Place = tuple[float, ...]
 _Lookup = Callable[[Sequence[Place]], list[Floats]]
+_Ranks = dict[Place, tuple[float, float]]
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -24,7 +28,7 @@ class Places:
     leaks: _Lookup
     detection: float
     false_alarm: float
-    ranks: dict[Place, tuple[float, float]] = field(default_factory=dict)
+    ranks: _Ranks = field(default_factory=dict)
     """For each place that was tried: its shortfall, and its leak if it has none."""
 
     def _doubted(self, place: Place) -> Floats:
@@ -65,8 +69,28 @@ class Places:
         return self.ranks[self.best][0] == 0
 
 
+@dataclass
 class Cube(Places):
     """Places whose coordinates run from 0 to 1."""
+
+    spread: Callable[[Sequence["Errand[Any]"]], Iterable[Any]] | None = None
+    """Runs each errand on a new cube, elsewhere."""
+
+    def each(self, errands: Sequence["Errand[_T]"]) -> list[_T]:
+        """None may depend on what the others try. Then it is all one where they are run."""
+        if self.spread is None or len(errands) < 2:
+            return [errand(self) for errand in errands]
+        found = []
+        for result, ranks in self.spread([partial(_from, dict(self.ranks), x) for x in errands]):
+            self.ranks |= ranks
+            found.append(result)
+        return found
+
+    def descents(
+        self, starts: Iterable[Place], axes: Sequence[int], first: float, last: float
+    ) -> list[Place]:
+        steps = {"axes": axes, "first": first, "last": last}
+        return self.each([methodcaller("descend", start, **steps) for start in starts])
 
     def at(self, point: Floats) -> Place:
         return self.tried(np.clip([point], 0, 1))[0]
@@ -122,3 +146,11 @@ class Cube(Places):
             options={"initial_tr_radius": first, "final_tr_radius": last, "maxfev": 60 * len(axes)},
         )
         return min(met, key=self.ranks.__getitem__)
+
+
+Errand = Callable[[Cube], _T]
+
+
+def _from(ranks: _Ranks, errand: Errand[_T], cube: Cube) -> tuple[_T, _Ranks]:
+    cube.ranks = dict(ranks)
+    return errand(cube), cube.ranks

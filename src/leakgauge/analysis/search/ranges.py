@@ -17,13 +17,13 @@ def search_ranges(cube: Cube, size: int) -> bool:
     if not cube.is_met:
         _cross_over(cube, 3 * size, 24 if is_exact else 8)
     count, has_jumps = 1 if not is_exact else 3 if size < 4 else 2, False
-    ends = [cube.descend(start, axes, 0.1, 1e-3) for start in cube.apart(cube.ranks, count)]
+    starts = cube.apart(cube.ranks, count)
     if is_exact:
         # The best often lies where the requirements pinch, too narrow for the scan to meet.
-        starts = cube.apart(cube.near_misses(scan, len(scan) // 4), count, key=cube.leak)
-        ends += [cube.descend(start, axes, 0.1, 1e-3) for start in starts]
-        for end in cube.rivals(ends, 2):
-            cube.descend(end, axes, 3e-3, 3e-6)
+        starts += cube.apart(cube.near_misses(scan, len(scan) // 4), count, key=cube.leak)
+    ends = cube.descents(starts, axes, 0.1, 1e-3)
+    if is_exact:
+        cube.descents(cube.rivals(ends, 2), axes, 3e-3, 3e-6)
         has_jumps = Steps(cube, scan).search()
     if not cube.is_met:
         _least_shortfall(cube, (60 if is_exact else 15) * size)

@@ -7,7 +7,8 @@ if a threshold moves with it.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from itertools import chain, product
 
 import numpy as np
 from scipy.optimize import differential_evolution
@@ -28,7 +29,7 @@ class Steps:
     def search(self) -> bool:
         """Gives whether the figures jump."""
         cube, size = self.cube, len(start := self.cube.best)
-        plateaus = [self._plateau(start, axis) for axis in range(size)]
+        plateaus = [_plateau(cube, start, axis) for axis in range(size)]
         widths = {axis: ends[1] - ends[0] for axis, ends in enumerate(plateaus) if ends}
         self.smooth = smooth = [axis for axis in range(size) if axis not in widths]
         if has_jumps := any(self._jumps(start, axis) for axis in smooth):
@@ -37,31 +38,11 @@ class Steps:
             cube.tried([*product(*(np.linspace(0, 1, int(1.5 / x) + 2) for x in widths.values()))])
         places = [cube.best] if smooth else list(cube.ranks)
         for axis in widths if smooth and not has_jumps else ():
-            places += self._along(axis)
-        for place in cube.rivals(places, 3) if widths else ():
-            self._walk(place, list(widths))
+            ways = [partial(_along, cube.best, axis, way, smooth) for way in (-1, 1)]
+            places += [cube.best, *chain.from_iterable(cube.each(ways))]
+        rivals = cube.rivals(places, 3) if widths else []
+        cube.each([partial(_walk, place, list(widths), smooth) for place in rivals])
         return has_jumps
-
-    def _plateau(self, start: Place, axis: int) -> tuple[float, float] | None:
-        """The stretch about this place on which the rates stay; None if it is nothing, or all."""
-        cube, ends = self.cube, []
-
-        def is_alike(step: float) -> bool:
-            here, there = cube.rates([start, cube.moved(start, axis, step)])
-            return bool((here == there).all())
-
-        ways = [way for way in (-1, 1) if 0 <= start[axis] + way * _NUDGE <= 1]
-        if not any(is_alike(way * _NUDGE) for way in ways):
-            return None
-        for way, room in ((-1, start[axis]), (1, 1 - start[axis])):
-            near, far = 0.0, min(1e-4, room)
-            while near < room and is_alike(way * far):
-                near, far = far, min(8 * far, room)
-            for _ in range(7 * (near < room)):
-                middle = (near + far) / 2
-                near, far = (middle, far) if is_alike(way * middle) else (near, middle)
-            ends.append(start[axis] + way * (near + far) / 2)
-        return (ends[0], ends[1]) if ends[1] - ends[0] < 1 else None
 
     def _jumps(self, start: Place, axis: int) -> bool:
         """Whether the slopes fail to add up to the change, however closely one looks."""
@@ -92,8 +73,8 @@ class Steps:
         least = cube.ranks[cube.best][1] if cube.is_met else math.inf
         misses = cube.near_misses(cube.apart(cube.ranks, 2_000, 0.002), 60)
         promising = [place for place in misses if cube.leak(place) < least + 0.003]
-        for start in [*cube.apart(cube.ranks, 3, 0.004), *cube.apart(promising, 10, 0.004)]:
-            cube.descend(start, self.smooth, 2e-3, 1e-5)
+        starts = [*cube.apart(cube.ranks, 3, 0.004), *cube.apart(promising, 10, 0.004)]
+        cube.descents(starts, self.smooth, 2e-3, 1e-5)
 
     def _evolve(self) -> None:
         cube, size = self.cube, len(self.cube.best)
@@ -117,38 +98,58 @@ class Steps:
             vectorized=True,
         )
 
-    def _along(self, axis: int) -> list[Place]:
-        """The best places at some values of a stepped axis, each found from those before it."""
-        cube = self.cube
-        found = [start := cube.best]
-        for way in (-1, 1):
-            last, step = np.array(start), way * np.eye(len(start))[axis] / _STATIONS
-            while 0 < last[axis] + way * _NUDGE < 1:
-                found.append(place := cube.descend(cube.at(last + step), self.smooth, 0.05, 1e-3))
-                last, step = np.array(place), place - last
-                if cube.ranks[place][0] > 0.3:  # it has left all that might do behind
-                    break
-        return found
 
-    def _walk(self, start: Place, axes: list[int]) -> None:
-        """From plateau to plateau, with the smooth axes set anew on each."""
-        cube = self.cube
-        ends = [self._plateau(start, axis) or (start[axis], start[axis]) for axis in axes]
-        centre, widths = np.mean(ends, axis=1), np.diff(ends)[:, 0]
-        best, stride, visited = start, 1, set[Place]()
-        while stride:
-            for move in _moves(len(axes), stride, is_costly=bool(self.smooth)):
-                point = np.array(best)
-                point[axes] = np.clip(centre + move * widths, 0, 1)
-                if (key := tuple(point[axes].round(9))) in visited:
-                    continue
-                visited.add(key)
-                place, first = cube.at(point), np.clip(widths.max() * stride, 1e-3, 0.1)
-                place = cube.descend(place, self.smooth, first, 3e-5) if self.smooth else place
-                if cube.ranks[place] < cube.ranks[best]:
-                    best, centre, stride = place, point[axes], 4 * stride
-                    break
-            stride //= 2
+def _plateau(cube: Cube, start: Place, axis: int) -> tuple[float, float] | None:
+    """The stretch about this place on which the rates stay; None if it is nothing, or all."""
+    ends = []
+
+    def is_alike(step: float) -> bool:
+        here, there = cube.rates([start, cube.moved(start, axis, step)])
+        return bool((here == there).all())
+
+    ways = [way for way in (-1, 1) if 0 <= start[axis] + way * _NUDGE <= 1]
+    if not any(is_alike(way * _NUDGE) for way in ways):
+        return None
+    for way, room in ((-1, start[axis]), (1, 1 - start[axis])):
+        near, far = 0.0, min(1e-4, room)
+        while near < room and is_alike(way * far):
+            near, far = far, min(8 * far, room)
+        for _ in range(7 * (near < room)):
+            middle = (near + far) / 2
+            near, far = (middle, far) if is_alike(way * middle) else (near, middle)
+        ends.append(start[axis] + way * (near + far) / 2)
+    return (ends[0], ends[1]) if ends[1] - ends[0] < 1 else None
+
+
+def _along(start: Place, axis: int, way: int, smooth: list[int], cube: Cube) -> list[Place]:
+    """The best places at some values of a stepped axis, each found from those before it."""
+    found, last, step = [], np.array(start), way * np.eye(len(start))[axis] / _STATIONS
+    while 0 < last[axis] + way * _NUDGE < 1:
+        found.append(place := cube.descend(cube.at(last + step), smooth, 0.05, 1e-3))
+        last, step = np.array(place), place - last
+        if cube.ranks[place][0] > 0.3:  # it has left all that might do behind
+            break
+    return found
+
+
+def _walk(start: Place, axes: list[int], smooth: list[int], cube: Cube) -> None:
+    """From plateau to plateau, with the smooth axes set anew on each."""
+    ends = [_plateau(cube, start, axis) or (start[axis], start[axis]) for axis in axes]
+    centre, widths = np.mean(ends, axis=1), np.diff(ends)[:, 0]
+    best, stride, visited = start, 1, set[Place]()
+    while stride:
+        for move in _moves(len(axes), stride, is_costly=bool(smooth)):
+            point = np.array(best)
+            point[axes] = np.clip(centre + move * widths, 0, 1)
+            if (key := tuple(point[axes].round(9))) in visited:
+                continue
+            visited.add(key)
+            place, first = cube.at(point), np.clip(widths.max() * stride, 1e-3, 0.1)
+            place = cube.descend(place, smooth, first, 3e-5) if smooth else place
+            if cube.ranks[place] < cube.ranks[best]:
+                best, centre, stride = place, point[axes], 4 * stride
+                break
+        stride //= 2
 
 
 def _moves(axes: int, stride: int, is_costly: bool) -> Iterator[Floats]:
