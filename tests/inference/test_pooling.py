@@ -61,3 +61,9 @@ def test_readings_are_pooled_by_what_they_tell_of_a_hidden_variable_too():
     one, two, three = (stats.expon.pdf(squares, scale=2 * sd**2) for sd in (1, 2, 3))
     expected = math.log(integrate.trapezoid(np.maximum(one, (two + three) / 2), squares))
     assert leakage(study) == approx(expected, abs=3e-7)
+
+
+def test_the_sums_of_two_outputs_are_pooled_each_on_its_own():
+    distance = math.sqrt(2 / 9 + 2 / 16)
+    study = study_of({"y": "normal(s, 3)", "z": "normal(s, 4)"})
+    assert leakage(study) == approx(math.log(2 * stats.norm.cdf(distance / 2)), abs=3e-7)

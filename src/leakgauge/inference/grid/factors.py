@@ -118,26 +118,44 @@ class Factor:
         if not n:
             nothing = {"": [Nodes.plain(np.zeros(1))]}
             return ProductSpace(nothing, self._unread)
+        if n > 1 and not self.sums and self._in_logs:
+            return self._in_logs.space(n, resolution)
+        if resolution.pooled and self.to_pool(n):
+            return self._pooled(n, resolution)
         if self.sums:
             return self._product(n, resolution)
-        if n > 1 and self._in_logs:
-            return self._in_logs.space(n, resolution)
         resolution = self._deepened(resolution)
         product = self._product(1, replace(resolution, literal=True))
         if n == 1 and product.size * self.instruments[-1].breadth > BLOCK * 32:
             return product
         Multisets(max(1, product.size // 64), n)  # refuse a hopeless sum before making its table
-        if self.pools(n, resolution):
-            fine = replace(resolution, level=pooling.level_of_nodes(resolution.level))
-            return HistogramSpace(pooling.pooled(self.letters(fine), resolution.level), n)
         return HistogramSpace(self._alphabet(product, resolution), n)
 
-    def pools(self, n: int, resolution: Resolution) -> bool:
-        if n < 2 or not resolution.pooled or self.is_judged or self.sums or self._in_logs:
-            return False
-        line = self.line(replace(resolution, level=0))
-        entries = len(line[1]) * sum(each.breadth for each in self.instruments) if line else np.inf
-        return bool(entries * 2**pooling.FIRST_LEVEL <= pooling.MOST_ENTRIES)
+    def to_pool(self, n: int) -> int:
+        """How many continuous numbers it shows, if they are alike and their table is small."""
+        if self.is_judged or not n or not any(kind.continuous for kind in self.kinds.values()):
+            return 0
+        if n > 1 and not self.sums and self._in_logs:
+            return self._in_logs.to_pool(n)
+        product = self._product(n if self.sums else 1, Resolution(literal=True))
+        entries = product.size * sum(each.breadth for each in self.instruments)
+        is_small = entries * 2**pooling.FIRST_LEVEL <= pooling.MOST_ENTRIES
+        is_line = len(product.sizes) == 1 and product.refinable
+        return (1 if self.sums else n) if is_small and is_line else 0
+
+    def _pooled(self, n: int, resolution: Resolution) -> HistogramSpace:
+        fine = replace(resolution, level=pooling.level_of_nodes(resolution.level))
+        if not self.sums:
+            nodes = self.letters(self._deepened(fine))
+            return HistogramSpace(pooling.pooled(nodes, resolution.level), n)
+        product = self._product(n, fine)
+        if product.size * max(self.sizes) > limits.CHANNEL_CELLS:
+            raise too_many(np.log10(product.size), "sums to pool")
+        sums, widths = product.readings(np.arange(product.size))
+        evidence, roles = self.evidence_of(n, sums), [*Role][: len(self.instruments)]
+        logs = tuple(evidence.score(role, False) + widths for role in roles)
+        nodes = Alphabet(logs, evidence.means(), True, widths)
+        return HistogramSpace(pooling.pooled(nodes, resolution.level), 1)
 
     @cached_property
     def _in_logs(self) -> "Factor | None":

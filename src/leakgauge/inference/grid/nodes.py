@@ -37,7 +37,7 @@ class Resolution:
     thinned: bool = False
     """Whether a wide range of counts gets panels of nodes, as a continuous reading does."""
     pooled: bool = False
-    """Whether repeated continuous readings that tell nearly the same are taken as one."""
+    """Whether continuous readings that tell nearly the same are taken as one."""
     breaks: Mapping[str, Floats] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     peaks: Mapping[str, Floats] = field(default_factory=dict)

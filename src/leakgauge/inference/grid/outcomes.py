@@ -34,12 +34,14 @@ class GridOutcomes(Outcomes):
         skipping: Skipping | None,
     ) -> None:
         self.compiled, self.skipping, self.warnings = compiled, skipping, resolution.warnings
+        if resolution.pooled:  # along one reading, halving the panels finds a corner cheaply
+            readings = sum(f.to_pool(n) for f, n in compiled.counts(schedule.measurements))
+            resolution = replace(resolution, pooled=readings > 1)
         self._list(schedule, resolution)
         has_values = compiled.secrets[0].size > 1 and not resolution.breaks
-        if resolution.literal and not resolution.level and has_values and curved_names(compiled):
-            counts = compiled.counts(schedule.measurements)
-            if not any(factor.pools(n, resolution) for factor, n in counts):
-                self._add_peaks(schedule, resolution)
+        is_first = resolution.literal and not resolution.level and not resolution.pooled
+        if is_first and has_values and curved_names(compiled):
+            self._add_peaks(schedule, resolution)
 
     def _list(self, schedule: Schedule, resolution: Resolution) -> None:
         compiled, (n, items) = self.compiled, schedule

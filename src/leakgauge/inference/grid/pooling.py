@@ -36,7 +36,7 @@ def _starts(logs: Floats, pools: float) -> Ints:
     The sum of those losses is least where each pool has the same share of their cube roots.
     """
     log_mass = logsumexp(logs)
-    steps = np.diff(np.exp((logs - log_mass) / 2), axis=1)
+    steps = np.diff(finite_or_zero(np.exp((logs - log_mass) / 2)), axis=1)
     mass = np.exp(np.maximum(log_mass[1:], log_mass[:-1]))
     along = np.cumsum(np.append(0, np.cbrt(mass * (steps**2).sum(axis=0))))
     pool = np.floor(finite_or_zero(along / along[-1]) * pools)
