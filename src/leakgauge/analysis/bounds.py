@@ -20,6 +20,7 @@ from leakgauge.measures.min_entropy import BestGuess
 from leakgauge.measures.prior_range import prior_range
 from leakgauge.measures.simplex import GAP
 from leakgauge.model.scenario import BELIEF, Schedule
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.result import Result, defined
 from leakgauge.results.rows import AssessRow, BoundsRow, Value
 
@@ -48,16 +49,18 @@ def bounds(
     doubt, rows = checked_number("doubt", doubt, 0, 1), []
     privacy = Privacy.checked(delta, neighbours)
     with opened(study, options, measurements=measurements, items=items) as request:
-        for protocol in request.protocols:
+        for protocol in in_turn(request.protocols, "protocols"):
             schedules = request.schedules(protocol)
             backend = request.backend(protocol)
             privacy.check_secrets(backend.secrets)
-            assessed = [_assessed(request, backend, protocol, s, privacy) for s in schedules]
+            turns = in_turn(schedules, "assessing")
+            assessed = [_assessed(request, backend, protocol, s, privacy) for s in turns]
             for place, of_secret in enumerate(zip(*assessed, strict=True)):
                 channels = Channels(
                     request.scenario(protocol, [request.secrets[place]]), backend, place
                 )
-                rows += [_Bounds(request, channels, row, doubt, privacy).row() for row in of_secret]
+                for row in in_turn(of_secret, "bounding"):
+                    rows.append(_Bounds(request, channels, row, doubt, privacy).row())
         caption = (
             f"Learning in {request.unit} when {100 * doubt:g}% of the prior is in doubt; "
             f"{privacy.caption}."

@@ -27,7 +27,7 @@ from leakgauge.numerics import (
     joined_labels,
     label_of,
 )
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.arrays import AnyDistributions
 from leakgauge.results.columns import objects, repeated, rows_from
 from leakgauge.results.details import Observation
@@ -248,7 +248,7 @@ class _Inspection:
             measures, [[] for _ in measures], [[] for _ in measures], np.zeros(len(order))
         )
         blocks = backend.follow(self.observed.readings, items)
-        for item, end in enumerate(tracked(ends, len(ends), "items")):
+        for item, end in enumerate(in_turn(ends, "items")):
             while start < end:
                 scored = next(blocks)
                 part, start = slice(start, start + scored.count), start + scored.count

@@ -27,8 +27,8 @@ from leakgauge.model.scenario import Scenario
 _Found = TypeVar("_Found")
 _QUICK_TO_COMPILE = 2**14
 _LONGEST_TRIAL = 0.15
-_LEAD = 2
-"""How many times quicker sampling must promise to be, for an exact answer to be given up."""
+_LEAD = 5
+"""An exact answer is worth so many times the wait for a sampled one, and `QUICK` more."""
 
 
 def backend_for(scenario: Scenario, among: Sequence[Candidate] | None = None) -> Backend:
@@ -124,8 +124,11 @@ def _yields_to_sampling(backend: Backend, query: Query[Any], exact: Forecast | R
     """Whether a sum would make the user wait, and the backend's draws would be well ahead of it."""
     if isinstance(exact, Refusal) or exact.seconds <= timing.QUICK:
         return False
+    if backend.draws_inside:  # only tuning shows what its integrals need, often ten times the least
+        return False
+    query = replace(query, effort=replace(query.effort, seed=(0,)))  # one method for every seed
     drawn = _foreseen(backend.plan(query, MONTE_CARLO), MONTE_CARLO, Forecaster(_LONGEST_TRIAL))
-    return not isinstance(drawn, Refusal) and _LEAD * drawn.seconds < exact.seconds
+    return not isinstance(drawn, Refusal) and timing.QUICK + _LEAD * drawn.seconds < exact.seconds
 
 
 def _foreseen(plan: Plan[Any] | Refusal, method: str, by: "Forecaster") -> Forecast | Refusal:
