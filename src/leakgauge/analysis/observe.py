@@ -248,7 +248,7 @@ class _Inspection:
             measures, [[] for _ in measures], [[] for _ in measures], np.zeros(len(order))
         )
         blocks = backend.follow(self.observed.readings, items)
-        for item, end in enumerate(in_turn(ends, "items")):
+        for item, end in enumerate(in_turn(ends.tolist(), "items")):
             while start < end:
                 scored = next(blocks)
                 part, start = slice(start, start + scored.count), start + scored.count

@@ -113,8 +113,11 @@ class Evaluation:
             return self._remembered[node]
         a, b = self._numbers(node.left, node.right)
         total = functions.ARITHMETIC[type(node.op)](a, b)
-        size, doubtful = np.abs(total), 1e-9 * np.abs(a if a.size < b.size else b)
-        if size.min() > doubtful.max() or not ((size > 0) & (size < doubtful)).any():
+        smaller = a if a.size < b.size else b
+        if total.min() > (most := 1e-9 * max(smaller.max(), -smaller.min())):
+            return total
+        size = np.abs(total)
+        if size.min() > most or not ((size > 0) & (size < 1e-9 * np.abs(smaller))).any():
             return total
         self._remembered[node] = total  # its rounding is worked out from this
         is_residue = (size <= self.rounding(node) / 2) & (size < 0.25)

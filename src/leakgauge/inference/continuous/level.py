@@ -99,9 +99,17 @@ class Level:
         for name in filter(self.model.is_unknown, self.laws):
             entries = np.arange(self.laws[name].size or 1)
             if name in self.held:
-                entries = np.delete(entries, self.held[name].entries)
+                others = np.delete(entries, self.held[name].entries)
+                entries = others if self._is_used(name) else others[:0]
             found[name] = entries, slice(start, start := start + len(entries))
         return found
+
+    def _is_used(self, name: str) -> bool:
+        """If not, its entries that are not held integrate to 1."""
+        parts = self.target.parts if self.target else ()
+        formulas = (n for part in parts if not part.variable for n in part.expression.names)
+        users = {*formulas, *self.model.laws.keys() - {name}}
+        return bool(self.model.revealed) or name in self.model.world.ancestors(users)
 
     @cached_property
     def unknowns(self) -> int:
