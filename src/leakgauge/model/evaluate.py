@@ -113,11 +113,13 @@ class Evaluation:
             return self._remembered[node]
         a, b = self._numbers(node.left, node.right)
         total = functions.ARITHMETIC[type(node.op)](a, b)
-        size, term = np.abs(total), a if a.size < b.size else b
-        most = 1e-9 * max(term.max(), -term.min())
-        if size.min() > most or np.count_nonzero(size > most) == np.count_nonzero(size > 0):
+        smaller = a if a.size < b.size else b
+        if total.min() > (most := 1e-9 * max(smaller.max(), -smaller.min())):
             return total
-        if not ((size > 0) & (size < 1e-9 * np.abs(term))).any():
+        size = np.abs(total)
+        if np.count_nonzero(size > most) == np.count_nonzero(size > 0):
+            return total
+        if not ((size > 0) & (size < 1e-9 * np.abs(smaller))).any():
             return total
         self._remembered[node] = total  # its rounding is worked out from this
         is_residue = (size <= self.rounding(node) / 2) & (size < 0.25)

@@ -16,6 +16,7 @@ import numpy as np
 from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference.backend import Kind
+from leakgauge.inference.grid import pooling
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.inference.grid.evidence import Alphabet, Evidence, Sequences, Sums, Unread
 from leakgauge.inference.grid.instrument import Instrument
@@ -125,10 +126,12 @@ class Factor:
         if not n:
             nothing = {"": [Nodes.plain(np.zeros(1))]}
             return ProductSpace(nothing, self._unread)
+        if n > 1 and not self.sums and self._in_logs:
+            return self._in_logs.space(n, resolution)
+        if resolution.pooled and self.to_pool(n):
+            return self._pooled(n, resolution)
         if self.sums:
             return self._product(n, resolution)
-        if n > 1 and self._in_logs:
-            return self._in_logs.space(n, resolution)
         resolution = self._deepened(resolution)
         if n == 1 and self._is_banded:
             return self._product(1, resolution)
@@ -142,6 +145,32 @@ class Factor:
     def _is_banded(self) -> bool:
         """Then one reading is as smooth as the hidden count behind it, and may take strides."""
         return not self.is_judged and all(instrument.bands for instrument in self.instruments)
+
+    def to_pool(self, n: int) -> int:
+        """How many continuous numbers it shows, if they are alike and their table is small."""
+        if self.is_judged or not n or not any(kind.continuous for kind in self.kinds.values()):
+            return 0
+        if n > 1 and not self.sums and self._in_logs:
+            return self._in_logs.to_pool(n)
+        product = self._product(n if self.sums else 1, Resolution(literal=True))
+        entries = product.size * sum(each.breadth for each in self.instruments)
+        is_small = entries * 2**pooling.FIRST_LEVEL <= pooling.MOST_ENTRIES
+        is_line = len(product.sizes) == 1 and product.refinable
+        return (1 if self.sums else n) if is_small and is_line else 0
+
+    def _pooled(self, n: int, resolution: Resolution) -> HistogramSpace:
+        fine = replace(resolution, level=pooling.level_of_nodes(resolution.level))
+        if not self.sums:
+            nodes = self.letters(self._deepened(fine))
+            return HistogramSpace(pooling.pooled(nodes, resolution.level), n)
+        product = self._product(n, fine)
+        if product.size * max(self.sizes) > limits.CHANNEL_CELLS:
+            raise too_many(np.log10(product.size), "sums to pool")
+        sums, widths = product.readings(np.arange(product.size))
+        evidence, roles = self.evidence_of(n, sums), [*Role][: len(self.instruments)]
+        logs = tuple(evidence.score(role, False) + widths for role in roles)
+        nodes = Alphabet(logs, evidence.means(), True, widths)
+        return HistogramSpace(pooling.pooled(nodes, resolution.level), 1)
 
     @cached_property
     def _in_logs(self) -> "Factor | None":
