@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import pairwise, product
 from typing import Unpack
 
 import numpy as np
@@ -16,7 +16,7 @@ from leakgauge.errors import TooLargeError
 from leakgauge.inference import EXACT, Backend, Effort, Estimate, method_of
 from leakgauge.measures.learning import Term
 from leakgauge.model.scenario import BELIEF, Schedule
-from leakgauge.parallel.progress import tracked
+from leakgauge.parallel.progress import in_turn
 from leakgauge.results.details import Budget
 from leakgauge.results.result import defined
 from leakgauge.results.rows import BudgetRow
@@ -143,7 +143,7 @@ class _Search:
 
     def first_excess(self, most: int) -> int | None:
         ends = sorted({min(2**power, most) for power in range(most.bit_length() + 1)})
-        for low, high in tracked(zip([0, *ends], ends, strict=False), len(ends), "searching"):
+        for low, high in in_turn([*pairwise([0, *ends])], "searching"):
             if not np.isfinite(self.at(low or 1).mean[_TOTAL]):
                 break  # one infinite or undefined total makes all later ones so
             if (found := self._first_within(low + 1, high)) is not None:
@@ -155,7 +155,7 @@ class _Search:
         counts = [*range(1, min(most, limits.EVERY_COUNT) + 1)]
         while counts[-1] < most:
             counts.append(min(counts[-1] + counts[-1] // 100, most))
-        for low, high in tracked(zip([0, *counts], counts, strict=False), len(counts), "searching"):
+        for low, high in in_turn([*pairwise([0, *counts])], "searching"):
             if self._exceeds(high):
                 return next(filter(self._exceeds, range(low + 1, high + 1)))
         return None

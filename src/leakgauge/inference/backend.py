@@ -68,6 +68,8 @@ class Plan(ABC, Generic[Answer]):
 
     query: Query[Answer]
     cost: float
+    is_foreseeable = True
+    """Whether its `seconds` are good enough to choose by."""
 
     @abstractmethod
     def run(self) -> Answer | Refusal: ...

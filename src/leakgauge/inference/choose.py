@@ -124,10 +124,10 @@ def _yields_to_sampling(backend: Backend, query: Query[Any], exact: Forecast | R
     """Whether a sum would make the user wait, and the backend's draws would be well ahead of it."""
     if isinstance(exact, Refusal) or exact.seconds <= timing.QUICK:
         return False
-    if backend.draws_inside:  # only tuning shows what its integrals need, often ten times the least
-        return False
     query = replace(query, effort=replace(query.effort, seed=(0,)))  # one method for every seed
-    drawn = _foreseen(backend.plan(query, MONTE_CARLO), MONTE_CARLO, Forecaster(_LONGEST_TRIAL))
+    if isinstance(plan := backend.plan(query, MONTE_CARLO), Refusal) or not plan.is_foreseeable:
+        return False
+    drawn = _foreseen(plan, MONTE_CARLO, Forecaster(_LONGEST_TRIAL))
     return not isinstance(drawn, Refusal) and timing.QUICK + _LEAD * drawn.seconds < exact.seconds
 
 

@@ -19,7 +19,7 @@ _PER_SUMMED_TERM, _PER_MASS, _PER_SUM = 1.8e-8, 2e-8, 2e-3
 _PER_DRAWN_TERM, _PER_SAMPLING = 3e-8, 2e-3
 _FEW_TERMS, _PER_FURTHER_TERM = 2_000, 4e-9
 _PER_INNER_TERM = 2.5e-8
-_PER_SIMULATED_NUMBER = 2e-8
+_PER_SIMULATED_NUMBER = 1e-8
 _USUAL_SPREAD, _OF_A_CHANNEL = 0.2, 0.3
 """In nats: the standard error of a result, times the root of its draws."""
 

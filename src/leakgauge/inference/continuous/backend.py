@@ -28,7 +28,7 @@ from leakgauge.inference.continuous.nested import NestedSampling
 from leakgauge.inference.continuous.nodes import Nodes
 from leakgauge.inference.continuous.quadrature import Quadrature
 from leakgauge.inference.continuous.resolution import finer, least_order
-from leakgauge.inference.continuous.sampled_nodes import SampledOnNodes
+from leakgauge.inference.continuous.sampled_nodes import SampledOnNodes, are_few
 from leakgauge.inference.continuous.sampler import ContinuousSampler
 from leakgauge.inference.continuous.secrets import secrets_of
 from leakgauge.inference.estimate import EXACT, Refusal
@@ -107,7 +107,10 @@ class ContinuousBackend(Backend):
         is_costly = branches > 1 and branches * query.schedule.readings >= _MANY_BRANCHES
         if measure.jumps and measure.posterior_draws and self._listings:
             is_costly |= len(self._listings.nodes.names) == 1  # draws blur a peak, and nodes do not
-        if measure.rule or not (is_costly and self._listings):
+        if measure.rule or not self._listings:
+            return nested
+        is_free = query.effort.method == "auto" and not query.effort.draws
+        if not (is_costly or (is_free and are_few(self._listings, query.schedule))):
             return nested
         otherwise = None if isinstance(nested, Refusal) else nested
         return SampledOnNodes(self._listings, query, self.solve, otherwise)

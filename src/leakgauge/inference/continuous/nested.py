@@ -56,6 +56,8 @@ class NestedSampling(Plan[Answer]):
     cost: float = 1
     _cares: dict[Key, Care] = field(default_factory=dict)
 
+    is_foreseeable = False  # only tuning shows what the integrals need, often ten times the least
+
     def checked(self) -> "NestedSampling[Answer] | Refusal":
         compiled, schedule = self.sampler.compiled, self.query.schedule
         if draws := self.query.measure.posterior_draws:

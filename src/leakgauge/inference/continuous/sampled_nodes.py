@@ -20,6 +20,7 @@ from leakgauge.numerics import finite_or_zero
 from leakgauge.parallel.streams import Stream
 from leakgauge.parallel.workers import Workers
 
+_FEW_NODES = 4096
 _UNSETTLED = (
     "The nodes for the continuous variables reached their limit before the result had settled. "
     "The standard error includes the last change, but may be too small."
@@ -31,12 +32,24 @@ _TOO_FAR = (
 
 
 def order_for(listings: Listings, schedule: Schedule, least: int = 4) -> int:
+    return listings.affordable(max(_wanted_order(listings, schedule), least))
+
+
+def are_few(listings: Listings, schedule: Schedule) -> bool:
+    """Whether one variable's nodes can follow the posterior. An outcome is then averaged over all
+    of it, which takes far fewer draws than nested sampling, and no inner ones."""
+    if len(listings.nodes.names) != 1:
+        return False
+    return listings.nodes.count(_wanted_order(listings, schedule)) <= _FEW_NODES
+
+
+def _wanted_order(listings: Listings, schedule: Schedule) -> int:
     """Enough for one measurement, and then finer as the posterior narrows."""
     truth = listings.scenario.worlds[TRUTH]
     counts = (truth.stage_of(name).count(schedule.measurements) for name in truth.outputs)
     readings = schedule.items * max(counts, default=1)
     order = least_order(listings.compiled, listings.nodes, 1, 4) * math.sqrt(1 + readings / 4)
-    return listings.affordable(max(math.ceil(order), least))
+    return math.ceil(order)
 
 
 def deep_enough(
