@@ -24,7 +24,7 @@ lowest:
 
 benchmarks: .venv/.benchmarks
 	for name in exact sampling ordinary scale patterns continuous stages design report guessing epsilon intervals \
-		continuous_intervals design_checks inspections decisions honesty estimates forecasts commands cluster; do \
+		continuous_intervals steering design_checks inspections decisions honesty estimates forecasts commands cluster; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:

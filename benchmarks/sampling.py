@@ -1,12 +1,14 @@
 """Monte Carlo on a 256-bin spectrum: the time to a given standard error."""
 
+from functools import partial
+
 import numpy as np
 from harness import STUDIES, report, timed
 from scipy.special import logsumexp
 
 import leakgauge as lg
 
-TOLERANCE = 0.001
+TOLERANCE, SEEDS = 0.001, 12
 
 
 def spectrum_arrays():
@@ -33,21 +35,17 @@ def plain_numpy(draws):
 
 def main():
     study = lg.load(STUDIES / "spectrum.toml")
-    seconds, (value, error) = timed(lambda: plain_numpy(50_000), 1)
+    seconds, (value, error) = timed(lambda: plain_numpy(50_000))
     plain = seconds * (error / TOLERANCE) ** 2  # its error falls as one over the root of the time
     for jobs in (None, 1):
-        ours, result = timed(
-            lambda jobs=jobs: lg.assess(study, secret="both", tolerance=TOLERANCE, jobs=jobs), 5
-        )
-        (row,) = result.rows
-        assert row.stderr["total"] <= TOLERANCE
-        assert abs(row.total - value) < 4 * error
-        work = (
-            "  on one thread" if jobs else "spectrum to 0.001 nats: times faster than plain NumPy"
-        )
-        report(work, plain / ours, None if jobs else 100, detail=f"{plain:.0f} s, {ours:.2f} s")
-        if not jobs:
-            report("  the goal beyond", plain / ours, 1000)
+        assess = partial(lg.assess, study, secret="both", tolerance=TOLERANCE, jobs=jobs)
+        runs = [timed(partial(assess, seed=seed)) for seed in range(SEEDS)]  # the draws vary
+        for _, (row,) in runs:
+            assert row.stderr["total"] <= TOLERANCE
+            assert abs(row.total - value) < 4 * error
+        ours = np.mean([seconds for seconds, _ in runs])
+        work = "  on one thread" if jobs else "spectrum to 0.001 nats: times faster than NumPy"
+        report(work, plain / ours, None if jobs else 1000, detail=f"{plain:.0f} s, {ours:.3f} s")
     for tolerance in (0.005, TOLERANCE):
         one, three = (
             timed(lambda s=s, t=tolerance: lg.assess(study, secret=s, tolerance=t))[0]

@@ -19,7 +19,9 @@ from leakgauge.numerics import slices
 from leakgauge.parallel.streams import Seed, Stream
 
 ROUND, FIRST_ROUND = 256, 2048
-_TERMS_PER_TASK = 1e6
+_TERMS_PER_TASK = 5e5
+_STEERED_POWER = 1.6
+"""Their error falls faster than with the root of the draws, as runs get more and narrower."""
 _PILOTS, _FINE_STRATA = (64, 256), 8192
 
 
@@ -108,7 +110,8 @@ class MonteCarlo(Plan[Answer]):
             estimate = measure.sampled(wholes, done, first.run)
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
             errors = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
-            wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors)
+            power = 2 if first.run == 1 else _STEERED_POWER
+            wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors, power)
         estimate = estimate.widened(np.sqrt(np.maximum(least**2 - estimate.stderr**2, 0)))
         estimate = estimate.warn(*first.caveats(rounds))
         if not wanted:
@@ -137,9 +140,9 @@ def _extrapolated(before: float, after: float, tolerance: float) -> float:
     return _FINE_STRATA * math.pow(when_fine / tolerance, 2 if when_fine > tolerance else 1 / power)
 
 
-def _further_draws(done: int, tolerance: float, stderr: float, least: float) -> int:
-    """The stopping rule. `stderr` falls with the root of the draws, and `least` in proportion."""
+def _further_draws(done: int, tolerance: float, stderr: float, least: float, power: float) -> int:
+    """The stopping rule. The draws grow with a `power` of `stderr`, and in proportion to `least`."""
     if not max(stderr, least) > tolerance:
         return 0
-    growth = max((stderr / tolerance) ** 2, least / tolerance) if tolerance > 1e-100 else 48
+    growth = max((stderr / tolerance) ** power, least / tolerance) if tolerance > 1e-100 else 48
     return ROUND * math.ceil(done * max(min(1.03 * growth - 1, 48), 1 / 16) / ROUND)

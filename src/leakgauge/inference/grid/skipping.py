@@ -14,7 +14,7 @@ from leakgauge.numerics import Floats, Ints, logsumexp_by
 
 _NEGLIGIBLE = 1e-13
 """The most posterior mass that the kernels skipped for an outcome can hold together."""
-_NEGLIGIBLE_IN_A_DRAW = 1e-8
+_NEGLIGIBLE_IN_A_DRAW = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
