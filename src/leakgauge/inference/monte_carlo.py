@@ -141,7 +141,7 @@ def _extrapolated(before: float, after: float, tolerance: float) -> float:
 
 
 def _further_draws(done: int, tolerance: float, stderr: float, least: float, power: float) -> int:
-    """The stopping rule. The draws grow with a `power` of `stderr`, and in proportion to `least`."""
+    """The stopping rule. Draws grow with a `power` of `stderr`, and in proportion to `least`."""
     if not max(stderr, least) > tolerance:
         return 0
     growth = max((stderr / tolerance) ** power, least / tolerance) if tolerance > 1e-100 else 48
