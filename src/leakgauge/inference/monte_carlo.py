@@ -109,9 +109,10 @@ class MonteCarlo(Plan[Answer]):
             wholes = [measure.joined(own) for own in parts.values()]
             estimate = measure.sampled(wholes, done, first.run)
             least = measure.least_error(backend.secrets, estimate) * backend.has_surprises / done
-            errors = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
+            noise, unseen = (measure.worst(x, estimate.mean) for x in (estimate.stderr, least))
             power = 2 if first.run == 1 else _STEERED_POWER
-            wanted = 0 if effort.draws else _further_draws(done, effort.tolerance, *errors, power)
+            further = _further_draws(done, effort.tolerance, noise, unseen, power)
+            wanted = 0 if effort.draws else further
         estimate = estimate.widened(np.sqrt(np.maximum(least**2 - estimate.stderr**2, 0)))
         estimate = estimate.warn(*first.caveats(rounds))
         if not wanted:

@@ -91,6 +91,12 @@ def _over_outcomes(
 ) -> float | Refusal:
     """On unbounded outcomes, the ratio is followed further and further into the tails."""
     hidden, widest = backend.depths[TRUTH], -np.inf
+    if (
+        hidden == np.inf
+        and not backend.draws_inside
+        and _grows(*_in_far_tails(backend, neighbours))
+    ):
+        return np.inf
     for depth in (limits.DEPTH, 4 * limits.DEPTH, 16 * limits.DEPTH):
         if hidden < 4 * depth:
             return Refusal("it must reach further into the tails than hidden outputs are followed.")
@@ -102,14 +108,23 @@ def _over_outcomes(
         before, widest = widest, float(found.mean[0])
         if widest == np.inf or widest - before < 1e-9:
             return widest if widest > 1e-11 else 0.0
-    far, further = (_widest_in(backend.tails(depth), neighbours) for depth in (1e8, 1e12))
+    far, further = _in_far_tails(backend, neighbours)
     if further == np.inf and hidden < np.inf:  # the zeros may come from cutting hidden counts off
         far = 0.0
-    elif further >= 20 + 10 * far:  # a bounded ratio has levelled off by then
+    elif further == np.inf or _grows(far, further):
         return np.inf
     if abs(far - widest) < 1e-5:
         return max(far, widest)
     return Refusal(f"it is {max(far, widest):.5g} or more, in the far tails.")
+
+
+def _in_far_tails(backend: Backend, neighbours: Neighbours) -> tuple[float, float]:
+    return _widest_in(backend.tails(1e8), neighbours), _widest_in(backend.tails(1e12), neighbours)
+
+
+def _grows(far: float, further: float) -> bool:
+    """A bounded ratio has levelled off by then. An infinite one may only be an overflow."""
+    return 20 + 10 * far <= further < np.inf
 
 
 def _over_strands(strands: Sequence[Strand], neighbours: Neighbours) -> float | None:

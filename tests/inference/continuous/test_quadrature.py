@@ -1,15 +1,17 @@
 """One or two continuous variables, against plain sums and against the same studies on a grid."""
 
 from math import inf, log
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from known_integrals import LINE, gaussian_terms, on_a_line, study, variable
 from pytest import approx
 from scipy import stats
-from studies import assessed, only, says
+from studies import assessed, only, says, study_of
 
 import leakgauge as lg
+from leakgauge.inference.continuous.nested import NestedSampling
 
 TERMS = ("total", "natural", "corrective", "mismatch", "entropy_drop", "initial_inaccuracy")
 OUTPUTS = [
@@ -197,3 +199,13 @@ def test_bounds_on_a_label_behind_a_class_and_its_items(items):
     ours, grid = only(lg.bounds(made())), only(lg.bounds(made(cells=100)))
     for field in ("total", "least", "most", "capacity"):
         assert getattr(ours, field) == approx(getattr(grid, field), abs=1e-5)
+
+
+def test_one_variable_is_sampled_on_nodes_and_agrees_with_nested_sampling():
+    rate = {"from": 1, "to": 3}
+    study = study_of("student_t(4, s, 0.3)", rate, "normal(2, 0.3)", "uniform()")
+    nested = assessed(study, measurements=8, method="monte-carlo", tolerance=0.03)
+    with patch.object(NestedSampling, "run", side_effect=AssertionError):
+        row = assessed(study, measurements=8, tolerance=0.03)
+    assert row.method == "monte-carlo"
+    assert abs(row.total - nested.total) < 4 * np.hypot(row.stderr["total"], nested.stderr["total"])

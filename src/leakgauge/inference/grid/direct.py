@@ -28,8 +28,8 @@ _HELD = 1 << 24
 _WIDE = 8
 _LINEAR_COUNTS = 1e11
 """Up to this many counts in a reading, the linear form is good to 2e-5 nats or better."""
-_FEW_COUNTS = 1e4
-"""Up to this many, it is good to about 1e-12."""
+_MANY, _NEAR, _FAR = 128, 1e3, 1e5
+"""Masses for one reading; and the nats and counts within which a line loses under about 1e-11."""
 
 
 class Direct:
@@ -96,10 +96,9 @@ class Direct:
         count = self.frame.size if rows is None else len(rows)
         if self.outcomes is None and self.law.is_random and is_text(x):
             return np.full((count, len(x)), -np.inf)
-        scores = np.empty((count, len(x)))
         by_slopes = self.is_linear or (relative and self._has_slopes)
-        most = _LINEAR_COUNTS if by_slopes else _FEW_COUNTS
-        if (by_slopes or self.has_products) and (features := self.features(x, n, most)) is not None:
+        if by_slopes and (features := self.features(x, n)) is not None:
+            scores = np.empty((count, len(x)))
             for part in slices(count, 2 * BLOCK // self.width):
                 slopes, offsets, walls = self.slopes(part if rows is None else rows[part])
                 np.matmul(slopes, features.T, out=scores[part])
@@ -111,6 +110,25 @@ class Direct:
                 scores += family.log_joint(x, args)
             return scores
         x = unlabelled(x, self.outcomes)
+        if rows is None and len(x) >= _WIDE and self.has_products and not self.is_linear:
+            return self._near_one(x, n)
+        return self._by_masses(x, n, rows)
+
+    def _near_one(self, x: Values, n: int) -> Floats:
+        """The linear form about the middle reading and its likeliest state, which keeps the digits
+        of readings that lie near each other."""
+        features = self.law.family.features(x, n, self.reference)
+        moves, (slopes, _, walls) = features - features[len(x) // 2], self.slopes(slice(None))
+        middle = self._by_masses(x[None, len(x) // 2], n, None)
+        best = middle.argmax(axis=0)
+        gains = self._by_masses(x, n, best) - middle[best]
+        if walls is not None or not (np.abs(gains).max() < _NEAR and np.abs(moves).max() < _FAR):
+            return self._by_masses(x, n, None)
+        left = np.hstack([slopes - slopes[best], middle, np.ones(middle.shape)])
+        return left @ np.vstack([moves.T, np.ones(len(x)), gains])
+
+    def _by_masses(self, x: Values, n: int, rows: Ints | None) -> Floats:
+        scores = np.empty((count := self.frame.size if rows is None else len(rows), len(x)))
         for part in slices(count, BLOCK // 4 // x.size):
             family, args = self._summed(n, self.arguments(part if rows is None else rows[part]))
             scores[part] = family.log_joint(x[None], tuple(arg[:, None] for arg in args))
@@ -122,8 +140,9 @@ class Direct:
 
     @property
     def has_products(self) -> bool:
-        """Whether a matrix product scores its readings, unless they are very large."""
-        return self.width > 1 and self._has_slopes
+        """Whether a matrix product scores most blocks of its readings."""
+        is_worth = self.is_held and self.frame.size * self.width >= _MANY
+        return self._has_slopes and (is_worth or self.is_linear)
 
     @property
     def is_linear(self) -> bool:
@@ -144,14 +163,14 @@ class Direct:
     def reference(self) -> Arguments:
         return self.law.family.reference(self._spread_arguments(self.typical, len(self.typical)))
 
-    def features(self, x: Values, n: int, most: float = _LINEAR_COUNTS) -> Floats | None:
+    def features(self, x: Values, n: int) -> Floats | None:
         """The readings for the linear form, or None where it would lose too many digits."""
         features = self.law.family.features(x, n, self.reference)
         if self.law.family.discrete:
             size = features.sum(axis=1).max() if features.min() >= 0 else np.inf
         else:
             size = np.square(features).sum(axis=1).max() / n
-        return features if size <= most else None
+        return features if size <= _LINEAR_COUNTS else None
 
     def slopes(self, rows: Ints | slice) -> tuple[Floats, Floats, Floats | None]:
         """The linear form's finite slopes and offsets, and where a slope was -inf."""

@@ -1,0 +1,47 @@
+"""Scores from a line through one reading keep the digits of the masses themselves."""
+
+import mpmath
+import numpy as np
+import pytest
+from pytest import approx
+from studies import assessed, only, study_of
+
+import leakgauge as lg
+from leakgauge.analysis.request import opened
+
+RATES = {"from": 1, "to": 2, "cells": 200}
+
+
+def leaf_of(output):
+    with opened(study_of(output, values=RATES), {}) as request:
+        return request.backend("p").compiled.factors[0].sums.true
+
+
+@pytest.mark.parametrize("scale", [0.3, 1e3, 1e9])
+def test_poisson_against_mpmath(scale):
+    leaf, steps = leaf_of(f"poisson({scale} * s)"), np.arange(16.0) * np.ceil(scale**0.5 / 2)
+    counts = np.floor(4.5 * scale) + steps[:, None]
+    scores, rates = leaf.score(counts, 3, relative=False), 3 * leaf.arguments(slice(None))[0][:, 0]
+    with mpmath.workdps(40):
+        for state in (0, 99, 100, 199):
+            rate = mpmath.mpf(rates[state])
+            exact = [k * mpmath.log(rate) - rate - mpmath.loggamma(k + 1) for k in counts[:, 0]]
+            assert scores[state] == approx(np.array(exact, float), rel=1e-11, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "output", ["binomial(40, s / 3)", "normal(s * [1, 2], 0.5)", "poisson((s > 1.5) * s * [2, 3])"]
+)
+def test_a_block_scores_as_its_readings_do_alone(output):
+    leaf = leaf_of(output)
+    for last in (7.0, 0.5, -1.0, 1e7):
+        x = np.append(np.arange(12.0), last)[:, None].repeat(leaf.width, axis=1)
+        with np.errstate(all="ignore"):
+            alone = np.hstack([leaf.score(row[None], 2, False) for row in x])
+            assert leaf.score(x, 2, False) == approx(alone, rel=1e-12, abs=1e-11)
+
+
+def test_a_secret_that_no_rate_tells_of_stays_at_zero():
+    other = lg.Variable(values=RATES, truth="normal(1.5, 0.1)", prior="normal(1.5, 0.1)")
+    study = study_of("poisson(300 * k)", protocol={"variables": {"k": other}})
+    assert (assessed(study).total, only(lg.bounds(study)).epsilon) == (0, 0)
