@@ -52,7 +52,7 @@ def test_directions_become_orthonormal_or_zero(seed, count, entries, difference)
 def test_each_weighted_draw_is_standard_normal_and_the_two_of_a_stratum_are_independent():
     rng, runs = np.random.default_rng(0), 3000
     basis = orthonormal(rng.normal(size=(2, 1, 3))).swapaxes(0, 1).repeat(2 * RUN * runs, axis=0)
-    noise, weights = (x.reshape(runs, RUN, 2, -1) for x in steered_noise(rng, basis))
+    noise, weights = (x.reshape(runs, RUN, 2, -1) for x in steered_noise(rng, basis, 1.25))
     for place in (0, 7):
         own, shares = noise[:, place].reshape(runs, 6), weights[:, place].prod(axis=(1, 2)) / runs
         below = shares @ (own[:, :3] @ [[0.6], [0], [0.8]] < [-1.5, 0, 0.7, np.inf])

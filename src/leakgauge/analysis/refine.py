@@ -14,6 +14,7 @@ from leakgauge.model.values import Grid
 from leakgauge.results.result import defined
 from leakgauge.results.rows import AssessRow
 
+_ROUNDING = 1e-12
 _NO_CELLS = "No variable has 'cells', so there is nothing to double, and grid_error says nothing."
 _STILL_COARSE = (
     "The doubled cells may be too coarse as well, so doubling has not settled the total, and a "
@@ -65,7 +66,7 @@ def with_grid_error(
         warnings = [w for w in warnings if TOO_COARSE not in w]
     return replace(
         row,
-        grid_error=defined(change),
+        grid_error=defined(0.0 if change < _ROUNDING else change),
         stderr={**row.stderr, "grid_error": error},
         method=method_of([row.method, finer.method]),
         warnings=tuple(warnings),

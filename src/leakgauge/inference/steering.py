@@ -13,8 +13,6 @@ from leakgauge.numerics import Floats, Rng
 RUN = 32
 """The strata in a row whose first draws share one lattice, and whose second draws another."""
 _GENERATOR = np.array([13, 7, 3, 11, 5, 15])
-_STRETCH = np.array([1.25, 1, 1, 1, 1, 1])
-"""A lattice does nothing for outcomes too rare to be met, so the tails get a larger share."""
 DIRECTIONS = len(_GENERATOR)
 _NEW = 1e-3
 """The share of a direction's length that must be left by those before it."""
@@ -39,15 +37,15 @@ def orthonormal(directions: Floats) -> Floats:
     return directions
 
 
-def steered_noise(rng: Rng, basis: Floats) -> tuple[Floats, Floats]:
+def steered_noise(rng: Rng, basis: Floats, stretch: float) -> tuple[Floats, Floats]:
     """Noise [draws, entries] for an orthonormal [draws, directions, entries], and the importance
-    weights under which it is standard Normal."""
+    weights under which it is standard Normal. The first direction is spread so much wider."""
     count, directions, entries = basis.shape
-    stretch = np.where(basis.any(axis=2), _STRETCH[:directions], 1)
+    widths = np.where(basis.any(axis=2) & (np.arange(directions) == 0), stretch, 1)
     scores = lattice_scores(rng, count)[:, :directions]
-    weights = (stretch * np.exp(scores**2 * (1 - stretch**2) / 2)).prod(axis=1)
+    weights = (widths * np.exp(scores**2 * (1 - widths**2) / 2)).prod(axis=1)
     half = rng.standard_normal((count // 4, 2, entries))
     noise = np.concatenate([half, -half], axis=1).reshape(count, entries)  # within each run
-    change = stretch * scores - np.vecdot(basis, noise[:, None])
+    change = widths * scores - np.vecdot(basis, noise[:, None])
     noise += (change[:, None] @ basis)[:, 0]
     return noise, weights

@@ -13,7 +13,7 @@ STAGES = 0.05
 TABLES = 0.08
 """For those in which the entries' scores are looked up."""
 _PER_STATE, _PER_COMPILE = 2e-6, 0.01
-QUICK = 2.5
+QUICK = 4.0
 """A sum that takes no longer is never given up for sampling: about a second on two cores."""
 _PER_SUMMED_TERM, _PER_MASS, _PER_SUM = 1.8e-8, 2e-8, 2e-3
 _PER_DRAWN_TERM, _PER_SAMPLING = 3e-8, 2e-3

@@ -91,11 +91,8 @@ def _over_outcomes(
 ) -> float | Refusal:
     """On unbounded outcomes, the ratio is followed further and further into the tails."""
     hidden, widest = backend.depths[TRUTH], -np.inf
-    if (
-        hidden == np.inf
-        and not backend.draws_inside
-        and _grows(*_in_far_tails(backend, neighbours))
-    ):
+    has_exact_tails = hidden == np.inf and not (backend.draws_inside or backend.is_estimated)
+    if has_exact_tails and _grows(*_in_far_tails(backend, neighbours)):
         return np.inf
     for depth in (limits.DEPTH, 4 * limits.DEPTH, 16 * limits.DEPTH):
         if hidden < 4 * depth:

@@ -14,6 +14,9 @@ from leakgauge.numerics import Floats, Ints, Rng, finite_or_zero
 
 _SAMPLE = 32
 _MOST_VARIABLES = 8
+_STRETCH = 1.25
+"""A lattice does nothing for outcomes too rare to be met, so the tails get a larger share. With
+several variables, the weights would add more noise than that saves."""
 
 
 def can_steer(compiled: Compiled) -> bool:
@@ -80,8 +83,9 @@ class Steering:
         """What each factor shows, and the importance weights."""
         distinct, index = np.unique(variants, return_inverse=True)
         basis = orthonormal(np.concatenate(self._steps(distinct)).clip(-1e100, 1e100))
-        (noise, weights), start = steered_noise(rng, basis.swapaxes(0, 1)[index]), 0
-        kernels, evidence = self.population.kernel_of_variant[variants], []
+        stretch = _STRETCH if len(self.neighbours) <= 1 else 1
+        noise, weights = steered_noise(rng, basis.swapaxes(0, 1)[index], stretch)
+        kernels, evidence, start = self.population.kernel_of_variant[variants], [], 0
         leaves = self._leaves(self.population.likelihood)
         for factor, (leaf, inputs, count) in zip(self.compiled.factors, leaves, strict=True):
             family, args = leaf.drawing(inputs[kernels], count)
