@@ -36,13 +36,15 @@ def run_sums(values: Floats, twins: int, run: int) -> Floats:
 def allowance(variance: Floats, sums: Floats, unseen: Floats | float) -> Floats:
     """What to add to the variance that runs show, given their `run_sums`.
 
-    It may rest on a few runs, which calls for Student's t. `unseen` is the variance that plain
-    draws allow for an outcome that did not come up. It stays where the draws all but agree, and
-    elsewhere gets the share that it would have in their variance.
+    It may rest on a few runs, which calls for Student's t. The halves of one or two runs often
+    agree by luck, so there it keeps close to the variance of plain draws. `unseen` is the variance
+    that those allow for an outcome that did not come up. It stays where the draws all but agree,
+    and elsewhere gets the share that it would have in their variance.
     """
     plain = sums[0]
-    freedom = finite_or_zero(np.square([plain, variance]) / sums[1:]).min(axis=0)
-    widened = variance * (stdtrit(np.maximum(freedom, _FEWEST), 0.975) / 1.96) ** 2
+    runs = finite_or_zero(np.square([plain, variance]) / sums[1:])
+    widened = variance * (stdtrit(np.maximum(runs.min(axis=0), _FEWEST), 0.975) / 1.96) ** 2
+    widened = np.maximum(widened, plain / np.maximum(runs[0], 1) ** 2)
     share = np.fmin(widened / (plain + unseen) + (unseen / (plain + unseen)) ** 2, 1)
     return np.asarray(widened - variance + share * unseen)
 
