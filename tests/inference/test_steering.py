@@ -99,7 +99,7 @@ def test_a_spectrum_that_no_state_changes_teaches_nothing():
 
 def test_errors_hold_where_one_run_carries_the_variance():
     """Only the two rare states can be confused, and one run holds all of their draws."""
-    study = study_of("normal(s, 1)", [0, 20, 21], truth=[0.97, 0.015, 0.015])
+    study = study_of("normal(s * [1, 1, 1, 1], 2)", [0, 20, 21], truth=[0.97, 0.015, 0.015])
     exact = 0.03 * stats.norm.expect(lambda z: np.logaddexp(0, z - 0.5))
     rows = [assessed(study, seed=seed, **SAMPLED) for seed in range(40)]
     assert all(within_error(row, exact, "remaining") for row in rows)

@@ -11,6 +11,8 @@ from leakgauge.numerics import Floats, finite_or_zero, quiet
 
 _FEWEST = 3
 """Degrees of freedom. One large draw makes them seem fewer than they are."""
+_MOST_GAIN = 12
+"""In variance. What is left past that comes from outcomes so rare that a round may show none."""
 
 
 def pair_differences(values: Floats, twins: int, run: int = 1) -> Floats:
@@ -44,7 +46,7 @@ def allowance(variance: Floats, sums: Floats, unseen: Floats | float) -> Floats:
     plain = sums[0]
     runs = finite_or_zero(np.square([plain, variance]) / sums[1:])
     widened = variance * (stdtrit(np.maximum(runs.min(axis=0), _FEWEST), 0.975) / 1.96) ** 2
-    widened = np.maximum(widened, plain / np.maximum(runs[0], 1) ** 2)
+    widened = np.maximum(widened, plain / np.clip(runs[0] ** 2, 1, _MOST_GAIN))
     share = np.fmin(widened / (plain + unseen) + (unseen / (plain + unseen)) ** 2, 1)
     return np.asarray(widened - variance + share * unseen)
 

@@ -49,7 +49,9 @@ class _Bars:
             for loop in (x for x in self._loops if time.monotonic() - x.start > _PATIENCE):
                 self._display = self._display or _started_display()
                 if loop not in self._tasks:
-                    self._tasks[loop] = self._display.add_task(loop.label, total=loop.total, left="")
+                    self._tasks[loop] = self._display.add_task(
+                        loop.label, total=loop.total, left=""
+                    )
                 state = {"description": loop.label + loop.remark, "completed": loop.done}
                 self._display.update(self._tasks[loop], left=loop.time_left(), **state)
 

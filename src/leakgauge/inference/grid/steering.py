@@ -12,7 +12,7 @@ from leakgauge.inference.steering import DIRECTIONS, orthonormal, steered_noise
 from leakgauge.model.scenario import Role
 from leakgauge.numerics import Floats, Ints, Rng, finite_or_zero
 
-_SAMPLE = 32
+_SAMPLE, _FEWEST_ENTRIES = 32, 3
 _MOST_VARIABLES = 8
 _STRETCH = 1.25
 """A lattice does nothing for outcomes too rare to be met, so the tails get a larger share. With
@@ -20,9 +20,10 @@ several variables, the weights would add more noise than that saves."""
 
 
 def can_steer(compiled: Compiled) -> bool:
-    return all(
-        factor.sums and factor.sums.true.law.family.is_steered for factor in compiled.factors
-    )
+    """Fewer numbers can be summed. Whoever samples them wants plain draws, as a check."""
+    leaves = [factor.sums and factor.sums.true for factor in compiled.factors]
+    widths = [leaf.width if leaf and leaf.law.family.is_steered else 0 for leaf in leaves]
+    return all(widths) and sum(widths) >= _FEWEST_ENTRIES
 
 
 @dataclass(frozen=True, eq=False)
