@@ -42,10 +42,10 @@ def main(names):
             (command, flags, fields), study = CASES[name], SLOW / f"{name}.toml"
             words = [command, study, *flags, "--json"]
             new, ours = timed(partial(command_of, ROOT, *words))
-            (row,) = json.loads(ours)["rows"]
+            (row,) = json.loads(ours)["results"]
             try:
                 old, theirs = timed(partial(command_of, folder, *words, timeout=STOPPED), 1)
-                check_agreement(json.loads(theirs)["rows"][0], row, fields)
+                check_agreement(json.loads(theirs)["results"][0], row, fields)
             except subprocess.TimeoutExpired:
                 old = STOPPED
             if command == "budget":

@@ -35,17 +35,20 @@ def plain_numpy(draws):
 
 def main():
     study = lg.load(STUDIES / "spectrum.toml")
-    seconds, (value, error) = timed(lambda: plain_numpy(50_000))
-    plain = seconds * (error / TOLERANCE) ** 2  # its error falls as one over the root of the time
-    for jobs in (None, 1):
-        assess = partial(lg.assess, study, secret="both", tolerance=TOLERANCE, jobs=jobs)
-        runs = [timed(partial(assess, seed=seed)) for seed in range(SEEDS)]  # the draws vary
-        for _, (row,) in runs:
+    plain, ours = [], {None: [], 1: []}
+    for seed in range(SEEDS):  # the draws vary with it; and in turns, for fairness
+        seconds, (value, error) = timed(lambda: plain_numpy(10_000))
+        plain.append(seconds * (error / TOLERANCE) ** 2)  # its error falls with the root of time
+        for jobs, times in ours.items():
+            options = {"secret": "both", "tolerance": TOLERANCE, "jobs": jobs, "seed": seed}
+            seconds, (row,) = timed(partial(lg.assess, study, **options))
             assert row.stderr["total"] <= TOLERANCE
             assert abs(row.total - value) < 4 * error
-        ours = np.mean([seconds for seconds, _ in runs])
+            times.append(seconds)
+    for jobs, times in ours.items():
         work = "  on one thread" if jobs else "spectrum to 0.001 nats: times faster than NumPy"
-        report(work, plain / ours, None if jobs else 1000, detail=f"{plain:.0f} s, {ours:.3f} s")
+        detail = f"{np.mean(plain):.0f} s, {np.mean(times):.3f} s"
+        report(work, np.mean(plain) / np.mean(times), None if jobs else 1000, detail=detail)
     for tolerance in (0.005, TOLERANCE):
         one, three = (
             timed(lambda s=s, t=tolerance: lg.assess(study, secret=s, tolerance=t))[0]

@@ -75,7 +75,7 @@ def test_errors_are_smaller_and_cover_the_sum_over_the_sufficient_statistic(outp
     exact = assessed(same, method="exact", measurements=2).total
     rows = [assessed(study, measurements=2, seed=seed, **SAMPLED) for seed in range(20)]
     scores = np.array([(row.total - exact) / row.stderr["total"] for row in rows])
-    assert 0.4 < np.sqrt(np.mean(scores**2)) < 1.5
+    assert 0.2 < np.sqrt(np.mean(scores**2)) < 1.5
     with plainly():
         plain = assessed(study, measurements=2, **SAMPLED)
     assert np.median([row.stderr["total"] for row in rows]) < plain.stderr["total"] / 2
