@@ -30,9 +30,9 @@ def check_agreement(old, new, fields):
 
 
 def check_budget(study, row):
-    """Version 1.0.0 does not finish, so `assess` must confirm where the limit is crossed."""
-    (own,) = lg.assess(study, measurements=row["measurements"], seed=1).rows
-    assert abs(own.total - 5) < 0.03, (own, row)
+    """Version 1.0.0 does not finish, so `assess` must agree with the total at the last count."""
+    (own,) = lg.assess(study, measurements=row["max_measurements"] or 10_000, seed=1).rows
+    check_agreement(vars(own), row, ["total"])
 
 
 def main(names):

@@ -22,12 +22,14 @@ from leakgauge.parallel.streams import Seed, Stream, generator
 
 _FIRST_DRAWS = 2**14
 _FIRST_PARTICLES, _DRAWS_OF_A_PARTICLE = 256, 32
-_COPIES = {EXACT: 96, MONTE_CARLO: 24}
+_COPIES = {EXACT: 64, MONTE_CARLO: 24}
 """In the bootstrap, by the method of each."""
+_GLANCE = 24
+"""Copies that are enough to show that the tolerance is far off."""
 _HALVES, _PERTURBED = 32, 16
 _TRIAL_NUMBERS = 2e6
 _MARGIN, _STEPS = 1.2, 24
-_WIDER, _JUMP = 1.5, 5.0
+_WIDER_COPIES, _WIDER, _JUMP = 96, 1.5, 5.0
 """The furthest of the wider copies of a smooth figure is off by about four standard errors."""
 _CAPPED = (
     "Simulating the channel stopped at its cap on work before it met the tolerance. "
@@ -217,20 +219,23 @@ def _noise(
     A guess that the noise has made the best is so in most copies too, and its figures are off by a
     whole jump. Copies that stray further find it, and seldom add to the error of a smooth figure.
     """
-    measure, seed, number = query.measure, query.effort.seed, _COPIES[estimate.method]
+    measure, seed = query.measure, query.effort.seed
 
-    def at(spread: float) -> tuple[list[Answer], list[Backend]]:
-        copies = [again(*_copy(fit, seed, place, spread)) for place in range(number)]
+    def at(spread: float, number: int) -> tuple[list[Answer], list[Backend]]:
+        copies = [again(*_copy(fit, seed, place, spread)) for place in range(_GLANCE)]
+        so_far = Estimate(estimate.mean, _covariance(estimate, iter(copies)), MONTE_CARLO)
+        if spread > 1 or measure.worst(so_far.stderr, estimate.mean) < 2 * query.effort.tolerance:
+            copies += [again(*_copy(fit, seed, place, spread)) for place in range(_GLANCE, number)]
         order = np.argsort([-_distance(query, copy, estimate) for copy in copies], kind="stable")
         furthest = order[: 3 if measure.jumps else 1].tolist()
         return copies, [_copy(fit, seed, place, spread)[0] for place in furthest]
 
-    copies, furthest = at(1.0)
+    copies, furthest = at(1.0, _COPIES[estimate.method])
     noise = Estimate(estimate.mean, _covariance(estimate, iter(copies)), MONTE_CARLO)
     is_met = measure.worst(noise.stderr, estimate.mean) <= query.effort.tolerance
     if not (is_met and measure.jumps and estimate.method == EXACT):
         return noise, furthest
-    copies, furthest = at(_WIDER)
+    copies, furthest = at(_WIDER, _WIDER_COPIES)
     jumps = np.abs(finite_or_zero([copy.mean for copy in copies] - estimate.mean)).max(axis=0)
     return noise.widened(np.sqrt(np.maximum((jumps / _JUMP) ** 2 - noise.stderr**2, 0))), furthest
 

@@ -12,7 +12,6 @@ from functools import partial
 
 import numpy as np
 
-from leakgauge import limits
 from leakgauge.errors import InputError
 from leakgauge.inference.coarseness import Coarseness
 from leakgauge.inference.grid.groups import independent_groups
@@ -32,6 +31,8 @@ _EDGE = 0.4999
 _NUDGES = np.array([0, -_EDGE, _EDGE, -0.33, 0.33, -0.17, 0.17])
 """In cells. The inner ones find a peak; the outer stop short of a threshold on the edge."""
 _TERMS = 2e6
+_DEPTH = 20.0
+"""That of hidden counts: far past the distance at which a cell is too coarse."""
 
 
 def coarseness_of(
@@ -110,7 +111,7 @@ def _distances(
     total, noise = np.full((len(_NUDGES) - 1, count), np.inf if name in revealed else 0.0), 0.0
     for group in independent_groups([world], [n for n in revealed if n not in lasting]):
         if not moved.isdisjoint(world.ancestors(group)):
-            instrument, inputs = build_instrument(world, frame, group, (limits.DEPTH,))
+            instrument, inputs = build_instrument(world, frame, group, (_DEPTH,))
             instrument = instrument.with_simulated(_fitted)
             total += _between(instrument, inputs.reshape(len(_NUDGES), -1), rng)
             fitted = (leaf for leaf in instrument.leaves if isinstance(leaf, Simulated))
