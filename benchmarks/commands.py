@@ -19,7 +19,7 @@ from harness import STUDIES, report
 import leakgauge as lg
 from leakgauge.analysis.example import bundled
 
-LONG, STOPPED = 5, 40
+LONG, STOPPED = 5, 15
 COMMANDS = {
     "check": {},
     "assess": {},

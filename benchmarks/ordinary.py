@@ -11,7 +11,7 @@ from harness import ROOT, command_of, release, report, timed
 import leakgauge as lg
 
 SLOW = ROOT / "benchmarks" / "slow"
-STOPPED = 120
+STOPPED = 90
 CASES = {
     "one_hot": ("assess", [], ["total"]),
     "dead_time": ("assess", [], ["total", "natural"]),
@@ -32,7 +32,7 @@ def check_agreement(old, new, fields):
 def check_budget(study, row):
     """Version 1.0.0 does not finish, so `assess` must agree with the total at the last count."""
     (own,) = lg.assess(study, measurements=row["max_measurements"] or 10_000, seed=1).rows
-    check_agreement(vars(own), row, ["total"])
+    check_agreement({"total": own.total, "stderr": own.stderr}, row, ["total"])
 
 
 def main(names):

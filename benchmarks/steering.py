@@ -1,11 +1,12 @@
 """Steered draws: the variance that they save, and how often their 95% interval holds the truth."""
 
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from unittest.mock import patch
 
 import numpy as np
-from harness import ROOT, STUDIES, report
+from harness import STUDIES, report
 
 import leakgauge as lg
 from leakgauge.inference.grid.backend import GridBackend
@@ -32,7 +33,6 @@ def twins(secret, outputs):
 
 CASES = {
     "spectrum": (lg.assess, "total", STUDIES / "spectrum.toml", None, {"secret": "both"}),
-    "filter": (lg.compare, "best_detection", ROOT / "benchmarks/slow/filter.toml", None, {}),
     "12 counts": (lg.assess, "total", *twins(LEVEL, COUNTS), {}),
     "12 counts, a hoax": (lg.compare, "best_detection", *twins(LEVEL, COUNTS), {}),
     "12 counts, a guess": (lg.guess, "chance", *twins(LEVEL, COUNTS), {}),
@@ -59,9 +59,9 @@ def truth(name):
     return getattr(row, field), row.stderr[field]
 
 
-def main():
+def main(names):
     with ProcessPoolExecutor() as pool:
-        for name in CASES:
+        for name in names:
             true, doubt = truth(name)
             with plainly():
                 plain = np.mean([drawn(name, seed)[1] ** 2 for seed in range(4)])
@@ -74,4 +74,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or CASES)

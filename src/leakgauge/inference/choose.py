@@ -29,6 +29,8 @@ _QUICK_TO_COMPILE = 2**14
 _LONGEST_TRIAL = 0.15
 _LEAD = 5
 """An exact answer is worth so many times the wait for a sampled one, and `QUICK` more."""
+_LOOKS = 4
+"""A query with no tolerance is one of many in a search, which share the user's patience."""
 
 
 def backend_for(scenario: Scenario, among: Sequence[Candidate] | None = None) -> Backend:
@@ -122,13 +124,14 @@ def _by_first_method(
 
 def _yields_to_sampling(backend: Backend, query: Query[Any], exact: Forecast | Refusal) -> bool:
     """Whether a sum would make the user wait, and the backend's draws would be well ahead of it."""
-    if isinstance(exact, Refusal) or exact.seconds <= timing.QUICK:
+    quick = timing.QUICK / (_LOOKS if query.effort.tolerance == inf else 1)
+    if isinstance(exact, Refusal) or exact.seconds <= quick:
         return False
     query = replace(query, effort=replace(query.effort, seed=(0,)))  # one method for every seed
     if isinstance(plan := backend.plan(query, MONTE_CARLO), Refusal) or not plan.is_foreseeable:
         return False
     drawn = _foreseen(plan, MONTE_CARLO, Forecaster(_LONGEST_TRIAL))
-    return not isinstance(drawn, Refusal) and timing.QUICK + _LEAD * drawn.seconds < exact.seconds
+    return not isinstance(drawn, Refusal) and quick + _LEAD * drawn.seconds < exact.seconds
 
 
 def _foreseen(plan: Plan[Any] | Refusal, method: str, by: "Forecaster") -> Forecast | Refusal:
