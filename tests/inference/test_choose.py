@@ -96,5 +96,5 @@ def test_auto_gives_up_a_long_sum_for_quick_draws_and_keeps_a_short_one():
 
 
 def test_auto_keeps_a_long_sum_where_draws_would_take_longer():
-    assert only(lg.check(_one_hot(20), tolerance=1e-5)).method == EXACT
-    assert only(lg.check(_one_hot(20))).method == MONTE_CARLO
+    assert only(lg.check(_one_hot(22), tolerance=1e-5)).method == EXACT
+    assert only(lg.check(_one_hot(22))).method == MONTE_CARLO
