@@ -7,7 +7,7 @@ demo: .venv/.base
 	$(BIN)/leakgauge assess src/leakgauge/examples/counts.toml
 
 test: .venv/.test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
