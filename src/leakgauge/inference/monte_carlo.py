@@ -22,6 +22,7 @@ ROUND, FIRST_ROUND = 256, 2048
 _TERMS_PER_TASK = 5e5
 _STEERED_POWER = 1.6
 """Their error falls faster than with the root of the draws, as runs get more and narrower."""
+_STEERED_SAVING = 10
 _PILOTS, _FINE_STRATA = (64, 256), 8192
 
 
@@ -76,7 +77,7 @@ class MonteCarlo(Plan[Answer]):
         terms, draws = self.cost * len(measure.drawn_from), timing.usual_draws(effort.tolerance)
         pilots = self.preparation + timing.sampling(terms, sum(_PILOTS))
         if not effort.draws and foresight.affords(pilots):
-            draws = max(self._draws_by_pilots(), self.sampler_of(TRUTH).first_round)
+            draws = max(self._draws_by_pilots(), self._first_round(self.sampler_of(TRUTH)))
         draws = min(effort.draws or max(draws, FIRST_ROUND), self._affordable)
         return self.preparation + timing.sampling(terms, draws)
 
@@ -99,7 +100,8 @@ class MonteCarlo(Plan[Answer]):
         jobs = {role: (sampler, measure) for role, sampler in samplers.items()}
         parts: dict[Role, list[Any]] = {role: [] for role in samplers}
         first, rounds = samplers[measure.drawn_from[0]], list[int]()
-        wanted, most = effort.draws or first.first_round, max(self._affordable // ROUND, 1) * ROUND
+        wanted = effort.draws or self._first_round(first)
+        most = max(self._affordable // ROUND, 1) * ROUND
         while (draws := min(wanted, most - sum(rounds))) > 0:
             for role, job in jobs.items():
                 own = (Stream.EACH_WORLD, role) if len(jobs) > 1 else ()
@@ -121,6 +123,13 @@ class MonteCarlo(Plan[Answer]):
             f"Sampling stopped at its cap on work, after {done:,} draws, before it met the "
             "tolerance. The standard error is the one that was reached."
         )
+
+    def _first_round(self, sampler: Sampler) -> int:
+        """Steered draws do more in one large round than in two small ones."""
+        if sampler.run == 1:
+            return sampler.first_round
+        usual = timing.usual_draws(max(self.query.effort.tolerance, 1e-9)) / _STEERED_SAVING
+        return ROUND * math.ceil(np.clip(usual, FIRST_ROUND, 4 * FIRST_ROUND) / ROUND)
 
     def _round(self, job: tuple[Sampler, Measure[Part, Any]], seed: Seed, draws: int) -> Part:
         sampler, measure = job

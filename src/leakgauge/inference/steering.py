@@ -22,7 +22,10 @@ def lattice_scores(rng: Rng, count: int) -> Floats:
     """Standard Normal numbers [draws, directions], for whole pairs of runs."""
     shifts = rng.random((count // (2 * RUN), 1, 2, DIRECTIONS))
     points = (np.outer(np.arange(RUN), _GENERATOR)[:, None] / RUN + shifts) % 1
-    return np.asarray(ndtri(np.maximum(points, 2.0**-54))).reshape(count, DIRECTIONS)
+    # A lattice wants a function that is alike at both ends, as confusion with two neighbours is.
+    # The later directions mostly give slopes, which folding makes so.
+    points[..., 1:] = np.abs(2 * points[..., 1:] - 1)
+    return np.asarray(ndtri(points.clip(2.0**-54, 1 - 2.0**-53))).reshape(count, DIRECTIONS)
 
 
 def orthonormal(directions: Floats) -> Floats:
@@ -41,7 +44,9 @@ def steered_noise(rng: Rng, basis: Floats, stretch: float) -> tuple[Floats, Floa
     """Noise [draws, entries] for an orthonormal [draws, directions, entries], and the importance
     weights under which it is standard Normal. The first direction is spread so much wider."""
     count, directions, entries = basis.shape
-    widths = np.where(basis.any(axis=2) & (np.arange(directions) == 0), stretch, 1)
+    widths = np.ones((count, directions))
+    if stretch != 1:
+        widths[:, :1] = np.where(basis[:, :1].any(axis=2), stretch, 1)
     scores = lattice_scores(rng, count)[:, :directions]
     weights = (widths * np.exp(scores**2 * (1 - widths**2) / 2)).prod(axis=1)
     half = rng.standard_normal((count // 4, 2, entries))

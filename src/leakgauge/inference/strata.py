@@ -9,6 +9,9 @@ import numpy as np
 
 from leakgauge.numerics import Floats, Ints, Rng
 
+_SMOOTH, _MANY = 16, 64
+"""Rounding a state of so many strata hardly changes its weight; and so many steps average out."""
+
 
 def stratified(chances: Floats, cases: int, rng: Rng) -> Ints:
     """States, two from each of equally likely strata, so that rare ones get their share."""
@@ -20,7 +23,10 @@ def stratified(chances: Floats, cases: int, rng: Rng) -> Ints:
 
 
 class Strata:
-    def __init__(self, chances: Floats, proposal: Floats, order: Ints) -> None:
+    def __init__(
+        self, chances: Floats, proposal: Floats, order: Ints, is_steered: bool = False
+    ) -> None:
+        self.is_steered = is_steered
         self.states, self.chances, edges = order, chances[order], np.cumsum(proposal[order])
         self.edges = edges / edges[-1]
         self._lines: dict[int, tuple[Floats, Floats]] = {}
@@ -41,11 +47,14 @@ class Strata:
         """The states' far ends, counted in strata, and their importance weights.
 
         A long state ends where a stratum does. Otherwise one pair of draws would have to measure
-        the step between two states, and would mostly miss it.
+        the step between two states, and would mostly miss it. But that makes the weights uneven,
+        which spoils a lattice.
         """
         if strata not in self._lines:
             ends = self.edges * strata
-            is_long = np.diff(ends, prepend=0) >= 2
+            is_long = (lengths := np.diff(ends, prepend=0)) >= 2
+            if self.is_steered and np.count_nonzero(is_long & (lengths < _SMOOTH)) >= _MANY:
+                is_long = lengths >= _SMOOTH
             before, after = is_long, np.append(is_long[1:], False)
             rounded = [np.round(ends), np.floor(ends), np.ceil(ends)]
             ends = np.select([before & after, before, after], rounded, ends)

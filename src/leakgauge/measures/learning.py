@@ -89,7 +89,8 @@ def _with_one_likelihood(
 ) -> Contribution | None:
     """Both posteriors from one exponential. None where a prior all but rules an outcome out."""
     top = p.log_likelihood.max(axis=0)
-    logs = np.maximum(p.log_likelihood - finite_or_zero(top), _FLOOR)
+    logs = p.log_likelihood - finite_or_zero(top)
+    np.maximum(logs, _FLOOR, out=logs)
     true, believed = chances = np.exp(np.maximum([p.log_prior, log_q], _FLOOR))
     log_q, likelihood = finite_or_zero(log_q), np.exp(logs)
     sums = np.stack([true, believed, true * log_q, believed * (log_q - log_widths)]) @ likelihood

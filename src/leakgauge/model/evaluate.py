@@ -1,7 +1,7 @@
 """Evaluate an expression's tree over a block of states."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -21,10 +21,17 @@ class Evaluation:
     A failed look-up gives NaN and leaves its reason in `faults`, since where() may discard it.
     """
 
-    def __init__(self, space: Namespace, columns: Mapping[str, Values], source: Expression) -> None:
+    def __init__(
+        self,
+        space: Namespace,
+        columns: Mapping[str, Values],
+        source: Expression,
+        given: Iterable[tuple[ast.expr, Values]] = (),
+    ) -> None:
+        """`given` has the values of some nodes."""
         self.space, self.known = space, dict(columns)
         self.faults: list[str] = []
-        self._remembered: dict[object, Values] = {}
+        self._remembered: dict[object, Values] = dict(given)
         wanted = space.reached(source.names)
         for name, definition in space.definitions.items():
             if name in wanted and name not in self.known:
@@ -36,6 +43,8 @@ class Evaluation:
         return InputError(self.where, f"{shown(ast.unparse(node))} {problem}")
 
     def value(self, node: ast.expr) -> Values:
+        if node in self._remembered:
+            return self._remembered[node]
         match node:
             case ast.Constant(value=str() as label):
                 return np.array([label])
@@ -109,8 +118,6 @@ class Evaluation:
 
     def _added(self, node: ast.BinOp) -> Floats:
         """A sum or difference. Terms that cancel but for rounding give 0, as in 0.3 - 0.1 * 3."""
-        if node in self._remembered:
-            return self._remembered[node]
         a, b = self._numbers(node.left, node.right)
         total = functions.ARITHMETIC[type(node.op)](a, b)
         smaller = a if a.size < b.size else b

@@ -8,6 +8,7 @@ import numpy as np
 
 from leakgauge.errors import InputError, shown
 from leakgauge.model.evaluate import Evaluation
+from leakgauge.model.factoring import factored
 from leakgauge.model.namespace import Namespace
 from leakgauge.model.rounding import merge_close
 from leakgauge.model.syntax import Expression, operands
@@ -141,11 +142,13 @@ class Frame:
     ) -> Values:
         used = self.space.reached(expression.names)
         columns = {name: column for name, column in self.columns.items() if name in used}
-        count, step, blocks = self.size if columns else 1, 1, []
-        if count > 1:
-            step = BLOCK // 4 // self.first(expression).width(expression)
-        for rows in slices(count, step):
+        count, blocks = self.size if columns else 1, []
+        width = self.first(expression).width(expression) if count > 1 else 1
+        is_large = count * width > 2 * BLOCK
+        parts = factored(self.space, columns, expression, width) if is_large else {}
+        for rows in slices(count, BLOCK // 4 // width):
             block = {n: x[rows] if x.strides[0] else x[:1] for n, x in columns.items()}
-            value = method(Evaluation(self.space, block, expression), expression.tree)
+            given = ((node, x[places[rows]]) for node, (x, places) in parts.items())
+            value = method(Evaluation(self.space, block, expression, given), expression.tree)
             blocks.append(np.broadcast_to(value, (rows.stop - rows.start, *value.shape[1:])))
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

@@ -127,6 +127,11 @@ def _fitted(leaf: Simulated) -> Simulated:
 
 def _between(instrument: Instrument, inputs: Ints, rng: Rng) -> Floats:
     """The distance from the first row of inputs to each of the others."""
+    if (leaf := instrument.only_leaf) and leaf.is_held:
+        args = [x.reshape(*inputs.shape, -1) for x in leaf.drawing(inputs.ravel(), 1)[1]]
+        own, nudged = (tuple(x[rows] for x in args) for rows in (slice(1), slice(1, None)))
+        if (distances := leaf.law.family.bhattacharyya(own, nudged)) is not None:
+            return np.asarray(distances.sum(axis=2))
     terms = instrument.breadth * sum(leaf.width for leaf in instrument.leaves) * inputs.shape[1]
     each = int(np.clip(4 * _TERMS / terms, 8, 128))
     sources = np.repeat(inputs, each, axis=1)

@@ -22,6 +22,7 @@ from leakgauge.model.functions import LOG
 from leakgauge.model.law import Law, labelled, unlabelled
 from leakgauge.model.syntax import Expression
 from leakgauge.numerics import BLOCK, Floats, Ints, Mask, Rng, Values, distinct, is_text, slices
+from leakgauge.parallel.workers import Workers
 
 _HELD = 1 << 24
 """The largest states-by-bins array that is kept; a larger one is computed again in blocks."""
@@ -40,6 +41,7 @@ class Direct:
         columns = self.width if self.outcomes is None else len(self.outcomes)
         self.is_held = frame.size * columns <= _HELD
         self._held = law.arguments(frame) if self.is_held else None
+        self._held_slopes: tuple[Floats, Floats, Floats | None] | None = None
 
     def arguments(self, rows: Ints | slice) -> Arguments:
         if self._held is None:
@@ -176,19 +178,28 @@ class Direct:
         """The linear form's finite slopes and offsets, and where a slope was -inf."""
         if not self.is_held:
             return self._slopes(rows)
+        if self._held_slopes is None:
+            self._held_slopes = self._slopes(slice(None))
         slopes, offsets, walls = self._held_slopes
         return slopes[rows], offsets[rows], None if walls is None else walls[rows]
 
-    @cached_property
-    def _held_slopes(self) -> tuple[Floats, Floats, Floats | None]:
-        return self._slopes(slice(None))
+    def hold_slopes(self, workers: Workers) -> None:
+        """Work them out now, on all threads."""
+        if self.is_held and self._held_slopes is None:
+            parts = workers.here(self._unwalled, slices(self.frame.size, BLOCK // self.width))
+            slopes, offsets = map(np.concatenate, zip(*parts, strict=True))
+            finite, walls = walled(slopes)
+            self._held_slopes = finite, offsets, walls
 
     def _slopes(self, rows: Ints | slice) -> tuple[Floats, Floats, Floats | None]:
-        count = self.frame.take(rows).size
-        args = (np.broadcast_to(arg, (count, self.width)) for arg in self.arguments(rows))
-        slopes, offsets = self.law.family.slopes(tuple(args), self.reference)
+        slopes, offsets = self._unwalled(rows)
         finite, walls = walled(slopes)
         return finite, offsets, walls
+
+    def _unwalled(self, rows: Ints | slice) -> tuple[Floats, Floats]:
+        count = self.frame.take(rows).size
+        args = (np.broadcast_to(arg, (count, self.width)) for arg in self.arguments(rows))
+        return self.law.family.slopes(tuple(args), self.reference)
 
     def drawing(self, states: Ints, n: int) -> tuple[Family, Arguments]:
         if self.is_held:

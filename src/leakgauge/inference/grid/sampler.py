@@ -82,7 +82,8 @@ class GridSampler(Sampler):
     def __post_init__(self) -> None:
         compiled, skipping = self.compiled, self.skipping
         self.population = compiled.populations[self.role]
-        self.strata = strata_of(compiled, self.role, skipping.screen if skipping else None)
+        screen = skipping.screen if skipping else None
+        self.strata = strata_of(compiled, self.role, screen, bool(self.steering))
         workload = Workload.of(compiled, self.schedule, skipping)
         self.twins, self.block, self.held = workload.twins, workload.block, workload.held
         self.run = RUN if self.steering else 1

@@ -38,6 +38,7 @@ class Screen:
 
     @staticmethod
     def of(leaf: Direct, workers: Workers) -> "Screen":
+        leaf.hold_slopes(workers)
         rng = np.random.default_rng(0)  # any basis gives a valid bound, so no result depends on it
         pairs = leaf.draw(rng, np.repeat(rng.choice(leaf.typical, 48), 2))[0][leaf.name]
         features = leaf.law.family.features(pairs, 1, leaf.reference)
@@ -86,12 +87,15 @@ class Screen:
         spread = self.packed[:, :-2].astype(float)[:: max(1, len(self.packed) // 4096)]
         directions = np.linalg.eigh(np.atleast_2d(np.cov(spread.T)))[1][:, -4:]
         points = self.packed[:, :-2] @ directions.astype(np.float32)
-        order = np.arange(len(points))
+        order = places = np.arange(len(points))
         for level in range(min(9, len(points).bit_length() - 2)):
-            group = np.arange(len(points)) * 2**level // len(points)
-            starts = np.searchsorted(group, np.arange(2**level))
-            ordered = points[order]
-            extent = np.maximum.reduceat(ordered, starts) - np.minimum.reduceat(ordered, starts)
-            along_widest = ordered[np.arange(len(points)), extent.argmax(axis=1)[group]]
-            order = order[np.lexsort((along_widest, group))]
+            groups, group = np.arange(2**level), places * 2**level // len(points)
+            starts, ordered = np.searchsorted(group, groups), points.take(order, axis=0)
+            high, low = np.maximum.reduceat(ordered, starts), np.minimum.reduceat(ordered, starts)
+            widest = (high - low).argmax(axis=1)
+            before, after = (
+                (high + low)[(groups + k).clip(0, groups[-1]), widest] for k in (-1, 1)
+            )
+            towards_next = np.where(after < before, -1, 1)
+            order = order[np.lexsort((ordered[places, widest[group]] * towards_next[group], group))]
         return order

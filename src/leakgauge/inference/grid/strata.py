@@ -9,13 +9,13 @@ from leakgauge.model.scenario import BELIEF, TRUTH, Role
 from leakgauge.numerics import Floats, finite_or_zero
 
 
-def strata_of(compiled: Compiled, role: Role, screen: Screen | None) -> Strata:
+def strata_of(compiled: Compiled, role: Role, screen: Screen | None, is_steered: bool) -> Strata:
     population = compiled.populations[role]
     order = np.arange(population.variants)
     if screen:  # it works best on a block of like spectra
         rank = np.argsort(screen.neighbourly_order())
         order = np.argsort(rank[population.kernel_of_variant], kind="stable")
-    return Strata(np.exp(population.log_variants), _proposal(compiled, role), order)
+    return Strata(np.exp(population.log_variants), _proposal(compiled, role), order, is_steered)
 
 
 def _proposal(compiled: Compiled, role: Role) -> Floats:

@@ -109,6 +109,10 @@ class Family:
         """By the place of each argument that can change smoothly. They speed integrals up."""
         return {}
 
+    def bhattacharyya(self, args: Arguments, others: Arguments) -> Floats | None:
+        """The distance between two laws of each entry, if it has a closed form."""
+        return None
+
     def draw(self, rng: Rng, args: Arguments) -> Values:
         """One reading for each row of the arguments, which have equal shapes."""
         raise NotImplementedError

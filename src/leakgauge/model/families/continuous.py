@@ -59,6 +59,11 @@ class Normal(_Symmetric):
         mean, sd = args
         return np.asarray(-0.5 * ((x - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi)))
 
+    def bhattacharyya(self, args: Arguments, others: Arguments) -> Floats:
+        (mean, sd), (other_mean, other_sd) = args, others
+        of_spread = np.log1p((sd - other_sd) ** 2 / (2 * sd * other_sd)) / 2
+        return np.asarray(((mean - other_mean) / np.hypot(sd, other_sd)) ** 2 / 4 + of_spread)
+
     def draw(self, rng: Rng, args: Arguments) -> Floats:
         return args[0] + args[1] * rng.standard_normal(args[0].shape)
 

@@ -113,6 +113,9 @@ class Poisson(Count):
     def sensitivities(self, x: Values, args: Arguments) -> dict[int, Sensitivity]:
         return {0: Sensitivity(x / args[0] - 1, 1 / args[0])}
 
+    def bhattacharyya(self, args: Arguments, others: Arguments) -> Floats:
+        return np.square(np.sqrt(args[0]) - np.sqrt(others[0])) / 2
+
     def draw(self, rng: Rng, args: Arguments) -> Values:
         return draw_poisson(rng, args[0])
 

@@ -19,6 +19,8 @@ _TOP = 96
 _COUNTS = 208
 """Under 1e-22 of the mass lies above this count, at any rate below `_TOP`."""
 _BITS = 10
+_SINGLE_RATES = 2048
+"""Below this, the rounding of float32 leaves few counts in doubt."""
 
 
 @cache
@@ -60,21 +62,23 @@ def draw_poisson(rng: Rng, rates: Floats) -> Values:
 def poisson_quantile(z: Floats, rates: Floats) -> Floats:
     """The count at each standard Normal number, exactly.
 
-    Three terms of the Cornish-Fisher series are off by under (3 + z^4) / (100 rate). Where a whole
-    number lies so near, the distribution function decides.
+    Three terms of the Cornish-Fisher series are off by under (3 + z^4) / (100 rate), and their
+    rounding. Where a whole number lies so near, the distribution function decides.
     """
-    shape, z, rates = z.shape, z.ravel(), np.maximum(rates, 1e-30).ravel()
-    sd, square = np.sqrt(rates), z * z
-    guess = z * (sd - (2 + square) / (72 * sd)) + (rates + (2 + square) / 6)
-    error = (3 + square * square) / (100 * rates)
-    counts, high = np.floor(guess - error), np.floor(guess + error)
-    unsure = np.flatnonzero(counts != high)
-    chance, rates = ndtr(z[unsure]), rates[unsure]
-    low, high = np.maximum(counts[unsure], 0), np.minimum(high[unsure], 2 * rates + 63)
+    shape, z, rates = z.shape, z.ravel(), rates.ravel()
+    kind = np.float32 if (top := rates.max()) < _SINGLE_RATES else np.float64
+    rough, mean = z.astype(kind), rates.astype(kind) + 1e-30
+    sd, square = np.sqrt(mean), rough * rough
+    guess = rough * (sd - (2 + square) / (72 * sd)) + (mean + (2 + square) / 6)
+    error = (3 + square * square) / (100 * mean) + float(4 * np.finfo(kind).eps * (top + 64))
+    low, high = np.floor(guess - error), np.floor(guess + error)
+    counts, unsure = np.maximum(low, 0, dtype=float), np.flatnonzero(low != high)
+    chance, rates = ndtr(z[unsure]), np.maximum(rates[unsure], 1e-30)
+    low, high = counts[unsure], np.minimum(high[unsure], 2 * rates + 63)
     while len(unsure):
         middle = np.ceil((low + high) / 2).clip(min=1)
         reaches = chance > gammaincc(middle, rates)
         low, high = np.where(reaches, middle, low), np.where(reaches, high, middle - 1)
         counts[unsure], left = low, low < high
         unsure, chance, rates, low, high = (x[left] for x in (unsure, chance, rates, low, high))
-    return np.asarray(np.maximum(counts, 0)).reshape(shape)
+    return np.asarray(counts).reshape(shape)
