@@ -28,9 +28,10 @@ def plainly():
     return patch.object(GridBackend, "_is_steered", return_value=False)
 
 
-def test_the_poisson_quantile_is_exact():
+@pytest.mark.parametrize("decades", [1, 3.3, 4.6])
+def test_the_poisson_quantile_is_exact(decades):
     rng = np.random.default_rng(0)
-    rates, z = 10 ** rng.uniform(-6, 4.6, 100_000), rng.uniform(-7, 7, 100_000)
+    rates, z = 10 ** rng.uniform(-6, decades, 100_000), rng.uniform(-7, 7, 100_000)
     rates[:100] = 0
     counts, chance = poisson_quantile(z, rates), special.ndtr(z)
     assert (stats.poisson.cdf(counts - 1, rates) < chance).all()

@@ -111,3 +111,13 @@ def test_draws_from_a_table(name, args, law):
         assert stats.poisson.cdf(counts, expected).min() > 1e-6
         assert stats.poisson.sf(counts - 1, expected).min() > 1e-6
         assert law(*own).sf(x.max()) < 15 / len(x)
+
+
+@pytest.mark.parametrize(
+    ("name", "law", "one", "other"),
+    [("poisson", stats.poisson.pmf, [3], [7.5]), ("normal", stats.norm.pdf, [40, 2], [43, 5])],
+)
+def test_bhattacharyyas_distance_is_that_of_a_sum(name, law, one, other):
+    x = np.arange(100)
+    found = FAMILIES[name].bhattacharyya(*(tuple(np.array(args, float)) for args in (one, other)))
+    assert found == approx(-np.log(np.sqrt(law(x, *one) * law(x, *other)).sum()))

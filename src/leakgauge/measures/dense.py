@@ -22,7 +22,8 @@ _SAFE, _FLOOR = 1e-150, 1e-300
 _LARGE = 2**22
 """Entries, from which a table of logarithms repays its making."""
 _WITH_LOGS = [Term.TOTAL, Term.NATURAL, Term.REMAINING, Term.ENTROPY_DROP]
-_TILE = BLOCK // 2
+_TILE, _TABLED_TILE = BLOCK // 2, 3 * BLOCK // 2
+"""A table takes many short steps, between which threads wait for each other."""
 _Summer = Callable[[Floats, Floats], Floats]
 _Tile = tuple[slice, slice]
 
@@ -107,11 +108,12 @@ def _in_linear(
     log_totals, log_q = np.log(rows.totals), finite_or_zero(np.log(q))
     priors = np.array([p] if q is p else [p, q]) / rows.totals
     of_entries = np.vstack([priors, priors * log_totals, priors * log_q])
+    size = _TABLED_TILE if summer is x_log_x.by_table else _TILE
 
     def column_sums(tile: _Tile) -> Floats:
         whole, plain, of_logs = rows.matrix[tile], of_entries[:, tile[0]], priors[:, tile[0]]
         found = np.zeros((4 * len(priors), whole.shape[1]))
-        for own, columns in _tiles(whole, _TILE):
+        for own, columns in _tiles(whole, size):
             part = np.asarray(whole[own, columns], float)
             positive = part + _FLOOR if rows.least < _FLOOR else part
             found[len(plain) :, columns] += summer(of_logs[:, own], positive)

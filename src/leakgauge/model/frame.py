@@ -144,7 +144,7 @@ class Frame:
         columns = {name: column for name, column in self.columns.items() if name in used}
         count, blocks = self.size if columns else 1, []
         width = self.first(expression).width(expression) if count > 1 else 1
-        is_large = count * width > 2 * BLOCK
+        is_large = count * width > BLOCK
         parts = factored(self.space, columns, expression, width) if is_large else {}
         for rows in slices(count, BLOCK // 4 // width):
             block = {n: x[rows] if x.strides[0] else x[:1] for n, x in columns.items()}

@@ -94,3 +94,32 @@ def test_screened_spectra_are_the_same(rate):
         assert getattr(skipping, field) == approx(getattr(everything, field), abs=1e-6)
     error = math.hypot(skipping.stderr["total"], plain.stderr["total"])
     assert skipping.total == approx(plain.total, abs=4 * error)
+
+
+@pytest.mark.parametrize(
+    ("output", "is_spanned"),
+    [
+        ("poisson(20 + 30 * exp(-((e - s) / 0.2) ** 2))", {True}),
+        ("normal(9 * sin(9 * e * s), 1 + e)", {True}),
+        ("poisson(20 + 30 * e * s + 9 * (abs(s - 0.5) < 1e-4) * (e > 0.7))", {True, False}),
+        ("poisson((20 + 30 * e * s) * (e > 0.01 or s < 0.5))", {True, False}),
+        ("poisson(2 + 30 * max(0, 1 - abs(e - s) / 0.3))", {False}),
+    ],
+)
+@pytest.mark.parametrize("measurements", [1, 7])
+def test_scores_in_a_basis_are_those_of_the_masses(output, is_spanned, measurements):
+    """The third has states that a sample misses, and the fourth has impossible readings."""
+    grid = {"from": 0.3, "to": 0.7, "cells": 2048}
+    study = study_of(output, grid, "normal(0.5, 0.05)", "uniform()", constants={"e": BINS})
+    contenders, spanned = Screen.contenders, set()
+
+    def checked(self, x, n, *others):
+        kept, scores = contenders(self, x, n, *others)
+        true = self.leaf._by_masses(x[:8], n, kept)
+        np.testing.assert_allclose(*(y - y.max(axis=0) for y in (scores[:, :8], true)), 0, 1e-6)
+        spanned.update(self.left_out[kept] < 1e-8)
+        return kept, scores
+
+    with patch.object(Screen, "contenders", checked):
+        assessed(study, tolerance=0.1, measurements=measurements)
+    assert spanned == is_spanned

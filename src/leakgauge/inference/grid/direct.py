@@ -34,6 +34,8 @@ _MANY, _NEAR, _FAR = 128, 1e3, 1e5
 
 
 class Direct:
+    _held_slopes: tuple[Floats, Floats, Floats | None] | None = None
+
     def __init__(self, name: str, law: Law, frame: Frame) -> None:
         self.name, self.names, self.law, self.frame = name, (name,), law, frame
         self.width = law.length(frame) or 1
@@ -41,7 +43,6 @@ class Direct:
         columns = self.width if self.outcomes is None else len(self.outcomes)
         self.is_held = frame.size * columns <= _HELD
         self._held = law.arguments(frame) if self.is_held else None
-        self._held_slopes: tuple[Floats, Floats, Floats | None] | None = None
 
     def arguments(self, rows: Ints | slice) -> Arguments:
         if self._held is None:

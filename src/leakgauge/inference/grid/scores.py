@@ -64,7 +64,7 @@ class Scores(Scored):
         """`near` names, for each outcome, a kernel that explains it well."""
         if skipping is None:
             return self
-        screened = skipping.screened(self.evidence, near, self.relative)
+        screened = skipping.screened(self.evidence, near) if self.relative else None
         kept, logs = screened or skipping.thinned(self.source(TRUTH))
         return replace(self, source=lambda _: logs, kept=kept)
 

@@ -1,8 +1,9 @@
-"""Find the states that cannot matter to a block of spectra, without scoring them.
+"""Find the states that cannot matter to a block of spectra, and score only the others.
 
 The slopes of the linear form are close to a low-rank matrix. Its product with the readings, plus
 the Cauchy-Schwarz bound on the remainder and on float32 rounding, is an upper bound on every
-score. Only that bound is approximate: the states that pass it are scored in full, in float64.
+score. The states that pass it are scored in float64: in a longer basis where the same bound shows
+that to be as good, and otherwise in full.
 """
 
 from dataclasses import dataclass
@@ -10,20 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from leakgauge.inference.grid.basis import LEADING, leading_basis, whole_basis
 from leakgauge.inference.grid.direct import Direct
 from leakgauge.numerics import BLOCK, Floats, Ints, Values, slices
+from leakgauge.parallel.streams import probe
 from leakgauge.parallel.workers import Workers
 
 _Singles = NDArray[np.float32]
-_RANK = 30
-_FLOAT32_ERROR = (_RANK + 6) * 2.0**-23
+_FLOAT32_ERROR = (LEADING + 6) * 2.0**-23
+_SCORE_ERROR = 1e-6
+_LONGEST_BASIS, _COORDINATES = 128, 10**8
 
 
-def _packed(rows: Floats, basis: Floats, last: Floats) -> tuple[_Singles, Floats]:
-    """Each row's coordinates, the length of its remainder and `last`; and its own length."""
-    coordinates, squares = rows @ basis, np.einsum("ij,ij->i", rows, rows)
-    remainder = np.sqrt(np.maximum(squares - np.einsum("ij,ij->i", coordinates, coordinates), 0))
-    return np.column_stack([coordinates, remainder, last]).astype(np.float32), np.sqrt(squares)
+def _packed(rows: Floats, coordinates: Floats, last: Floats | float) -> tuple[_Singles, Floats]:
+    """Each row's leading coordinates, the length of its remainder and `last`; and its length."""
+    leading, squares = coordinates[:, :LEADING], np.vecdot(rows, rows)
+    packed = np.empty((len(rows), leading.shape[1] + 2), np.float32)
+    packed[:, :-2], packed[:, -1] = leading, last
+    packed[:, -2] = np.sqrt(np.maximum(squares - np.vecdot(leading, leading), 0))
+    return packed, np.sqrt(squares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,42 +41,69 @@ class Screen:
     packed: _Singles
     lengths: Floats
     offsets: Floats
+    coordinates: Floats
+    left_out: Floats
+    """The length of what its `coordinates` lack of each state's slopes; infinite if it has none."""
 
     @staticmethod
     def of(leaf: Direct, workers: Workers) -> "Screen":
         leaf.hold_slopes(workers)
-        rng = np.random.default_rng(0)  # any basis gives a valid bound, so no result depends on it
+        rng, size = probe(), leaf.frame.size
         pairs = leaf.draw(rng, np.repeat(rng.choice(leaf.typical, 48), 2))[0][leaf.name]
         features = leaf.law.family.features(pairs, 1, leaf.reference)
         noise = np.sqrt(np.mean((features[::2] - features[1::2]) ** 2, axis=0) / 2)
         centre, scale = features.mean(axis=0), np.maximum(noise, 0.1)
         sample = leaf.slopes(leaf.typical)[0] * scale
-        basis = np.linalg.qr(sample.T @ rng.standard_normal((len(sample), _RANK)))[0]
-        basis = np.linalg.qr(sample.T @ np.linalg.qr(sample @ basis)[0])[0]
+        leading = leading_basis(sample, rng)
+        worth = len(leading) // 2 if leaf.is_held else len(leading)
+        whole = whole_basis(sample, leading, min(worth, _LONGEST_BASIS, _COORDINATES // size), rng)
+        basis, left_out = leading if whole is None else whole, np.full(size, np.inf)
+        coordinates = np.empty((size, 0 if whole is None else basis.shape[1]))
 
         def project(rows: slice) -> tuple[_Singles, Floats, Floats]:
-            slopes, offsets, _walls = leaf.slopes(rows)
-            return *_packed(slopes * scale, basis, np.ones(len(slopes))), slopes @ centre - offsets
+            slopes, offsets, walls = leaf.slopes(rows)
+            own = (scaled := slopes * scale) @ basis
+            if whole is not None:
+                coordinates[rows], rest = own, scaled - own @ basis.T
+                is_walled = walls is not None and walls.any(axis=1)
+                left_out[rows] = np.where(is_walled, np.inf, np.sqrt(np.vecdot(rest, rest)))
+            return *_packed(scaled, own, 1), slopes @ centre - offsets
 
-        parts = workers.here(project, slices(leaf.frame.size, 2 * BLOCK // leaf.width))
+        parts = workers.here(
+            project, slices(size, BLOCK * (1 if leaf.is_held else 4) // leaf.width)
+        )
         packed, lengths, offsets = map(np.concatenate, zip(*parts, strict=True))
-        return Screen(leaf, centre, scale, basis, packed, lengths, offsets)
+        return Screen(leaf, centre, scale, basis, packed, lengths, offsets, coordinates, left_out)
 
-    def contenders(self, x: Values, n: int, near: Ints, least: Floats, most: Floats) -> Ints | None:
-        """The states whose score plus `most` can reach the `near` state's plus `least`."""
+    def contenders(
+        self, x: Values, n: int, near: Ints, least: Floats, most: Floats
+    ) -> tuple[Ints, Floats] | None:
+        """The states whose score plus `most` can reach the `near` state's plus `least`, and their
+        relative scores."""
         features = self.leaf.features(x, n)
         if features is None:
             return None
         rows, index = np.unique(near, return_inverse=True)
         slopes, offsets, _ = self.leaf.slopes(rows)
-        to_beat = np.einsum("ij,ij->i", slopes[index], features) - n * offsets[index]
-        to_beat += least[near]
-        block, lengths = _packed((features - n * self.centre) / self.scale, self.basis, -to_beat)
+        to_beat = np.vecdot(slopes[index], features) - n * offsets[index] + least[near]
+        own = (centred := (features - n * self.centre) / self.scale) @ self.basis
+        block, lengths = _packed(centred, own, -to_beat)
         rounding = _FLOAT32_ERROR * (self.lengths * lengths.max() + np.abs(to_beat).max())
-        bonus = n * self.offsets + most + 4 * rounding
-        states = np.flatnonzero(~(self._for_whole_block(block, near[len(near) // 2]) + bonus < 0))
+        kept = self._passing(block, n * self.offsets + most + 4 * rounding, near[len(near) // 2])
+        remainder = block[:, -2].max() + 1e-7 * lengths.max()
+        is_spanned = self.left_out[kept] * remainder <= _SCORE_ERROR
+        if not is_spanned.any():
+            return kept, self.leaf.score(x, n, True, kept)
+        scores = self.coordinates[kept] @ own.T
+        scores += n * self.offsets[kept, None]
+        if not is_spanned.all():
+            scores[~is_spanned] = self.leaf.score(x, n, True, kept[~is_spanned])
+        return kept, scores
+
+    def _passing(self, block: _Singles, bonus: Floats, pivot: int) -> Ints:
+        states = np.flatnonzero(~(self._for_whole_block(block, pivot) + bonus < 0))
         best = np.empty(len(states))
-        for part in slices(len(states), 4 * BLOCK // len(x)):
+        for part in slices(len(states), 4 * BLOCK // len(block)):
             best[part] = (block @ self.packed[states[part]].T).max(axis=0)
         return np.asarray(states[~(best + bonus[states] < 0)])
 

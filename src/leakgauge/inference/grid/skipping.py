@@ -52,15 +52,13 @@ class Skipping:
         return Skipping(np.minimum(log_p, log_q), most - np.log(_NEGLIGIBLE / len(most)), spectrum)
 
     def screened(
-        self, evidence: Sequence[Evidence], near: Ints | None, relative: bool
+        self, evidence: Sequence[Evidence], near: Ints | None
     ) -> tuple[Ints, Floats] | None:
-        """The kernels that pass the screen, and their scores; None if it cannot be used."""
+        """The kernels that pass the screen, and relative scores; None if it cannot be used."""
         if self.screen is None or near is None or not isinstance(sums := evidence[0], Sums):
             return None
         most = self.most + np.log(_NEGLIGIBLE / _NEGLIGIBLE_IN_A_DRAW)
-        if (kept := self.screen.contenders(sums.values, sums.n, near, self.least, most)) is None:
-            return None
-        return kept, self.screen.leaf.score(sums.values, sums.n, relative, kept)
+        return self.screen.contenders(sums.values, sums.n, near, self.least, most)
 
     def thinned(self, logs: Floats) -> tuple[Ints, Floats]:
         """The same, from the scores of all kernels."""

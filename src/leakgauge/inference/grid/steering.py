@@ -11,6 +11,7 @@ from leakgauge.inference.grid.evidence import Evidence
 from leakgauge.inference.steering import DIRECTIONS, orthonormal, steered_noise
 from leakgauge.model.scenario import Role
 from leakgauge.numerics import Floats, Ints, Rng, finite_or_zero
+from leakgauge.parallel.streams import probe
 
 _SAMPLE, _FEWEST_ENTRIES = 32, 3
 _MOST_VARIABLES = 8
@@ -106,7 +107,7 @@ def _neighbours(population: Population) -> Iterator[list[Ints]]:
     columns = [x[states] for x in population.frame.columns.values() if x.ndim == 1]
     ranks = [np.unique(x, return_inverse=True)[1] for x in columns if (x != x[0]).any()]
     ranks, kernels = ranks[:_MOST_VARIABLES], population.kernel_of_variant
-    keys = np.random.default_rng(0).integers(2**58 // len(states), size=len(ranks))
+    keys = probe().integers(2**58 // len(states), size=len(ranks))
     for place, own in enumerate(ranks):
         # One number stands for all other variables. A clash would only steer less well.
         others = sum((key * x for key, x in zip(keys, ranks, strict=True)), -keys[place] * own)

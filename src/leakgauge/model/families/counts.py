@@ -7,6 +7,7 @@ from scipy.special import betainc, digamma, gammainc, gammaincc
 
 from leakgauge.model.families import large_draws
 from leakgauge.model.families.base import (
+    SELDOM,
     Arguments,
     Family,
     Sensitivity,
@@ -124,6 +125,9 @@ class Poisson(Count):
 
     def rare_readings(self, args: Arguments) -> Floats:
         return if_seldom(args[0], 1.0)[None]
+
+    def rare_events(self, args: Arguments) -> int:
+        return 0 if args[0].min() >= SELDOM else super().rare_events(args)
 
     def window(self, depth: float, args: Arguments) -> tuple[Floats, Floats]:
         (rate,) = args
