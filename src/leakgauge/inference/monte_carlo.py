@@ -129,7 +129,7 @@ class MonteCarlo(Plan[Answer]):
         if sampler.run == 1:
             return sampler.first_round
         usual = timing.usual_draws(max(self.query.effort.tolerance, 1e-9)) / _STEERED_SAVING
-        return ROUND * math.ceil(np.clip(usual, FIRST_ROUND, 4 * FIRST_ROUND) / ROUND)
+        return ROUND * math.ceil(min(max(usual, FIRST_ROUND), 4 * FIRST_ROUND) / ROUND)
 
     def _round(self, job: tuple[Sampler, Measure[Part, Any]], seed: Seed, draws: int) -> Part:
         sampler, measure = job

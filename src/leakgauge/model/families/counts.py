@@ -115,7 +115,7 @@ class Poisson(Count):
         return {0: Sensitivity(x / args[0] - 1, 1 / args[0])}
 
     def bhattacharyya(self, args: Arguments, others: Arguments) -> Floats:
-        return np.square(np.sqrt(args[0]) - np.sqrt(others[0])) / 2
+        return np.asarray(np.square(np.sqrt(args[0]) - np.sqrt(others[0])) / 2)
 
     def draw(self, rng: Rng, args: Arguments) -> Values:
         return draw_poisson(rng, args[0])

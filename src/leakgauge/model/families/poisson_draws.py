@@ -67,7 +67,8 @@ def poisson_quantile(z: Floats, rates: Floats) -> Floats:
     """
     shape, z, rates = z.shape, z.ravel(), rates.ravel()
     kind = np.float32 if (top := rates.max()) < _SINGLE_RATES else np.float64
-    rough, mean = z.astype(kind), rates.astype(kind) + 1e-30
+    rough: Values = z.astype(kind)
+    mean: Values = (rates + 1e-30).astype(kind)
     sd, square = np.sqrt(mean), rough * rough
     guess = rough * (sd - (2 + square) / (72 * sd)) + (mean + (2 + square) / 6)
     error = (3 + square * square) / (100 * mean) + float(4 * np.finfo(kind).eps * (top + 64))
