@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise, product
 from typing import Unpack
 
@@ -24,6 +25,8 @@ from leakgauge.results.rows import BudgetRow
 _SIGMAS = 3.0
 _GLANCE = 2048
 _TOTAL, _NATURAL, _MISMATCH, _DROP = Term.TOTAL, Term.NATURAL, Term.MISMATCH, Term.ENTROPY_DROP
+_GUESSES = 5
+"""The cuts of a range that go by interpolation. Later ones halve it, which never stalls."""
 
 
 def budget(
@@ -175,7 +178,7 @@ class _Search:
                 "The total need not rise steadily, so one between those may exceed the limit."
             )
 
-    def _first_within(self, low: int, high: int) -> int | None:
+    def _first_within(self, low: int, high: int, guesses: int = _GUESSES) -> int | None:
         top = self.at(high)
         if low == high:
             return low if self._exceeds(low) else None
@@ -193,9 +196,13 @@ class _Search:
                 return None
             if by_terms <= self.limit + 1e-12:  # a glance may fall short of the mismatch
                 self._look_again(high)
-                return self._first_within(low, high)
-        middle = (low + high) // 2
-        return self._first_within(low, middle) or self._first_within(middle + 1, high)
+                return self._first_within(low, high, guesses)
+        middle, ends = (low + high) // 2, [below.mean[_TOTAL], total]
+        if guesses > 0 and -math.inf < ends[0] < self.limit < ends[1] < math.inf:
+            crossing = math.exp(np.interp(self.limit, ends, np.log([low - 1, high])))
+            middle = min(max(int(crossing), low), high - 1)
+        within = partial(self._first_within, guesses=guesses - 1)
+        return within(low, middle) or within(middle + 1, high)
 
     def _by_share(self, share: float, top: Estimate) -> float:
         """The most that the total can be, from this share of the measurements up to all of them.

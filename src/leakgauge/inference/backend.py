@@ -51,6 +51,8 @@ class Effort:
     workers: Workers
     draws: int = 0
     """If given, so many are made whatever the tolerance, so that a search meets the same ones."""
+    patience: float = 1
+    """The share of the usual wait that an exact answer is worth."""
 
     def summing(self, most_terms: float) -> "Effort":
         return replace(self, method=EXACT, most_terms=most_terms)

@@ -108,8 +108,10 @@ def _by_first_method(
     methods = (EXACT, MONTE_CARLO) if wanted == "auto" else (wanted,)
     for method in methods:
         plan, is_last = backend.plan(query, method), method == methods[-1]
-        if not is_last and _yields_to_sampling(backend, query, _foreseen(plan, method, _NO_TRIALS)):
-            continue
+        if not is_last:
+            if _yields_to_sampling(backend, query, exact := _foreseen(plan, method, _NO_TRIALS)):
+                continue
+            plan = exact if isinstance(exact, Refusal) else plan
         found = plan if isinstance(plan, Refusal) else of_plan(plan, method)
         if not isinstance(found, Refusal):
             break
@@ -124,14 +126,16 @@ def _by_first_method(
 
 def _yields_to_sampling(backend: Backend, query: Query[Any], exact: Forecast | Refusal) -> bool:
     """Whether a sum would make the user wait, and the backend's draws would be well ahead of it."""
-    quick = timing.QUICK / (_LOOKS if query.effort.tolerance == inf else 1)
+    patience = query.effort.patience
+    quick = patience * timing.QUICK / (_LOOKS if query.effort.tolerance == inf else 1)
     if isinstance(exact, Refusal) or exact.seconds <= quick:
         return False
     query = replace(query, effort=replace(query.effort, seed=(0,)))  # one method for every seed
     if isinstance(plan := backend.plan(query, MONTE_CARLO), Refusal) or not plan.is_foreseeable:
         return False
     drawn = _foreseen(plan, MONTE_CARLO, Forecaster(_LONGEST_TRIAL))
-    return not isinstance(drawn, Refusal) and quick + _LEAD * drawn.seconds < exact.seconds
+    lead = max(patience * _LEAD, 1)
+    return not isinstance(drawn, Refusal) and quick + lead * drawn.seconds < exact.seconds
 
 
 def _foreseen(plan: Plan[Any] | Refusal, method: str, by: "Forecaster") -> Forecast | Refusal:

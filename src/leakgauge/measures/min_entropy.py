@@ -18,15 +18,16 @@ class BestGuess(Mean):
     log_prior: Floats
 
     is_smooth = False
-    may_pool = True
+    may_pool = may_skip = True
 
     def contribution(self, scored: Scored) -> Contribution:
         true = scored.atoms(0, TRUTH)
         log_mass = logsumexp(true.log_likelihood + true.log_prior[:, None])
-        after = (true.log_likelihood + self.log_prior[:, None]).max(axis=0)
-        before = self.log_prior[true.log_prior > -np.inf].max()
-        return Contribution(log_mass, np.exp(after - before - log_mass)[None])
+        after = (true.log_likelihood + self.log_prior[true.values, None]).max(axis=0)
+        return Contribution(log_mass, np.exp(after - self._before(scored.secrets) - log_mass)[None])
+
+    def _before(self, secrets: Sequence[Secret]) -> float:
+        return float(self.log_prior[secrets[0].logs[TRUTH] > -np.inf].max())
 
     def stakes(self, secrets: Sequence[Secret], mean: Floats) -> Floats:
-        before = self.log_prior[secrets[0].logs[TRUTH] > -np.inf].max()
-        return np.asarray(np.maximum(np.exp(-before) - mean, 0))
+        return np.asarray(np.maximum(np.exp(-self._before(secrets)) - mean, 0))

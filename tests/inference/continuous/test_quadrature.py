@@ -47,8 +47,9 @@ def generated(seed, cells=None):
 @pytest.mark.parametrize("seed", [0, 1, 3, 5, 6, 7, 18])
 def test_generated_studies_agree_with_a_fine_grid(seed):
     coarse, fine = (lg.assess(generated(seed, cells), method="exact").rows for cells in (40, 80))
-    for row, *grids in zip(lg.assess(generated(seed)).rows, coarse, fine, strict=True):
-        assert row.method == "exact"
+    for row, *grids in zip(
+        lg.assess(generated(seed), method="exact").rows, coarse, fine, strict=True
+    ):
         for term in TERMS:  # a grid's error falls with the square of its cells
             limit = (4 * getattr(grids[1], term) - getattr(grids[0], term)) / 3
             assert getattr(row, term) == approx(limit, abs=2e-5)
@@ -209,3 +210,20 @@ def test_one_variable_is_sampled_on_nodes_and_agrees_with_nested_sampling():
         row = assessed(study, measurements=8, tolerance=0.03)
     assert row.method == "monte-carlo"
     assert abs(row.total - nested.total) < 4 * np.hypot(row.stderr["total"], nested.stderr["total"])
+
+
+def test_a_best_test_behind_a_redrawn_offset_is_summed():
+    """The widths of a table's nodes must not count as surprise, or no two levels would agree."""
+    offset = variable("uniform()", "uniform()", [0, 0.5]) | {"scope": "measurement"}
+    variables = {"x": variable("normal(2, 0.3)", "normal(2, 0.3)"), "o": offset}
+    given = study(variables, {"y": "normal(x + o, 0.2)"}, {"x": "x"})
+    row = only(lg.compare(lg.Study(**{**dict(given), "hoaxes": {"low": {"x": 1.1}}})))
+    y = np.linspace(-2, 6, 800_001)
+    genuine, hoax = (
+        sum(stats.norm.pdf(y, mean + o, sd) for o in (0, 0.5)) / 2e5
+        for mean, sd in ((2, 0.13**0.5), (1.1, 0.2))
+    )
+    order = np.argsort(genuine / hoax)
+    assert row.method == "exact"
+    power = np.interp(0.01, genuine[order].cumsum(), hoax[order].cumsum())
+    assert row.best_detection == approx(power, abs=2e-6)

@@ -1,5 +1,7 @@
 """Scores from a line through one reading keep the digits of the masses themselves."""
 
+from itertools import product
+
 import mpmath
 import numpy as np
 import pytest
@@ -34,8 +36,8 @@ def test_poisson_against_mpmath(scale):
 )
 def test_a_block_scores_as_its_readings_do_alone(output):
     leaf = leaf_of(output)
-    for last in (7.0, 0.5, -1.0, 1e7):
-        x = np.append(np.arange(12.0), last)[:, None].repeat(leaf.width, axis=1)
+    for place, odd in product((6, 12), (7.0, 0.5, -1.0, 1e7)):
+        x = np.insert(np.arange(12.0), place, odd)[:, None].repeat(leaf.width, axis=1)
         with np.errstate(all="ignore"):
             alone = np.hstack([leaf.score(row[None], 2, False) for row in x])
             assert leaf.score(x, 2, False) == approx(alone, rel=1e-12, abs=1e-11)

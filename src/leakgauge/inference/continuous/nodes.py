@@ -1,7 +1,7 @@
 """Put continuous variables on Gauss-Legendre nodes, so that a list of states integrates them."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -51,6 +51,8 @@ class Nodes:
     """Values that must be among the nodes."""
     beside: "Nodes | None" = None
     """Those of other worlds, whose readings can draw the posterior as far as they reach."""
+    scanned: dict[Hashable, dict[tuple[int, int], Floats]] = field(default_factory=dict, init=False)
+    """The sums that `resolution.py` has taken on them."""
 
     @cached_property
     def names(self) -> list[str]:

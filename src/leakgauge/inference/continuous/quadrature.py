@@ -28,10 +28,11 @@ class Surprise(Mean):
     such as that a label is always told, but this moves with them."""
 
     may_skip = True
+    settles, depth = False, 16.0  # it is wanted only to `_RESOLVED`
 
     def contribution(self, scored: Scored) -> Contribution:
         logs = np.array([Posterior(atoms).log_evidence for atoms in scored.both(0)])
-        return Contribution(logs[0], -finite_or_zero(logs))
+        return Contribution(logs[0], -finite_or_zero(logs - scored.log_widths()))
 
 
 @dataclass

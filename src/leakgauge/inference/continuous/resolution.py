@@ -32,10 +32,11 @@ def least_order(compiled: Compiled, nodes: Nodes, measurements: int, order: int)
     """The first from this one on that agrees with every scan, or is half as fine as it."""
     drawer = compiled.drawers[TRUTH]
     is_short = drawer.form in (Form.SUM, Form.TWO_POINTS)
-    whole = drawer.drawn(Schedule(measurements if is_short else 1), _OUTCOMES, probe()).cases
-    for hidden in compiled.hidden:
+    whole = drawer.drawn(Schedule(n := measurements if is_short else 1), _OUTCOMES, probe()).cases
+    for place, hidden in enumerate(compiled.hidden):
         for name in filter(hidden.model.has_density, nodes.names):
-            order = _Scan(_all_known(hidden, whole), whole, nodes, name).least_order(order)
+            known = nodes.scanned.setdefault((n, place, name), {})
+            order = _Scan(_all_known(hidden, whole), whole, nodes, name, known).least_order(order)
     return order
 
 
@@ -83,21 +84,27 @@ class _Scan:
     cases: Cases
     nodes: Nodes
     name: str
+    known: dict[tuple[int, int], Floats]
 
     def least_order(self, order: int) -> int:
         panels = len(self.nodes.rule(self.name, 1)[0])
         pieces = int(np.clip(_NUMBERS / (8 * _OUTCOMES * panels * self.level.width), 4, 256))
         if self.level.is_drawn or order >= 4 * pieces:
             return order
-        fine = self._sums(*self.nodes.rule(self.name, 8, pieces))
+        fine = self._sums(8, pieces)
         while order < 4 * pieces:
-            gaps = np.abs(self._sums(*self.nodes.rule(self.name, order)) - fine)
+            gaps = np.abs(self._sums(order, 1) - fine)
             if not gaps[np.isfinite(fine)].sum() > _AGREES * _OUTCOMES:
                 break
             order = finer(order)
         return order
 
-    def _sums(self, points: Floats, log_widths: Floats) -> Floats:
+    def _sums(self, order: int, pieces: int) -> Floats:
+        if (order, pieces) not in self.known:
+            self.known[order, pieces] = self._on(*self.nodes.rule(self.name, order, pieces))
+        return self.known[order, pieces]
+
+    def _on(self, points: Floats, log_widths: Floats) -> Floats:
         outcomes, places = np.divmod(np.arange(_OUTCOMES * len(points)), len(points))
         logs = np.zeros(len(outcomes))
         for part in slices(len(logs), int(BLOCK // self.level.width)):

@@ -21,6 +21,7 @@ from leakgauge.parallel.streams import Stream
 from leakgauge.parallel.workers import Workers
 
 _FEW_NODES = 4096
+_PATIENCE = 0.1
 _UNSETTLED = (
     "The nodes for the continuous variables reached their limit before the result had settled. "
     "The standard error includes the last change, but may be too small."
@@ -82,6 +83,10 @@ class SampledOnNodes(Plan[Answer]):
     otherwise: Plan[Answer] | None = None
     """For when the nodes fail, or do not settle."""
     cost: float = 0
+
+    def __post_init__(self) -> None:
+        """A sum on unsettled nodes is not exact, so it is taken only where it is quick."""
+        self.query = replace(self.query, effort=replace(self.query.effort, patience=_PATIENCE))
 
     def seconds(self, method: str, foresight: Foresight) -> float | Refusal:
         """As if it settled at its second order."""

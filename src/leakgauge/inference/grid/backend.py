@@ -116,6 +116,7 @@ class GridBackend(Backend):
         measure, schedule = query.measure, query.schedule
         plain = Resolution(literal=not measure.is_smooth, depth=measure.depth)
         plain = replace(plain, thinned=measure.may_thin, pooled=measure.may_pool)
+        plain = replace(plain, most_terms=query.effort.most_terms)
         n, rule = schedule.measurements, measure.rule
         resolution = cut_at_flips(plain, rule, self.compiled, n) if rule else plain
         if isinstance(resolution, Refusal):

@@ -29,7 +29,7 @@ _HELD = 1 << 24
 _WIDE = 8
 _LINEAR_COUNTS = 1e11
 """Up to this many counts in a reading, the linear form is good to 2e-5 nats or better."""
-_MANY, _NEAR, _FAR = 128, 1e3, 1e5
+_MANY, _NEAR, _FAR = 48, 1e3, 1e5
 """Masses for one reading; and the nats and counts within which a line loses under about 1e-11."""
 
 
@@ -119,16 +119,21 @@ class Direct:
 
     def _near_one(self, x: Values, n: int) -> Floats:
         """The linear form about the middle reading and its likeliest state, which keeps the digits
-        of readings that lie near each other."""
+        of readings that lie near it. The others, such as impossible ones, go by their masses."""
+        slopes, _, walls = self.slopes(slice(None))
+        if walls is not None:
+            return self._by_masses(x, n, None)
         features = self.law.family.features(x, n, self.reference)
-        moves, (slopes, _, walls) = features - features[len(x) // 2], self.slopes(slice(None))
+        moves = features - features[len(x) // 2]
         middle = self._by_masses(x[None, len(x) // 2], n, None)
         best = middle.argmax(axis=0)
         gains = self._by_masses(x, n, best) - middle[best]
-        if walls is not None or not (np.abs(gains).max() < _NEAR and np.abs(moves).max() < _FAR):
-            return self._by_masses(x, n, None)
+        is_near = (np.abs(gains[0]) < _NEAR) & (np.abs(moves).max(axis=1) < _FAR)
         left = np.hstack([slopes - slopes[best], middle, np.ones(middle.shape)])
-        return left @ np.vstack([moves.T, np.ones(len(x)), gains])
+        scores = left @ np.where(is_near, np.vstack([moves.T, np.ones(len(x)), gains]), 0)
+        if not is_near.all():
+            scores[:, ~is_near] = self._by_masses(x[~is_near], n, None)
+        return np.asarray(scores)
 
     def _by_masses(self, x: Values, n: int, rows: Ints | None) -> Floats:
         scores = np.empty((count := self.frame.size if rows is None else len(rows), len(x)))

@@ -147,6 +147,10 @@ class Alphabet:
     def size(self) -> int:
         return int(self.logs[0].shape[1])
 
+    def __post_init__(self) -> None:
+        # In any other order, `take` would copy the whole table for each block.
+        object.__setattr__(self, "logs", tuple(map(np.ascontiguousarray, self.logs)))
+
     @property
     def log_width_of_each(self) -> Floats:
         return np.broadcast_to(self.log_widths, self.size)

@@ -42,6 +42,8 @@ class Resolution:
     warnings: tuple[str, ...] = ()
     peaks: Mapping[str, Floats] = field(default_factory=dict)
     """Readings that must be among the nodes."""
+    most_terms: float = np.inf
+    """A sum that would clearly have more is refused before its tables are made."""
 
 
 @dataclass(frozen=True, eq=False)

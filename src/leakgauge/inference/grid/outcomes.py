@@ -29,9 +29,9 @@ _TO_LIST = 6
 
 
 def _masses(instrument: Instrument) -> int:
-    """For one reading. A matrix product costs next to nothing."""
+    """For one reading. A matrix product costs next to nothing, and a hidden stage about a mass."""
     plain = (x for x in instrument.leaves if not (isinstance(x, Direct) and x.has_products))
-    return instrument.breadth * sum(leaf.width for leaf in plain)
+    return instrument.breadth * (sum(leaf.width for leaf in plain) + bool(instrument.stages))
 
 
 class GridOutcomes(Outcomes):

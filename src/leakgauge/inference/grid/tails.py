@@ -51,6 +51,9 @@ def tail_scores(compiled: Compiled, depth: float) -> Scores:
     """One measurement in each of some true kernels, at both ends of what it can give."""
     rng, kernels = probe(), np.unique(compiled.populations[TRUTH].kernel_of_variant)
     count = int(np.clip(_affordable(compiled, 1), 1, 128))
+    if depth > limits.HIDDEN_DEPTH:  # so far out, no matrix product keeps the digits
+        width = sum(leaf.width for f in compiled.factors for leaf in f.instruments[TRUTH].leaves)
+        count = int(np.clip(_affordable(compiled, 1) / max(width, 1), min(count, 4), count))
     kernels = np.tile(np.resize(rng.permutation(kernels), count), 2)
     high = np.broadcast_to(np.repeat([0, 1], count)[:, None], (len(compiled.factors), 2 * count, 1))
     return Scores.of(compiled, _extremes(compiled, rng, kernels, depth, high), 2 * count)
