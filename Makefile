@@ -23,6 +23,7 @@ lowest:
 	.venv-lowest/bin/pytest -n 2
 
 benchmarks: .venv/.benchmarks
+	$(BIN)/pytest -n 2 -m long
 	for name in exact sampling ordinary scale patterns continuous stages design report guessing epsilon intervals \
 		continuous_intervals steering design_checks inspections decisions honesty estimates forecasts commands cluster; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done

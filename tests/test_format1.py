@@ -20,7 +20,12 @@ def allowed(case, row, field, wanted):
     return wanted - slack, wanted + slack
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if "rows" in c], ids=lambda case: case["name"])
+def marked(case):
+    marks = [pytest.mark.long] * (case["name"] == "population_50")
+    return pytest.param(case, marks=marks, id=case["name"])
+
+
+@pytest.mark.parametrize("case", [marked(case) for case in CASES if "rows" in case])
 def test_a_stored_study_gives_its_stored_result(case, command, monkeypatch):
     monkeypatch.chdir(FORMAT1)
     done = command(*case["args"])

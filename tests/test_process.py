@@ -87,6 +87,7 @@ def test_the_report_is_the_same_in_any_style_and_from_several_threads():
         assert settings() == before
 
 
+@pytest.mark.long
 def test_the_papers_figures_are_the_same_in_any_style(tmp_path):
     lg.paper(tmp_path / "plain", cases=20)
     with matplotlib.style.context(STYLE):

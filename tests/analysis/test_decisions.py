@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import qif
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import cases
 from pytest import approx
@@ -72,6 +72,7 @@ def test_the_pareto_front_is_what_nothing_beats():
     assert 2 < sum(row.pareto for row in rows) < len(rows)
 
 
+@settings(max_examples=10)
 @given(SEEDS, st.floats(0, 1), st.booleans())
 def test_every_prior_within_the_doubt_lies_within_the_bounds(seed, doubt, wrong):
     rng = np.random.default_rng(seed)

@@ -59,6 +59,7 @@ def test_the_best_of_lists_for_each_detection():
     assert "falls short" in [text.get_text() for text in result.plot().axes[0].get_legend().texts]
 
 
+@pytest.mark.long
 def test_no_point_of_a_fine_sweep_beats_two_ranges():
     sd, cut = np.meshgrid(np.linspace(0.02, 0.2, 700), np.linspace(0.4, 0.8, 700))
     leak, completeness, detection = by_hand(stats.norm.cdf(cut[..., None], LEVELS, sd[..., None]))
@@ -95,6 +96,7 @@ def test_a_narrow_stretch_in_a_wide_range_of_a_threshold():
 
 
 @pytest.mark.parametrize("is_scaled", [False, True])
+@pytest.mark.long
 def test_a_threshold_on_counts_beside_a_smooth_setting(is_scaled):
     """The leak is the flux, so the best is the last and thinnest tooth of a saw."""
 

@@ -101,6 +101,7 @@ def tables(rng):
     yield secrets, [reading := rng.normal(secrets, 1), np.exp(reading), reading]
 
 
+@pytest.mark.long
 def test_no_order_or_name_of_the_columns_changes_a_digit(rng):
     for secrets, columns in tables(rng):
         found = []

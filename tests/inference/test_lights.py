@@ -151,6 +151,7 @@ def test_nor_for_a_way_to_catch_a_hoax():
 
 
 @pytest.mark.usefixtures("little_work")
+@pytest.mark.long
 def test_nor_in_single_inspections():
     study = null_light(range(200))
     last = lg.simulate(study, cases=60, measurements=150).rows[-1]

@@ -30,6 +30,7 @@ def test_the_terms_are_within_their_errors(name):
     assert_close(assessed(found, seed=1, **SAMPLED), terms)
 
 
+@pytest.mark.long
 def test_a_ridge_that_bends_beyond_the_truth_is_followed():
     found, terms = known.curved_ridge(0.2, 0.05)
     assert_close(assessed(found, **SAMPLED), terms)
@@ -44,6 +45,7 @@ def test_a_ridge_that_cannot_be_afforded_is_owned_up_to(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [(2, 3, "item", 0), (1, 2, "measurement", 25)])
+@pytest.mark.long
 def test_a_misjudged_scope_and_a_far_prior(options):
     found, terms = known.three_scopes(*options)
     for row in lg.assess(found, **SAMPLED | {"tolerance": 0.3}).rows:

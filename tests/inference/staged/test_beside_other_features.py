@@ -114,6 +114,7 @@ def test_the_same_continuous_items_are_followed_to_a_vote_at_each_count():
     assert last.learning_mean == approx(expected, abs=4 * last.stderr["learning_mean"])
 
 
+@pytest.mark.long
 def test_many_lights_beside_three_unknowns_are_summed_one_by_one():
     outputs = {"x": "poisson(4 * exp(0.3 * (s + u + v)))", "green": "x < 4"}
     parts = {"a": {"outputs": outputs, "reveal": "green"}}
@@ -291,6 +292,7 @@ def test_settings_follow_from_a_continuous_reading_in_the_data():
     assert list(row.posterior.values()) == approx([0.1, 0.9])
 
 
+@pytest.mark.long
 def test_a_verdict_on_readings_behind_a_redrawn_continuous_variable():
     u = {"values": REAL, "truth": "normal(0, 1)", "scope": "measurement"}
     rule = {"variables": {"u": u}, "accept": "z < 0.4", "reveal": "accept"}
@@ -331,6 +333,7 @@ def test_a_chooser_among_narrow_lines(width, n):
     assert total() == approx(total(cells=4000), abs=1e-5)
 
 
+@pytest.mark.long
 def test_nodes_reach_a_posterior_that_a_wrong_likelihood_puts_far_out():
     """The inspector ends up 10 standard deviations out in their prior."""
     protocol = {
@@ -343,6 +346,7 @@ def test_nodes_reach_a_posterior_that_a_wrong_likelihood_puts_far_out():
     assert within_error(lg.simulate(study, cases=256).rows[-1], expected, "learning_mean")
 
 
+@pytest.mark.long
 def test_many_lights_under_a_wrong_likelihood_are_followed_far_out():
     outputs = {"x": "poisson(20 * exp(0.03 * s))", "green": "x > 20"}
     assumed = {"x": "poisson(12 * exp(0.03 * s))"}
