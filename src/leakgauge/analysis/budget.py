@@ -117,7 +117,7 @@ class _Search:
     def _glance(self, n: int) -> Estimate | None:
         """A few draws, if they put the total well within the limit. A rare reading that they miss
         may cost a wrong inspector dearly, but can add no more to the total than its error says."""
-        backend, effort = self.backend, replace(self.effort, tolerance=math.inf, draws=_GLANCE)
+        backend, effort = self.backend, replace(self.effort.rough, draws=_GLANCE)
         if backend.shares_likelihood or not backend.seems_independent(self.items):
             return None
         estimate = terms_of(backend, Schedule(n, self.items), effort)
@@ -135,7 +135,7 @@ class _Search:
     def _judged(self, n: int) -> Estimate:
         """Sampled roughly at first, and to the tolerance only where the verdict is close."""
         schedule = Schedule(n, self.items)
-        estimate = terms_of(self.backend, schedule, replace(self.effort, tolerance=math.inf))
+        estimate = terms_of(self.backend, schedule, self.effort.rough)
         is_rough = estimate.stderr[_TOTAL] > self.effort.tolerance
         if is_rough and self._is_close(estimate, 2 * _SIGMAS):
             return terms_of(self.backend, schedule, self.effort)

@@ -54,6 +54,11 @@ class Effort:
     patience: float = 1
     """The share of the usual wait that an exact answer is worth."""
 
+    @property
+    def rough(self) -> "Effort":
+        """For one of many looks in a search, which share the user's patience."""
+        return replace(self, tolerance=np.inf, patience=self.patience / 4)
+
     def summing(self, most_terms: float) -> "Effort":
         return replace(self, method=EXACT, most_terms=most_terms)
 

@@ -29,8 +29,6 @@ _QUICK_TO_COMPILE = 2**14
 _LONGEST_TRIAL = 0.15
 _LEAD = 5
 """An exact answer is worth so many times the wait for a sampled one, and `QUICK` more."""
-_LOOKS = 4
-"""A query with no tolerance is one of many in a search, which share the user's patience."""
 
 
 def backend_for(scenario: Scenario, among: Sequence[Candidate] | None = None) -> Backend:
@@ -127,7 +125,7 @@ def _by_first_method(
 def _yields_to_sampling(backend: Backend, query: Query[Any], exact: Forecast | Refusal) -> bool:
     """Whether a sum would make the user wait, and the backend's draws would be well ahead of it."""
     patience = query.effort.patience
-    quick = patience * timing.QUICK / (_LOOKS if query.effort.tolerance == inf else 1)
+    quick = patience * timing.QUICK
     if isinstance(exact, Refusal) or exact.seconds <= quick:
         return False
     query = replace(query, effort=replace(query.effort, seed=(0,)))  # one method for every seed

@@ -61,7 +61,8 @@ class GridOutcomes(Outcomes):
         self.size = product_size([space.size for space in self.spaces])
         # For one measurement, large alphabets are scored without a table.
         self.breadth = max(compiled.breadth(items), compiled.widest_stage * (n == 1))
-        self.block = min(max(BLOCK // 2 // self.breadth, 16), 2**23 // self.breadth, 2**14)
+        fewest = min(max(8 * BLOCK // self.breadth, 16), 64)  # NumPy is slow along a short axis
+        self.block = min(max(BLOCK // 2 // self.breadth, fewest), 2**23 // self.breadth, 2**14)
         self.others, self.measurements = None, n
         if items > 1:
             pairs = zip(compiled.counts(n, LATER_ITEM), self.spaces, strict=True)
