@@ -47,3 +47,31 @@ def test_a_secret_that_no_rate_tells_of_stays_at_zero():
     other = lg.Variable(values=RATES, truth="normal(1.5, 0.1)", prior="normal(1.5, 0.1)")
     study = study_of("poisson(300 * k)", protocol={"variables": {"k": other}})
     assert (assessed(study).total, only(lg.bounds(study)).epsilon) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "exponential(s * 10 ** (-16 * (s < 1.2)))",
+        "exponential(10 ** (30 * (s - 1.5)))",
+        "normal(s + 1e14 * (s > 1.9), 0.5)",
+        "poisson(10 ** (14 * (s > 1.9)) * s * [2, 3])",
+        "poisson(10 ** (14 * (s > 1.9)) * s * (1 + range(9)))",
+    ],
+)
+@pytest.mark.parametrize("relative", [False, True])
+def test_states_of_very_different_scales_keep_their_digits(output, relative):
+    leaf = leaf_of(output)
+    with np.errstate(all="ignore"):
+        for states in (np.arange(0, 170, 10), np.arange(0, leaf.frame.size, 9)):
+            x = leaf.draw(np.random.default_rng(0), states)[0]["x"]
+            found, true = leaf.score(x, 1, relative), leaf._by_masses(x, 1, None)
+            assert found - found.max(0) == approx(true - true.max(0), rel=1e-10, abs=1e-9)
+
+
+def test_a_sparse_vector_is_summed_though_its_box_is_huge():
+    outputs = {"y": "bernoulli(s / 3)", "x": f"multinomial(y, {[0.1] * 10})"}
+    study = study_of(outputs, RATES, protocol={"reveal": "x"})
+    same = study_of("bernoulli(s / 3)", RATES)
+    totals = [assessed(each, measurements=3, method="exact").total for each in (study, same)]
+    assert totals[0] == approx(totals[1])

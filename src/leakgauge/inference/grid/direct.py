@@ -28,9 +28,11 @@ _HELD = 1 << 24
 """The largest states-by-bins array that is kept; a larger one is computed again in blocks."""
 _WIDE = 8
 _LINEAR_COUNTS = 1e11
-"""Up to this many counts in a reading, the linear form is good to 2e-5 nats or better."""
+"""Up to this many counts in a reading or the reference, the linear form is good to 2e-5 nats."""
 _MANY, _NEAR, _FAR = 48, 1e3, 1e5
-"""Masses for one reading; and the nats and counts within which a line loses under about 1e-11."""
+"""Masses for one reading; and the nats and counts within which a line is tried."""
+_TERMS = 1e6
+"""Terms of so many nats are rounded by about 1e-10."""
 
 
 class Direct:
@@ -119,7 +121,8 @@ class Direct:
 
     def _near_one(self, x: Values, n: int) -> Floats:
         """The linear form about the middle reading and its likeliest state, which keeps the digits
-        of readings that lie near it. The others, such as impossible ones, go by their masses."""
+        of readings that lie near it. The others, such as impossible ones, go by their masses, as
+        do the states in which its terms would cancel."""
         slopes, _, walls = self.slopes(slice(None))
         if walls is not None:
             return self._by_masses(x, n, None)
@@ -133,7 +136,18 @@ class Direct:
         scores = left @ np.where(is_near, np.vstack([moves.T, np.ones(len(x)), gains]), 0)
         if not is_near.all():
             scores[:, ~is_near] = self._by_masses(x[~is_near], n, None)
+        if is_near.any() and len(rows := self._cancelling(features[is_near], middle, best)):
+            scores[rows] = self._by_masses(x, n, rows)
         return np.asarray(scores)
+
+    def _cancelling(self, features: Floats, middle: Floats, best: Ints) -> Ints:
+        """The states whose terms in that form are large beside how far they fall behind."""
+        slopes, spans = self.slopes(slice(None))[0], np.ptp(features, axis=0)
+        apart, gaps = np.abs(slopes - slopes[best]), (middle[best] - middle)[:, 0]
+        terms = gaps + (np.abs(slopes) + np.abs(slopes[best])) @ spans
+        if not self.law.family.discrete:  # then the features were rounded too
+            terms += apart @ np.abs(features).max(axis=0)
+        return np.flatnonzero(~(terms <= _TERMS * np.maximum((gaps - apart @ spans) / _NEAR, 1)))
 
     def _by_masses(self, x: Values, n: int, rows: Ints | None) -> Floats:
         scores = np.empty((count := self.frame.size if rows is None else len(rows), len(x)))
@@ -176,6 +190,7 @@ class Direct:
         features = self.law.family.features(x, n, self.reference)
         if self.law.family.discrete:
             size = features.sum(axis=1).max() if features.min() >= 0 else np.inf
+            size = max(size, n * self.reference[0].sum())  # a few huge states can set that
         else:
             size = np.square(features).sum(axis=1).max() / n
         return features if size <= _LINEAR_COUNTS else None

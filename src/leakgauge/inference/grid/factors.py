@@ -138,12 +138,11 @@ class Factor:
         product = self._product(1, replace(resolution, literal=True))
         if n == 1 and product.size * self.instruments[-1].breadth > BLOCK * 32:
             return product
-        # Few nodes along one reading turn out not to matter, but most corners of a box do.
-        letters = product.size // (8 if product.refinable and len(product.sizes) == 1 else 64)
-        if (least := Multisets(max(1, letters), n).size * max(self.sizes)) > resolution.most_terms:
-            raise too_many(
-                np.log10(least), f"terms or more, and the limit is {resolution.most_terms:.2g}"
-            )
+        # Refuse a hopeless sum before making its table. Nearly all nodes along one reading matter.
+        is_line = product.refinable and len(product.sizes) == 1
+        least = Multisets(max(1, product.size // (8 if is_line else 64)), n).size * max(self.sizes)
+        if is_line and least > (most := resolution.most_terms):
+            raise too_many(np.log10(least), f"terms or more, and the limit is {most:.2g}")
         return HistogramSpace(self._alphabet(product, resolution), n)
 
     @property
