@@ -20,7 +20,7 @@ from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _EXACT = 1e-3, 5e-7
-_USUAL_SUMS = 4
+_USUAL_SUMS, _FEW_NODES = 4, 1024
 
 
 class Surprise(Mean):
@@ -51,6 +51,11 @@ class Quadrature(Plan[Answer]):
         """As if it settled at its second order, which takes two sums at each."""
         nodes = self.listings.nodes
         try:
+            is_few = nodes.names and nodes.count(self._unscanned_order) <= _FEW_NODES
+            if is_few and self.query.schedule.readings > 1:  # a refusal saves a scan
+                plan = self._plan(self.listings.at(self._unscanned_order), self.query)
+                if isinstance(plan, Refusal) and plan.is_of_size:
+                    return plan
             order = finer(self._first_order) if nodes.names else 1
             if nodes.count(order) > limits.NODES:
                 return self._unsettled
@@ -63,11 +68,15 @@ class Quadrature(Plan[Answer]):
         return timing.placing_nodes(self.listings.sees_steps > 0) + _USUAL_SUMS * each
 
     @property
-    def _first_order(self) -> int:
+    def _unscanned_order(self) -> int:
         listings, schedule = self.listings, self.query.schedule
         known = (x for n, x in listings.resolved.items() if n <= schedule.readings)
-        order = max(4, listings.sees_steps, *known)
-        return least_order(listings.compiled, listings.nodes, schedule.measurements, order)
+        return max(4, listings.sees_steps, *known)
+
+    @property
+    def _first_order(self) -> int:
+        listings, n = self.listings, self.query.schedule.measurements
+        return least_order(listings.compiled, listings.nodes, n, self._unscanned_order)
 
     @property
     def _unsettled(self) -> Refusal:

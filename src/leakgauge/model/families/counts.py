@@ -17,7 +17,9 @@ from leakgauge.model.families.base import (
 )
 from leakgauge.model.families.domains import POSITIVE, PROBABILITY, RATE, TRIALS, WHOLE
 from leakgauge.model.families.masses import (
+    FEW_TRIALS,
     binomial_log_mass,
+    few_trials_log_mass,
     log_ratio,
     log_tail_ratio,
     poisson_log_mass,
@@ -156,7 +158,11 @@ class Binomial(Count):
 
     def log_mass(self, x: Values, args: Arguments) -> Floats:
         trials, p = self._both(args)
-        return _on_counts(is_count(x) & (x <= trials), binomial_log_mass(x, trials - x, p, 1 - p))
+        if np.all(trials <= FEW_TRIALS):
+            logs = few_trials_log_mass(x, trials - x, p)
+        else:
+            logs = binomial_log_mass(x, trials - x, p, 1 - p)
+        return _on_counts(is_count(x) & (x <= trials), logs)
 
     def _tails(self, k: Floats, args: Arguments) -> tuple[Floats, Floats]:
         trials, p = self._both(args)

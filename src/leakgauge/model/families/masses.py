@@ -7,6 +7,7 @@ from scipy.special import gammaln, xlogy
 
 from leakgauge.numerics import Floats, Values, quiet
 
+FEW_TRIALS = 8
 _STIRLING = (-1 / 1188, 1 / 1680, -1 / 1260, 1 / 360, -1 / 12)
 _DEVIANCE = tuple(2 / odd for odd in range(17, 1, -2))
 
@@ -69,6 +70,14 @@ def binomial_log_mass(hits: Values, misses: Floats, p: Floats, not_p: Floats) ->
     trials = hits + misses
     both = poisson_log_mass(hits, trials * p) + poisson_log_mass(misses, trials * not_p)
     return both - _log_mass_at_mean(trials)
+
+
+@quiet
+def few_trials_log_mass(hits: Values, misses: Floats, p: Floats) -> Floats:
+    """The plain form is several times quicker, and loses nothing up to `FEW_TRIALS`."""
+    orders = gammaln(hits + misses + 1) - gammaln(hits + 1) - gammaln(misses + 1)
+    of_hits = np.where(hits > 0, hits * np.log(p), 0)
+    return np.asarray(of_hits + np.where(misses > 0, misses * np.log1p(-p), 0) + orders)
 
 
 @quiet
