@@ -20,7 +20,9 @@ def search_ranges(cube: Cube, size: int) -> bool:
     starts = cube.apart(cube.ranks, count)
     if is_exact:
         # The best often lies where the requirements pinch, too narrow for the scan to meet.
-        starts += cube.apart(cube.near_misses(scan, len(scan) // 4), count, key=cube.leak)
+        # Those descents tend to be the longest, so workers get them first.
+        misses = cube.apart(cube.near_misses(scan, len(scan) // 4), count, key=cube.leak)
+        starts = [*reversed(misses), *starts]
     ends = cube.descents(starts, axes, 0.1, 1e-3)
     if is_exact:
         cube.descents(cube.rivals(ends, 2), axes, 3e-3, 3e-6)

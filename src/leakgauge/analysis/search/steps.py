@@ -29,10 +29,10 @@ class Steps:
     def search(self) -> bool:
         """Gives whether the figures jump."""
         cube, size = self.cube, len(start := self.cube.best)
-        plateaus = [_plateau(cube, start, axis) for axis in range(size)]
+        plateaus = cube.each([partial(_plateau, start, axis) for axis in range(size)])
         widths = {axis: ends[1] - ends[0] for axis, ends in enumerate(plateaus) if ends}
         self.smooth = smooth = [axis for axis in range(size) if axis not in widths]
-        if has_jumps := any(self._jumps(start, axis) for axis in smooth):
+        if has_jumps := any(cube.each([partial(_jumps, start, axis) for axis in smooth])):
             self._over_teeth()
         if not smooth and math.prod(1.5 / width + 2 for width in widths.values()) <= _LATTICE:
             cube.tried([*product(*(np.linspace(0, 1, int(1.5 / x) + 2) for x in widths.values()))])
@@ -43,25 +43,6 @@ class Steps:
         rivals = cube.rivals(places, 3) if widths else []
         cube.each([partial(_walk, place, list(widths), smooth) for place in rivals])
         return has_jumps
-
-    def _jumps(self, start: Place, axis: int) -> bool:
-        """Whether the slopes fail to add up to the change, however closely one looks."""
-
-        def figures(x: float) -> Floats:
-            place = self.cube.moved(start, axis, x - start[axis])
-            return np.append(self.cube.leak(place), self.cube.rates([place])[0][0])
-
-        def unexplained(low: float, high: float) -> float:
-            slopes = sum(figures(x + 1e-6) - figures(x) for x in (low, high)) / 1e-6
-            change = (figures(high) - figures(low) - slopes * (high - low) / 2)[is_noisy:]
-            return float(np.abs(change).max())
-
-        is_noisy = int(self.cube.leaks([start])[0][1].any())
-        ends = tuple(np.clip(start[axis], 0.06, 0.94) + np.array([-0.05, 0.05]))
-        while (gap := unexplained(*ends)) > 1e-4 and ends[1] - ends[0] > 1e-4:
-            middle = sum(ends) / 2
-            ends = max((ends[0], middle), (middle, ends[1]), key=lambda half: unexplained(*half))
-        return gap > 1e-4
 
     def _over_teeth(self) -> None:
         """A saw has a least on each tooth, and only a sliver of the best one may do."""
@@ -99,7 +80,27 @@ class Steps:
         )
 
 
-def _plateau(cube: Cube, start: Place, axis: int) -> tuple[float, float] | None:
+def _jumps(start: Place, axis: int, cube: Cube) -> bool:
+    """Whether the slopes fail to add up to the change, however closely one looks."""
+
+    def figures(x: float) -> Floats:
+        place = cube.moved(start, axis, x - start[axis])
+        return np.append(cube.leak(place), cube.rates([place])[0][0])
+
+    def unexplained(low: float, high: float) -> float:
+        slopes = sum(figures(x + 1e-6) - figures(x) for x in (low, high)) / 1e-6
+        change = (figures(high) - figures(low) - slopes * (high - low) / 2)[is_noisy:]
+        return float(np.abs(change).max())
+
+    is_noisy = int(cube.leaks([start])[0][1].any())
+    ends = tuple(np.clip(start[axis], 0.06, 0.94) + np.array([-0.05, 0.05]))
+    while (gap := unexplained(*ends)) > 1e-4 and ends[1] - ends[0] > 1e-4:
+        middle = sum(ends) / 2
+        ends = max((ends[0], middle), (middle, ends[1]), key=lambda half: unexplained(*half))
+    return gap > 1e-4
+
+
+def _plateau(start: Place, axis: int, cube: Cube) -> tuple[float, float] | None:
     """The stretch about this place on which the rates stay; None if it is nothing, or all."""
     ends = []
 
@@ -134,7 +135,7 @@ def _along(start: Place, axis: int, way: int, smooth: list[int], cube: Cube) -> 
 
 def _walk(start: Place, axes: list[int], smooth: list[int], cube: Cube) -> None:
     """From plateau to plateau, with the smooth axes set anew on each."""
-    ends = [_plateau(cube, start, axis) or (start[axis], start[axis]) for axis in axes]
+    ends = [_plateau(start, axis, cube) or (start[axis], start[axis]) for axis in axes]
     centre, widths = np.mean(ends, axis=1), np.diff(ends)[:, 0]
     best, stride, visited = start, 1, set[Place]()
     while stride:
