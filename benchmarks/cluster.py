@@ -42,7 +42,7 @@ def staged():
     outputs = LIGHT | {"green": "counts < level"}
     protocols = {"p": {"choices": {"level": LEVELS}, "outputs": outputs, "reveal": "green"}}
     study = lg.Study(variables={"t": T}, protocols=protocols)
-    return partial(lg.assess, study, measurements=20, tolerance=0.0005)
+    return partial(lg.assess, study, measurements=20, tolerance=0.0003)
 
 
 def design_of(**vary):
