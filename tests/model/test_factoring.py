@@ -26,6 +26,7 @@ FRAME = Frame(SPACE, {"a": A, "b": B}, len(A))
         ("peak + 1", 1),
         ("where(a > 1, sum(e * b), -(e * a))", 2),
         ("0.3 - 0.1 * (a * 10 + 0 * e) + 0 * b", 1),
+        ("a * e > b * e and e * a < 2", 3),
         ("a * b * e", 0),
     ],
 )

@@ -191,9 +191,7 @@ class Evaluation:
 
     def named(self, node: ast.expr) -> str:
         """For a message: the name from which a vector has its length, or else its text."""
-        function = functions.FUNCTIONS.get(self.space.built_in(node))
-        is_operator = isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Compare)
-        if (is_operator and not is_product(node)) or (function and function.is_entrywise):
+        if is_entrywise(node, self.space):
             vectors = [part for part in operands(node) if self.value(part).ndim == 2]
             return self.named(vectors[0]) if vectors else shown(ast.unparse(node))
         return shown(ast.unparse(node))
@@ -356,6 +354,14 @@ class Evaluation:
         if ends[2] == 0 or not range(size)[slice(*ends)]:
             raise self.fail(node, "selects nothing. Write [first:last + 1].")
         return slice(*ends)
+
+
+def is_entrywise(node: ast.expr, space: Namespace) -> bool:
+    """Whether a node makes each entry from that entry of its operands."""
+    if function := functions.FUNCTIONS.get(space.built_in(node)):
+        return function.is_entrywise
+    is_operator = isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Compare)
+    return is_operator and not is_product(node)
 
 
 def unequal(where: str, lengths: Mapping[str, int]) -> InputError:

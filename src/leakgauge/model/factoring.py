@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from leakgauge.model.evaluate import Evaluation
-from leakgauge.model.functions import FUNCTIONS
+from leakgauge.model.evaluate import Evaluation, is_entrywise
 from leakgauge.model.namespace import Namespace
-from leakgauge.model.syntax import Expression, is_product, operands
+from leakgauge.model.syntax import Expression, operands
 from leakgauge.numerics import BLOCK, Ints, Values
 
 _REPEATS = 4
@@ -46,10 +45,8 @@ def _of_one_column(
     stack = [expression, *(part for name, part in space.definitions.items() if name in defined)]
     while stack:
         part = stack.pop()
-        used, node = space.reached(part.names) & set(columns), part.tree
-        function = FUNCTIONS.get(space.built_in(node))
-        is_arithmetic = isinstance(node, ast.BinOp | ast.UnaryOp) and not is_product(node)
+        used = space.reached(part.names) & set(columns)
         if len(used) == 1 and not part.bare_name:
             yield part, used.pop()
-        elif used and (is_arithmetic or (function and function.is_entrywise)):
-            stack.extend(Expression(part.where, each) for each in operands(node))
+        elif used and is_entrywise(part.tree, space):
+            stack.extend(Expression(part.where, each) for each in operands(part.tree))

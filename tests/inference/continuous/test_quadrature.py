@@ -46,10 +46,12 @@ def generated(seed, cells=None):
 
 @pytest.mark.parametrize("seed", [0, 1, 3, 5, 6, 7, 18])
 def test_generated_studies_agree_with_a_fine_grid(seed):
+    method = "exact" if seed == 18 else "auto"  # that sum is slow enough to be sampled
     coarse, fine = (lg.assess(generated(seed, cells), method="exact").rows for cells in (40, 80))
     for row, *grids in zip(
-        lg.assess(generated(seed), method="exact").rows, coarse, fine, strict=True
+        lg.assess(generated(seed), method=method).rows, coarse, fine, strict=True
     ):
+        assert row.method == "exact"
         for term in TERMS:  # a grid's error falls with the square of its cells
             limit = (4 * getattr(grids[1], term) - getattr(grids[0], term)) / 3
             assert getattr(row, term) == approx(limit, abs=2e-5)

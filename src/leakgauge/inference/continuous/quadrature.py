@@ -20,7 +20,9 @@ from leakgauge.numerics import finite_or_zero
 
 _Found = TypeVar("_Found", bound=Estimate)
 _RESOLVED, _EXACT = 1e-3, 5e-7
-_USUAL_SUMS, _FEW_NODES = 4, 1024
+_USUAL_SUMS = 4
+_CHEAPER_THAN_A_SCAN = 1024
+"""Nodes to compile."""
 
 
 class Surprise(Mean):
@@ -51,7 +53,7 @@ class Quadrature(Plan[Answer]):
         """As if it settled at its second order, which takes two sums at each."""
         nodes = self.listings.nodes
         try:
-            is_few = nodes.names and nodes.count(self._unscanned_order) <= _FEW_NODES
+            is_few = nodes.names and nodes.count(self._unscanned_order) <= _CHEAPER_THAN_A_SCAN
             if is_few and self.query.schedule.readings > 1:  # a refusal saves a scan
                 plan = self._plan(self.listings.at(self._unscanned_order), self.query)
                 if isinstance(plan, Refusal) and plan.is_of_size:

@@ -143,13 +143,13 @@ class Alphabet:
     depth: float = np.inf
     """No input draws a letter that it finds rarer than exp(-depth), even when tilted."""
 
-    @property
-    def size(self) -> int:
-        return int(self.logs[0].shape[1])
-
     def __post_init__(self) -> None:
         # In any other order, `take` would copy the whole table for each block.
         object.__setattr__(self, "logs", tuple(map(np.ascontiguousarray, self.logs)))
+
+    @property
+    def size(self) -> int:
+        return int(self.logs[0].shape[1])
 
     @property
     def log_width_of_each(self) -> Floats:

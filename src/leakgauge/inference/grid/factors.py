@@ -274,7 +274,7 @@ class Factor:
         matters = (best > -resolution.depth) | telling | (product.size <= _SMALL_ALPHABET)
         kept = matters & (best > -np.inf)
         letters = {name: x[kept] for name, x in readings.items()}
-        logs = tuple(table[:, kept] for table in tables)
+        logs = tuple(table.compress(kept, axis=1) for table in tables)
         alphabet = Alphabet(logs, letters, product.refinable, log_weights[kept])
         if is_plain:
             self._alphabets[key] = alphabet
